@@ -68,7 +68,9 @@ def snapshot(
     if head is None and not entering:
         return
     entering_hashes = [hash_of(statement) for _, _, statement in entering]
-    newest = _newest_evidence(state, agent, (found for _, found, _ in entering))
+    newest = newest_evidence(
+        state, name, (found.reading.step.position for _, found, _ in entering if found.reading)
+    )
     body = _body(
         state, agent, newest, [record.added.claim_hash for record in live] + entering_hashes, evidence
     )
@@ -94,6 +96,22 @@ def snapshot(
                 statement=mode,
                 envelope=sign_failure_mode(mode, key),
             )
+
+
+def newest_evidence(state: State, name: str, entering_on: Iterable[int]) -> list[ev.EvidenceSettled]:
+    """Of each claimed suite. `entering_on` holds the positions of the evidence on which claims enter now.
+
+    A run that came before its claim may have been logged as a trial. It counts once a claim rests on it.
+    """
+    agent = state.agent(name)
+    accepted = {*entering_on, *(record.current.position for record in agent.records.values())}
+    suites = sorted({claim.suite for claim in state.claims_of(name)})
+    return [step.settled for suite in suites if (step := agent.timeline(suite).current_given(accepted))]
+
+
+def verifier_method_root(verdict_rules: str, newest: Sequence[ev.EvidenceSettled]) -> str:
+    verifiers = (digest({"suite": each.suite, "verifier_sha256": each.verifier_sha256}) for each in newest)
+    return root_of_digests([digest(verdict_rules), *verifiers])
 
 
 def _statement(
@@ -166,7 +184,6 @@ def _body(
     claim_hashes: Sequence[str],
     evidence: Evidence,
 ) -> CheckpointBody:
-    verifiers = [digest({"suite": each.suite, "verifier_sha256": each.verifier_sha256}) for each in newest]
     times = [each.ended_at for each in newest] or [
         checkpoint.body.timestamp for checkpoint in agent.checkpoints
     ]
@@ -175,7 +192,7 @@ def _body(
         model_profile_hash=digest(
             {each.suite: evidence.facts(agent.name, each.session).profile for each in newest}
         ),
-        verifier_method_root=root_of_digests([digest(state.config.verdict_rules), *verifiers]),
+        verifier_method_root=verifier_method_root(state.config.verdict_rules, newest),
         governance_policy_hash=unbound_policy_hash(state.config.policy),
         chunking_version=state.config.chunking_version,
         capability_claims=tuple(sorted(claim_hashes)),
@@ -185,16 +202,6 @@ def _body(
         parent_selfmodel_root=agent.head.root if agent.head else None,
         timestamp=max(times),
     )
-
-
-def _newest_evidence(
-    state: State, agent: AgentState, entering: Iterable[Candidacy]
-) -> list[ev.EvidenceSettled]:
-    """Of each claimed suite. A run that came before its claim may be smaller than the default allows."""
-    accepted = {record.current.position for record in agent.records.values()}
-    accepted |= {each.reading.step.position for each in entering if each.reading}
-    suites = sorted({claim.suite for claim in state.claims_of(agent.name)})
-    return [step.settled for suite in suites if (step := agent.timeline(suite).current_given(accepted))]
 
 
 def _says_the_same(child: CheckpointBody, parent: CheckpointBody) -> bool:

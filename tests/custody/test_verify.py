@@ -24,6 +24,8 @@ from glassmind_platform.pipeline.custody.outside import first_difference
 from glassmind_platform.pipeline.decisions import review_claims
 from glassmind_platform.pipeline.ingest.files import Source
 from glassmind_platform.pipeline.ingest.intake import ingest
+from glassmind_platform.pipeline.patches import decide_patch
+from glassmind_platform.pipeline.suites import run_suites
 from glassmind_platform.pipeline.views import refresh
 from glassmind_platform.pipeline.views.catalog import TABLES
 from glassmind_platform.selfmodel import events as ev
@@ -307,3 +309,25 @@ def test_a_log_that_is_created_twice_is_a_named_failure(lake):
     row = {"position": entry.position, "entry": json.dumps(msgspec.to_builtins(entry))}
     workspace.ledger.log.append([row], workspace.state.origin, "claims", workspace.key)
     assert "only the first event" in failure_of(lake).cause
+
+
+def test_a_claim_that_was_adopted_on_a_small_earlier_run_verifies(lab):
+    lab.run(Script(source="import:junit").open().scores([1] * 12).close())
+    lab.configure(claim_block(min_n=10)).run()
+    assert (lab.claim().n, verify(lab).failure) == (12, None)
+    decide_patch(lab.workspace(), lab.home / "glassmind.toml", None, accepted=False)
+    lab.run(snapshot=True)
+    assert (verify(lab).checkpoints, verify(lab).verified) == (2, True)
+
+
+def test_a_lake_that_began_with_a_patch_verifies(lab):
+    assert glassmind("patch", "accept", lab.home / "glassmind.toml", home=lab.home).code == 0
+    assert verify(lab).exit_code == 0
+
+
+def test_a_lake_that_began_with_a_suite_command_is_behind_until_its_first_run(lab):
+    lab.configure('[suite.unit]\ncommand = ["true"]')
+    run_suites(lab.workspace(), ["unit"])
+    assert (verify(lab).exit_code, verify(lab).failure) == (4, None)
+    lab.run()
+    assert verify(lab).exit_code == 0

@@ -8,7 +8,7 @@ import polars as pl
 from glassmind_platform.lake.parts import SessionKey, in_sessions
 from glassmind_platform.pipeline.custody.blanking import blanked
 from glassmind_platform.pipeline.custody.failures import ProofError
-from glassmind_platform.pipeline.custody.log_proof import ProvenLog
+from glassmind_platform.pipeline.custody.log_proof import Commit, ProvenLog
 from glassmind_platform.pipeline.custody.measuring import (
     Derived,
     DerivedEvidence,
@@ -22,10 +22,10 @@ from glassmind_platform.pipeline.custody.statement_proof import digest_as_logged
 from glassmind_platform.pipeline.views.refresh import groups_of
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.proof.canonical import digest, load_canonical
-from glassmind_platform.proof.merkle import root_of_digests
 from glassmind_platform.reflection import VERDICT_RULES_VERSION
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.governance import unbound_policy_hash
+from glassmind_platform.selfmodel.snapshots import newest_evidence, verifier_method_root
 from glassmind_platform.selfmodel.state import State
 from glassmind_platform.selfmodel.statements import hash_of
 
@@ -50,7 +50,7 @@ def prove_decisions(workspace: Workspace, log: ProvenLog, receipts: Survey) -> l
     for commit in log.commits:
         entries = log.state.entries[commit.start : commit.end]
         for entry in entries:
-            if cause := _why_wrong(entry, state, log, receipts, commit.signer):
+            if cause := _why_wrong(entry, state, log, receipts, commit):
                 raise _wrong(entry, cause)
             if isinstance(entry.event, ev.ClaimAdded):
                 if not moments or moments[-1].position < commit.start:
@@ -73,14 +73,23 @@ def _wrong(entry: ev.Entry, cause: str) -> ProofError:
     )
 
 
-def _why_wrong(entry: ev.Entry, state: State, log: ProvenLog, receipts: Survey, signer: str) -> str | None:
+def _why_wrong(entry: ev.Entry, state: State, log: ProvenLog, receipts: Survey, commit: Commit) -> str | None:
     event, leaf = entry.event, log.leaves[entry.position]
     if isinstance(event, ev.EvidenceAdmitted) and event.batch <= state.last_batch:
         return "it admits a batch out of order"
     if isinstance(event, ev.SnapshotLanded):
         if digest_as_logged(leaf, "body") != event.selfmodel_root:
             return "its selfmodel_root is not the digest of its body"
-        return _why_other_body(event, state, log.state, receipts)
+        entering_on = (
+            each.evidence_position
+            for each in (later.event for later in log.state.entries[entry.position : commit.end])
+            if isinstance(each, ev.ClaimAdded | ev.ClaimCarried)
+            and each.selfmodel_root == event.selfmodel_root
+        )
+        newest = newest_evidence(state, event.agent, entering_on)
+        if event.profile_sessions != {each.suite: each.session for each in newest}:
+            return "its profile_sessions are not the newest evidence of its suites"
+        return _why_other_body(event, newest, state, log.state, receipts)
     if isinstance(event, _CITE_THE_HEAD):
         head = state.agent(event.agent).head
         if head is None or head.root != event.selfmodel_root:
@@ -88,17 +97,20 @@ def _why_wrong(entry: ev.Entry, state: State, log: ProvenLog, receipts: Survey, 
     if isinstance(event, ev.ClaimAdded) and event.statement.evidence_through_batch != state.last_batch:
         return "its evidence_through_batch leaves out evidence that had come"
     return (
-        why_unsigned(event, leaf, [signer])
+        why_unsigned(event, leaf, [commit.signer])
         if isinstance(event, ev.ClaimAdded | ev.FailureModeAdded)
         else None
     )
 
 
-def _why_other_body(event: ev.SnapshotLanded, state: State, final: State, receipts: Survey) -> str | None:
+def _why_other_body(
+    event: ev.SnapshotLanded,
+    newest: Sequence[ev.EvidenceSettled],
+    state: State,
+    final: State,
+    receipts: Survey,
+) -> str | None:
     agent, config = state.agent(event.agent), state.config
-    suites = sorted({claim.suite for claim in state.claims_of(event.agent)})
-    newest = [step.settled for suite in suites if (step := agent.timeline(suite).current)]
-    verifiers = [digest({"suite": each.suite, "verifier_sha256": each.verifier_sha256}) for each in newest]
     expected = {
         "agent": event.agent,
         "parent_selfmodel_root": agent.head.root if agent.head else None,
@@ -106,7 +118,7 @@ def _why_other_body(event: ev.SnapshotLanded, state: State, final: State, receip
         "chunking_version": config.chunking_version,
         "accepted_patch_root": state.patch_root(event.agent, accepted=True),
         "rejected_patch_root": state.patch_root(event.agent, accepted=False),
-        "verifier_method_root": root_of_digests([digest(config.verdict_rules), *verifiers]),
+        "verifier_method_root": verifier_method_root(config.verdict_rules, newest),
         "known_failure_modes": tuple(sorted(hash_of(mode) for mode in agent.failure_modes)),
     }
     keys = [(each.agent, each.session) for each in newest]

@@ -72,11 +72,15 @@ def wrong(spec: TableSpec, cause: str) -> ProofError:
 def open_table(store: Store, spec: TableSpec) -> Table | ProofError:
     """The failure is returned, so that it can be raised in its turn."""
     try:
-        table = Table(store, spec)
+        return Table(store, spec)
     except LakeError as error:
         return wrong(spec, f"its Delta log cannot be read: {_first_line(error.__cause__ or error)}")
-    if table.version is not None:
+
+
+def unless_missing(table: Table | ProofError) -> Table | ProofError:
+    if isinstance(table, ProofError) or table.version is not None:
         return table
+    spec = table.spec
     if spec.holds_truth:
         return wrong(spec, "the table is missing")
     remedy = (

@@ -10,7 +10,7 @@ from glassmind_platform.lake.table import Table
 from glassmind_platform.pipeline.custody.decision_proof import prove_decisions
 from glassmind_platform.pipeline.custody.failures import RESTORE, Failure, ProofError
 from glassmind_platform.pipeline.custody.log_proof import ProvenLog, prove_growth, prove_keys, prove_log
-from glassmind_platform.pipeline.custody.outside import open_table, survey
+from glassmind_platform.pipeline.custody.outside import open_table, survey, unless_missing
 from glassmind_platform.pipeline.custody.receipt_proof import prove_receipts
 from glassmind_platform.pipeline.custody.rotation import KeyStatus, describe_keys, own_key_ids
 from glassmind_platform.pipeline.custody.view_proof import prove_views
@@ -69,7 +69,7 @@ def _prove(workspace: Workspace, report: Verification, keys: Sequence[str], save
     report.pinned_keys = list(keys or own)
 
     # 1. The log is whole, signed by keys that the caller has reason to trust, and has only grown.
-    log = prove_log(survey(tables[AUDIT_EVENTS.name]))
+    log = prove_log(survey(unless_missing(tables[AUDIT_EVENTS.name])))
     state = log.state
     report.events, report.keys = state.size, describe_keys(state)
     if report.pinned_keys:
@@ -79,6 +79,8 @@ def _prove(workspace: Workspace, report: Verification, keys: Sequence[str], save
         report.grown_from = prove_growth(log, saved_head)
 
     # 2. The receipts are those that the log admitted.
+    if state.sessions:  # Until evidence is admitted, a table may be missing because no run has made it yet.
+        tables = {name: unless_missing(table) for name, table in tables.items()}
     receipts = survey(tables[RECEIPTS.name])
     waiting = prove_receipts(workspace, receipts, state)
     report.receipts, report.erased = receipts.table.row_count - waiting, sorted(state.erased)

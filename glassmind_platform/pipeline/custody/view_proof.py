@@ -88,7 +88,7 @@ def _state_of(view: SessionView | LogView, table: Table, log: ProvenLog) -> tupl
     if through is None or basis is None:
         if table.parts:
             raise wrong(view.table, "its rows were not written by the platform")
-        return None, "was created and never filled"
+        return None, "has never been derived"
     state = log.state if through == marks_for(view, log.state)[THROUGH] else log.state_after(through)
     if through != marks_for(view, state)[THROUGH]:
         raise wrong(
