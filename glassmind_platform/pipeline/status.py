@@ -12,6 +12,7 @@ from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.claims import Claim
+from glassmind_platform.selfmodel.judging import judge_missed
 from glassmind_platform.selfmodel.measuring import Measurement
 from glassmind_platform.selfmodel.snapshots import evaluate_unadopted
 from glassmind_platform.selfmodel.staleness import expire, use_config
@@ -67,11 +68,12 @@ class AgentStatus:
 
 def current_state(workspace: Workspace) -> State:
     """The audit log, plus what the next run will make of the config and the clock. Nothing is stored."""
-    ledger, now = workspace.ledger, workspace.clock()
+    ledger, evidence, now = workspace.ledger, LakeEvidence(workspace), workspace.clock()
     try:
         ledger.consider(use_config(ledger.state, workspace.settings()), now)
+        ledger.consider(judge_missed(ledger.state, evidence, now), now)
         ledger.consider(expire(ledger.state, now), now)
-        ledger.consider(evaluate_unadopted(ledger.state, LakeEvidence(workspace), now), now)
+        ledger.consider(evaluate_unadopted(ledger.state, evidence, now), now)
     finally:
         if ledger.state.size > len(ledger.log.leaves):
             workspace.forget()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 
 import msgspec
 
@@ -43,6 +44,23 @@ def judge(state: State, settled: ev.EvidenceSettled, evidence: Evidence) -> Iter
         yield from _outdate_profile(agent, replaced.settled.profile_sha256, step)
     if replaced and is_current and replaced.settled.eval_digest != settled.eval_digest:
         yield from _outdate_eval(agent, step)
+
+
+def judge_missed(state: State, evidence: Evidence, now: datetime) -> Iterator[ev.AnyEvent]:
+    """A claim that is declared again meets what came meanwhile, so a withdrawal dodges no failure."""
+    for claim in state.config.claims:
+        agent = state.agent(claim.agent)
+        record = agent.records.get(claim.claim_id)
+        if record is None or record.state == "falsified":
+            continue
+        signed = record.statement
+        for step in [*record.missed]:
+            if not _concerns(signed.declaration, signed.applied_rule, step, evidence):
+                continue
+            if record.falsified:
+                yield evaluate_candidate(agent, claim, evidence, now)
+                break
+            yield from _judge_adopted(agent, record, step, evidence)
 
 
 def _judge_adopted(

@@ -47,6 +47,8 @@ class ClaimRecord:
     """Why it is stale."""
     falsified: ev.Falsified | None = None
     falsified_on: Step | None = None
+    missed: list[Step] = field(default_factory=list)
+    """Evidence on its suite that settled while it was withdrawn, and that it has not met yet."""
 
     @property
     def statement(self) -> ClaimStatement:
@@ -214,6 +216,7 @@ class State:
                 step = self.steps[entry.position] = Step(entry.position, event)
                 self.sessions[event.agent, event.session].steps.append(step)
                 agent.timelines.setdefault(event.suite, Timeline()).add(step)
+                self._note_absentees(agent, step)
             case ev.ClaimEvaluated() as event:
                 self._note_evaluation(agent, event)
             case ev.MarkedStale() as event:
@@ -234,8 +237,17 @@ class State:
                 agent.records[event.claim_id] = ClaimRecord(event, step, step, step, wealth)
             case ev.ClaimCarried() as event:
                 record = agent.records[event.claim_id]
-                record.state, record.changes = "live", []
+                record.state, record.changes, record.missed = "live", [], []
                 record.current = record.renewed_on = self.steps[event.evidence_position]
+
+    def _note_absentees(self, agent: AgentState, step: Step) -> None:
+        for claim_id, record in agent.records.items():
+            if (
+                record.state == "stale"
+                and record.statement.suite == step.settled.suite
+                and all(claim.claim_id != claim_id for claim in self.claims_of(agent.name))
+            ):
+                record.missed.append(step)
 
     def _note_evaluation(self, agent: AgentState, event: ev.ClaimEvaluated) -> None:
         record, shown = agent.records.get(event.claim_id), agent.evaluations.get(event.claim_id)
@@ -244,6 +256,7 @@ class State:
         if record is None or event.evidence_position is None:
             return
         record.wealth = event.wealth or record.wealth
+        record.missed = [step for step in record.missed if step.position != event.evidence_position]
         if event.is_current:
             record.current = self.steps[event.evidence_position]
         if event.renews:

@@ -246,6 +246,16 @@ def test_an_edit_or_a_withdrawal_stales_that_claim_alone(lab):
     )
 
 
+def test_a_claim_that_is_declared_again_meets_what_came_while_it_was_withdrawn(adopted):
+    adopted.configure(BINDING).run(result(2, 0.95), result(3, 0.6), result(4))
+    assert adopted.events("selfmodel_falsified") == []
+    adopted.configure(BINDING, FIXTURE)
+    assert (adopted.claim().state, adopted.claim().measured_value) == ("falsified", 0.6)
+    adopted.run(snapshot=True)
+    assert states(adopted) == ("live", "live")
+    assert [each["measurement"]["value"] for each in adopted.events("selfmodel_falsified")] == [0.6]
+
+
 def test_a_claim_for_one_checkpoint_needs_new_evidence_for_the_next(lab):
     lab.configure(claim_block(rule="fixture", horizon="next-checkpoint")).run(result(1))
     lab.wait(days=900)

@@ -33,6 +33,15 @@ def test_wealth_carries_across_runs_copies_edits_and_checkpoints(adopted):
     assert (e_values(adopted), adopted.claim().state) == ([16.4236, 78.0092], "falsified")
 
 
+def test_episodes_that_came_while_a_claim_was_withdrawn_are_bet_on_once(adopted):
+    adopted.configure().run(episodes(2, [0, 0]), episodes(3, [0]))
+    for _ in range(2):
+        adopted.configure(claim_block(window=50)).run()
+    assert (e_values(adopted)[1:], adopted.claim().state) == ([16.4236], "stale")
+    adopted.run(episodes(4, [0]))
+    assert (e_values(adopted)[-1], adopted.claim().state) == (78.0092, "falsified")
+
+
 def test_an_open_session_is_judged_as_its_episodes_settle_and_each_once(adopted):
     script = Script("live", day=2).open()
     for count in (1, 2):
