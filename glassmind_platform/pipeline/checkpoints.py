@@ -11,7 +11,7 @@ from glassmind_platform.pipeline.views.evidence import SESSIONS
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.proof.canonical import load_canonical
 from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.changes import Change, changes_between
+from glassmind_platform.selfmodel.changes import Change, change_of_digest, changes_between
 from glassmind_platform.selfmodel.state import Standing, State
 from glassmind_platform.selfmodel.statements import ClaimStatement, FailureMode, as_json, hash_of
 
@@ -143,7 +143,7 @@ class Differ:
             return []
         before, after = (self._profiles.get(digest) for digest in (before_sha256, after_sha256))
         if before is None or after is None:
-            return [Change("profile digest", before_sha256[:12], after_sha256[:12])]
+            return change_of_digest("profile", before_sha256, after_sha256)
         return changes_between(load_canonical(before), load_canonical(after))
 
     def _profile_changes(self, parent: CheckpointDetail, child: CheckpointDetail) -> list[Change]:

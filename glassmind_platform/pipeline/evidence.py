@@ -18,7 +18,7 @@ from glassmind_platform.proof.merkle import root_of_digests
 from glassmind_platform.reflection.streams import IMAGINED_OR_COPIED
 from glassmind_platform.selfmodel.claims import Claim
 from glassmind_platform.selfmodel.episodes import units_for
-from glassmind_platform.selfmodel.events import ReceiptsErased
+from glassmind_platform.selfmodel.events import EvidenceSettled, ReceiptsErased
 from glassmind_platform.selfmodel.measuring import Unit
 from glassmind_platform.selfmodel.readings import SessionFacts
 from glassmind_platform.selfmodel.statements import MeasuredSession
@@ -95,6 +95,10 @@ class LakeEvidence:
         if (agent, session) not in self._sessions:
             raise unreadable(self._workspace.store, SESSIONS.table, f"it lacks session {session!r}")
         return self._sessions[agent, session]
+
+    def settled(self, agent: str, session: str) -> EvidenceSettled:
+        """What the log last said of a session that has been judged."""
+        return self._workspace.state.sessions[agent, session].steps[-1].settled
 
     def facts(self, agent: str, session: str) -> SessionFacts:
         if (agent, session) not in self._facts:

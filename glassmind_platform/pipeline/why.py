@@ -15,12 +15,17 @@ from glassmind_platform.pipeline.views.evidence import PACKETS, VERDICTS
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.proof.canonical import load_canonical
 from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.changes import Change, changes_between
+from glassmind_platform.selfmodel.changes import Change, change_of_digest, changes_between
 from glassmind_platform.selfmodel.claims import Claim
 from glassmind_platform.selfmodel.measuring import Measurement, measure
 from glassmind_platform.selfmodel.state import State
 
 _CONTRADICTIONS_SHOWN: Final = 3
+_LOGGED_DIGESTS: Final = {
+    "profile": ("profile", "profile_sha256"),
+    "suite_definition": ("eval", "eval_digest"),
+    "verifier": ("verifier", "verifier_sha256"),
+}
 
 
 @dataclass(frozen=True)
@@ -142,11 +147,16 @@ def history_of(state: State, claim: Claim) -> list[Moment]:
 def session_changes(
     evidence: LakeEvidence, agent: str, earlier: str, later: str, column: str
 ) -> list[Change]:
-    """How a JSON column of `sessions` differs between two sessions."""
-    before, after = (
-        load_canonical(evidence.session(agent, name)[column] or "null") for name in (earlier, later)
+    """How a JSON column of `sessions` differs between two sessions that have been judged."""
+    rows = [evidence.session(agent, name) for name in (earlier, later)]
+    if all(row["opened"] for row in rows):
+        before, after = (load_canonical(row[column] or "null") for row in rows)
+        return changes_between(before, after, "" if column == "profile" else column)
+    # An erased opening is not an empty one. Its digests are still in the log.
+    name, logged = _LOGGED_DIGESTS[column]
+    return change_of_digest(
+        name, *(getattr(evidence.settled(agent, each), logged) for each in (earlier, later))
     )
-    return changes_between(before, after, "" if column == "profile" else column)
 
 
 def _counts(column: pl.DataFrame) -> dict[str, int]:

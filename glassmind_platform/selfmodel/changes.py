@@ -29,3 +29,10 @@ def changes_between(before: Any, after: Any, key: str = "") -> list[Change]:
             before.get(name, MISSING), after.get(name, MISSING), f"{key}.{name}" if key else name
         )
     ]
+
+
+def change_of_digest(name: str, before: str | None, after: str | None) -> list[Change]:
+    """All that can be said of values that were erased."""
+    if before == after:
+        return []
+    return [Change(f"{name} digest", (before or "none")[:12], (after or "none")[:12])]

@@ -16,7 +16,7 @@ from glassmind_platform.pipeline.ingest.files import Source
 from glassmind_platform.pipeline.ingest.intake import ingest
 from support.cli import glassmind
 from support.lake import Lab, claim_block
-from support.receipts import Script, id_of
+from support.receipts import Script, digest_of, id_of
 
 LEAKY = session("leaky", [1, 1, 1, 0], profile=SECRET, words=SECRET)
 LEAKS = [id_of(each) for each in LEAKY.receipts if SECRET in json.dumps(each)]
@@ -175,3 +175,17 @@ def test_one_wrong_id_erases_nothing(leaked, wrong):
     ran = glassmind("erase", LEAKS[0], wrong, home=leaked.home)
     assert (ran.code, "nothing was erased" in ran.err) == (2, True)
     assert leaked.table("receipts")["canonical"].null_count() == 0
+
+
+@pytest.mark.parametrize("profile", ["v1", "v2"])
+def test_an_erased_opening_shows_a_change_of_profile_only_where_there_was_one(lab, profile):
+    good = session("good", [1, 1, 1, 1])
+    lab.configure(CONFIG[1]).run(good)
+    erase_receipts(lab.workspace(), [id_of(good.receipts[0])])
+    session("bad", [0, 0, 0, 1], day=1, profile=profile).write(lab.inbox)
+    alerts = glassmind("run", "--json", home=lab.home).json["alerts"]
+    why = glassmind("why", "goal", "--json", home=lab.home).json
+    before, after = (digest_of({"policy": each})[:12] for each in ("v1", profile))
+    changes = [f"profile digest: {before} → {after}"] * (profile != "v1")
+    assert [each["profile_changes"] for each in alerts if each["kind"] == "falsified"] == [changes]
+    assert (len(why["profile_changes"]), why["eval_changes"]) == (len(changes), [])
