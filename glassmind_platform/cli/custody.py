@@ -26,7 +26,6 @@ def register(app: typer.Typer) -> None:
 
 
 def verify(
-    file: Annotated[Path | None, typer.Argument(metavar="[BUNDLE]", help="The same as --bundle.")] = None,
     bundle: Annotated[Path | None, typer.Option(help="Verify this bundle, with no lake.")] = None,
     key: Annotated[
         list[str] | None,
@@ -48,12 +47,10 @@ def verify(
     from glassmind_platform.pipeline.keys import public_key_id
 
     pinned = [public_key_id(each) for each in key or ()]
-    if given := file or bundle:
-        if (file and bundle) or head or save_head:
-            raise UsageError(
-                "A bundle is verified by itself.\nName one bundle, and no --head or --save-head."
-            )
-        return _verify_bundle(given, pinned, as_json)
+    if bundle:
+        if head or save_head:
+            raise UsageError("A bundle is verified by itself.\nGive --bundle without --head or --save-head.")
+        return _verify_bundle(bundle, pinned, as_json)
     # A checkout may have changed a saved head's line ends.
     saved = _read(head, _LONGEST_HEAD).decode(errors="replace").replace("\r\n", "\n") if head else None
     report = verify_lake(open_workspace(home), pinned, saved)
@@ -73,13 +70,13 @@ def bundle(
     """Export a claim with its evidence and proofs, for someone who has no access to the lake."""
     from glassmind_platform.cli.show_custody import show_export
     from glassmind_platform.pipeline.custody.bundle_proof import verify_bundle
-    from glassmind_platform.pipeline.custody.bundling import export_bundle
+    from glassmind_platform.pipeline.custody.bundling import export_bundle, receipts_disclosed
 
     workspace = open_workspace(home)
     text = export_bundle(workspace, claim, agent)
     proven = verify_bundle(text, workspace.state.key_ids)
     _write(out, text)
-    show_export(proven, out, len(text), as_json=as_json)
+    show_export(proven, out, len(text), receipts_disclosed(text), as_json=as_json)
 
 
 def rebuild(home: Home = None, as_json: Json = False) -> None:

@@ -47,12 +47,12 @@ def show_verification(report: Verification, *, as_json: bool) -> None:
     _list(report.notes)
 
 
-def show_export(proven: ProvenClaim, path: Path, size: int, *, as_json: bool) -> None:
+def show_export(proven: ProvenClaim, path: Path, size: int, disclosed: int, *, as_json: bool) -> None:
     if as_json:
-        print_json({"bundle": path, "bytes": size, **vars(proven)})
+        print_json({"bundle": path, "bytes": size, "receipts_disclosed": disclosed, **vars(proven)})
         return
     say(f"Wrote {path}: {proven.agent}/{proven.claim_id}, which is ", styled_state(proven.state), ".")
-    say(f"It discloses {plural(proven.receipts, 'receipt')} in full. To check it:")
+    say(f"It discloses {plural(disclosed, 'receipt')} in full. To check it:")
     say(f"  glassmind verify --bundle {path} --key {proven.signed_by}")
 
 
@@ -73,7 +73,7 @@ def show_bundle(proven: ProvenClaim, *, as_json: bool) -> None:
     say(f"It asserts {statement.describe_threshold()} on {statement.suite}{assured}.")
     measured = f"{figure(statement.measured_value)} (n = {statement.n:,})"
     receipts = plural(proven.receipts, "receipt")
-    say(f"At its adoption, {receipts} gave {measured}. Later evidence is not in a bundle.")
+    say(f"At its adoption, the {receipts} that it binds gave {measured}. Later evidence is not in a bundle.")
     if proven.state == "live" and proven.expires_at and proven.expires_at <= datetime.now(UTC):
         say(f"Its horizon passed at {day_and_time(proven.expires_at)} UTC. Ask for a newer bundle.")
     if proven.erased:

@@ -56,7 +56,11 @@ def units_of(
 
 
 def evidence_digest(receipts: pl.DataFrame, measured: Sequence[MeasuredSession]) -> str:
-    """Over the receipts of the measured episodes and their sessions' openings, sorted by id."""
+    return root_of_digests(bound_receipts(receipts, measured))
+
+
+def bound_receipts(receipts: pl.DataFrame, measured: Sequence[MeasuredSession]) -> list[str]:
+    """The sorted ids that a claim binds: those of the measured episodes, and of their sessions' openings."""
     whole = [each.session for each in measured if each.episodes is None]
     named = [(each.session, name) for each in measured for name in each.episodes or ()]
     episodes = pl.DataFrame(named, {"session": pl.String, "episode": pl.String}, orient="row").to_struct()
@@ -64,7 +68,7 @@ def evidence_digest(receipts: pl.DataFrame, measured: Sequence[MeasuredSession])
     is_measured = in_whole_session | pl.struct("session", "episode").is_in(episodes.implode())
     is_evidence = ~pl.col("kind").is_in(IMAGINED_OR_COPIED)
     chosen = receipts.filter((is_measured & is_evidence) | (pl.col("kind") == "session_open"))
-    return root_of_digests(chosen["receipt_sha256"].sort().to_list())
+    return chosen["receipt_sha256"].sort().to_list()
 
 
 class LakeEvidence:

@@ -4,7 +4,7 @@ import contextlib
 import uuid
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 import polars as pl
@@ -21,9 +21,12 @@ from glassmind_platform.proof.signing import SigningKey
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.state import State
 
+_UPGRADE: Final = "format_upgraded"
+"""The type of event with which a later release raises the version, since the first event cannot change."""
+
 
 class NewerLakeError(GlassmindError):
-    """A later release made the lake."""
+    """A later release made the lake, or upgraded it."""
 
 
 class Ledger:
@@ -96,7 +99,7 @@ def audit_row(entry: ev.Entry) -> dict[str, Any]:
 
 
 def decode_leaf(store: Store, position: int, leaf: bytes) -> ev.Entry:
-    if position == 0:
+    if position == 0 or _UPGRADE.encode() in leaf:
         _refuse_newer(store, leaf)
     try:
         entry = ev.decode_entry(leaf)
@@ -120,9 +123,10 @@ def fold(store: Store, state: State, entry: ev.Entry) -> None:
 
 
 def require_known_format(store: Store) -> None:
-    """Read the first event alone. Whatever else is wrong with the log is for its readers to say."""
+    """Read only the events that state a version. Whatever else is wrong is for the log's readers to say."""
+    states_a_version = (pl.col("position") == 0) | (pl.col("event_type") == _UPGRADE)
     with contextlib.suppress(LakeError):
-        for leaf in Table(store, AUDIT_EVENTS).read(["entry"], where=pl.col("position") == 0)["entry"]:
+        for leaf in Table(store, AUDIT_EVENTS).read(["entry"], where=states_a_version)["entry"]:
             _refuse_newer(store, leaf or "")
 
 
@@ -130,15 +134,15 @@ class _Versioned(msgspec.Struct):
     format_version: int
 
 
-class _FirstEntry(msgspec.Struct):
+class _VersionEntry(msgspec.Struct):
     """The one thing that every format version keeps in its place."""
 
     event: _Versioned
 
 
-def _refuse_newer(store: Store, first_leaf: bytes | str) -> None:
+def _refuse_newer(store: Store, leaf: bytes | str) -> None:
     with contextlib.suppress(msgspec.MsgspecError, RecursionError):
-        version = msgspec.json.decode(first_leaf, type=_FirstEntry).event.format_version
+        version = msgspec.json.decode(leaf, type=_VersionEntry).event.format_version
         if version > FORMAT_VERSION:
             raise NewerLakeError(
                 f"{store.root}: the lake has format version {version}, and this release "

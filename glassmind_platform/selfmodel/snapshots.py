@@ -125,6 +125,7 @@ def _statement(
     return ClaimStatement(
         **msgspec.structs.asdict(claim),
         applied_rule=reading.rule,
+        verdict_rules=state.config.verdict_rules,
         eval_digest=reading.step.settled.eval_digest,
         profile_sha256=reading.step.settled.profile_sha256,
         evidence=reading.measured,

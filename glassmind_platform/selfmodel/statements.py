@@ -25,6 +25,8 @@ class ClaimStatement(Claim, frozen=True, kw_only=True):
     """A declaration with the measurement that supports it, and enough to compute that again."""
 
     applied_rule: Rule
+    verdict_rules: str
+    """The version of the rules that turned receipts into values."""
     eval_digest: str
     profile_sha256: str
     evidence: tuple[MeasuredSession, ...]

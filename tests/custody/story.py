@@ -16,6 +16,7 @@ from glassmind_platform.evidence.signatures import sign_receipt
 from glassmind_platform.pipeline.custody.verification import verify_lake
 from glassmind_platform.pipeline.views.catalog import TABLES
 from glassmind_platform.proof.signing import SigningKey
+from glassmind_platform.selfmodel import events as ev
 from support.lake import Lab, claim_block
 from support.receipts import Script, cell_is, id_of, write_lines
 
@@ -123,6 +124,20 @@ def altered(rows, column, index=0):
 
 def contents(lab, names=VIEWS):
     return {name: lab.table(name).sort(pl.all()).to_dicts() for name in names}
+
+
+def event_fields():
+    """Every struct that the audit log can hold, by its tag or else its name, with each field's default."""
+    found, waiting = {}, [msgspec.inspect.type_info(ev.Entry)]
+    while waiting:
+        kind = waiting.pop()
+        if isinstance(kind, msgspec.inspect.StructType):
+            fields = msgspec.structs.fields(kind.cls)
+            found[kind.tag or kind.cls.__name__] = {each.encode_name: each.default for each in fields}
+            waiting += [each.type for each in kind.fields]
+        waiting += getattr(kind, "types", ())
+        waiting += [getattr(kind, part) for part in ("item_type", "value_type") if hasattr(kind, part)]
+    return found
 
 
 def fingerprint(folder):

@@ -34,18 +34,19 @@ def check_without_glassmind(path, key):
 
 def test_a_bundle_verifies_with_no_workspace_and_says_when_its_state_was_known(told, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert glassmind("bundle", "goal", "--out", "goal.json", home=told.home).code == 0
+    # An opening, a close, and four episodes of seven receipts. A claim binds no close and no projection.
+    assert "discloses 30 receipts" in glassmind("bundle", "goal", "--out", "goal.json", home=told.home).out
     key = glassmind("keys", "public", home=told.home).out.strip()
     proven = glassmind("verify", "--bundle", "goal.json", "--key", key, "--json").json
-    assert (proven["verified"], proven["state"], proven["receipts"]) == (True, "live", 30)
+    assert (proven["verified"], proven["state"], proven["receipts"]) == (True, "live", 1 + 4 * 6)
     assert (proven["statement"]["measured_value"], proven["statement"]["n"]) == (1, 4)
     last = told.table("audit_events")["at"].max()
     assert (
         f"live when last known, at {last:%Y-%m-%d %H:%M}"
-        in glassmind("verify", "goal.json", "--key", key).out
+        in glassmind("verify", "--bundle", "goal.json", "--key", key).out
     )
-    assert glassmind("verify", "goal.json").code == 2
-    refused = glassmind("verify", "goal.json", "--key", STRANGER.key_id, "--json")
+    assert glassmind("verify", "--bundle", "goal.json").code == 2
+    refused = glassmind("verify", "--bundle", "goal.json", "--key", STRANGER.key_id, "--json")
     assert (refused.code, refused.json["failure"]["place"]) == (7, "bundle signed_head")
 
 
@@ -126,6 +127,16 @@ def test_a_forged_bundle_fails_by_name(fallen, forgery):
     with pytest.raises(ProofError) as caught:
         verify_bundle(json.dumps(bundle).encode(), [key])
     assert caught.value.failure.place == f"bundle {part}".strip()
+
+
+def test_receipts_that_the_claim_does_not_bind_change_nothing_that_is_printed(fallen):
+    _, text, key = fallen
+    fewer, more, aside = json.loads(text), json.loads(text), Script("good", source="narrator")
+    fewer["receipts"].remove(receipt_of(fewer, '"kind":"session_close"'))
+    aside.add("projection", {"statements": []}, "e0", 0)
+    pad(more, aside)
+    for bundle in (fewer, more):
+        assert verify_bundle(json.dumps(bundle).encode(), [key]) == verify_bundle(text, [key])
 
 
 def test_leaving_out_the_falsification_does_not_hide_it(fallen):

@@ -77,7 +77,8 @@ def test_a_bundle_of_erased_evidence_holds_and_says_so(leaked, tmp_path):
     assert not erase_receipts(lab.workspace(), LEAKS[:1])[0].is_new
     text = export_bundle(lab.workspace(), "foresight")
     proven = verify_bundle(text, [lab.workspace().key.key_id])
-    assert (set(proven.erased), proven.statement.measured_value) == (set(LEAKS), 0.75)
+    bound = set(LEAKS) - {id_of(each) for each in LEAKY.receipts if each["kind"] == "projection"}
+    assert (set(proven.erased), proven.statement.measured_value) == (bound, 0.75)
     assert SECRET.encode() not in text
 
     rows, before = lab.table("receipts").sort("canonical"), leaked.table("receipts")

@@ -2,10 +2,13 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
+import polars as pl
 import pytest
-from custody.story import StillLab, fingerprint, session, verify
+from custody.story import StillLab, event_fields, fingerprint, session, verify
 
 from glassmind_platform.pipeline import ledger
+from glassmind_platform.pipeline.custody import bundle_proof, measuring
 from glassmind_platform.pipeline.custody.rebuilding import rebuild
 from glassmind_platform.proof.signing import SigningKey
 from glassmind_platform.selfmodel import events as ev
@@ -47,8 +50,34 @@ def test_a_lake_of_version_1_opens_verifies_rebuilds_and_grows(key, tmp_path):
 
 
 def test_a_bundle_of_version_1_verifies(key):
-    ran = glassmind("verify", FIXTURE / "bundle.json", "--key", key, "--json")
+    ran = glassmind("verify", "--bundle", FIXTURE / "bundle.json", "--key", key, "--json")
     assert (ran.code, ran.json["claim_id"], len(ran.json["erased"])) == (0, "foresight", 1)
+
+
+def test_the_events_of_version_1_keep_their_fields_and_encode_to_their_own_bytes():
+    expected, now = json.loads((FIXTURE / "expected.json").read_text())["event_fields"], event_fields()
+    assert {name: now[name].keys() & fields for name, fields in expected.items()} == {
+        name: set(fields) for name, fields in expected.items()
+    }
+    added = [now[name][field] for name, fields in expected.items() for field in now[name].keys() - fields]
+    assert all(default is msgspec.UNSET for default in added)
+    for text in pl.read_delta(str(FIXTURE / "lake" / "audit_events"))["entry"]:
+        assert ev.encode_entry(ev.decode_entry(text)).decode() == text
+
+
+def test_a_newer_bundle_is_refused_by_name(key, tmp_path):
+    (tmp_path / "newer.json").write_text('{"witnesses": [], "format": "glassmind-bundle-v2"}')
+    ran = glassmind("verify", "--bundle", tmp_path / "newer.json", "--key", key)
+    assert (ran.code, "its format is glassmind-bundle-v2" in ran.err, "Upgrade" in ran.err) == (7, True, True)
+
+
+def test_a_bundle_that_other_verdict_rules_measure_differently_names_its_own(key, monkeypatch):
+    monkeypatch.setattr(bundle_proof, "VERDICT_RULES_VERSION", "verdict-rules-v2")
+    arguments = ("verify", "--bundle", FIXTURE / "bundle.json", "--key", key)
+    assert glassmind(*arguments).code == 0
+    monkeypatch.setattr(measuring, "measured_units", lambda *_: [])
+    ran = glassmind(*arguments)
+    assert (ran.code, "it was measured under verdict-rules-v1" in ran.err) == (7, True)
 
 
 COMMANDS = [
@@ -73,13 +102,19 @@ COMMANDS = [
 ]
 
 
-def test_a_newer_lake_is_refused_by_every_command_and_left_unchanged(lab, monkeypatch):
+@pytest.mark.parametrize("was_upgraded", [False, True], ids=["made later", "upgraded later"])
+def test_a_newer_lake_is_refused_by_every_command_and_left_unchanged(lab, monkeypatch, was_upgraded):
     class Unheard(ev.Event, frozen=True, tag="of_a_later_release"):
         pass
 
+    class Upgraded(ev.Event, frozen=True, tag="format_upgraded"):
+        format_version: int
+
+    if was_upgraded:
+        lab.run()
     with monkeypatch.context() as later_release:
         later_release.setattr(ledger, "FORMAT_VERSION", 2)
-        lab.workspace().decide([Unheard()])
+        lab.workspace().decide([*[Upgraded(2)] * was_upgraded, Unheard()])
     monkeypatch.chdir(lab.home)
     before = fingerprint(lab.home)
     for command in COMMANDS:

@@ -256,6 +256,7 @@ def test_a_saved_head_proves_growth_and_shows_a_cut_tail(lake, tmp_path):
         ("evidence_digest", "0" * 64, "evidence_digest"),
         ("eval_digest", "0" * 64, "eval_digest"),
         ("evidence_through_batch", 0, "evidence_through_batch"),
+        ("verdict_rules", "verdict-rules-v0", "verdict_rules"),
         ("evidence", (MeasuredSession("s1"),) * 2, "twice"),
         ("range", (1, 1), "allow no measurement"),
         ("metric", "other", "the receipts give not measured"),

@@ -12,7 +12,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from custody.story import StillLab, session, tell, verify
+from custody.story import StillLab, event_fields, session, tell, verify
 
 from glassmind_platform.pipeline.custody.bundling import export_bundle
 from glassmind_platform.pipeline.custody.erasing import erase_receipts
@@ -48,5 +48,6 @@ with tempfile.TemporaryDirectory() as folder:
         "selfmodel_root": lab.agent().selfmodel_root,
         "governance_policy_hash": lab.agent().governance_policy_hash,
         "claims": {claim.id: claim.state for claim in lab.agent().claims},
+        "event_fields": {name: sorted(fields) for name, fields in sorted(event_fields().items())},
     }
     (FIXTURE / "expected.json").write_text(json.dumps(expected, indent=2) + "\n")

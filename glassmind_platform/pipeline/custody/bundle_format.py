@@ -1,5 +1,6 @@
 """The bundle: one claim, with all that is needed to check it, as one JSON document. A stored format."""
 
+import re
 from typing import Any, Final, Literal
 
 import msgspec
@@ -8,6 +9,7 @@ from glassmind_platform.pipeline.custody.standings import ClaimStanding
 
 BUNDLE_FORMAT: Final = "glassmind-bundle-v1"
 MAX_BUNDLE_BYTES: Final = 512 * 1024 * 1024
+_ANY_FORMAT: Final = re.compile(r"glassmind-bundle-v[1-9][0-9]{0,8}")
 
 
 class _Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -43,3 +45,18 @@ class Bundle(_Part, frozen=True):
     """In order: the claim, its checkpoint, why it is not live, keys, erasures, and the log's last event."""
     receipts: list[BundledReceipt]
     """The measured sessions in full, as they were when the claim was signed."""
+
+
+class _Named(msgspec.Struct):
+    """The one field that every format keeps in its place."""
+
+    format: str
+
+
+def newer_format(text: bytes) -> str | None:
+    """The format that the text names, if it is that of a later release."""
+    try:
+        name = msgspec.json.decode(text, type=_Named).format
+    except (msgspec.MsgspecError, RecursionError, UnicodeError):
+        return None
+    return name if name != BUNDLE_FORMAT and _ANY_FORMAT.fullmatch(name) else None

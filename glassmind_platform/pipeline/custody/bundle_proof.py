@@ -16,6 +16,7 @@ from glassmind_platform.pipeline.custody.bundle_format import (
     MAX_BUNDLE_BYTES,
     Bundle,
     BundledReceipt,
+    newer_format,
 )
 from glassmind_platform.pipeline.custody.failures import ProofError
 from glassmind_platform.pipeline.custody.measuring import (
@@ -29,10 +30,12 @@ from glassmind_platform.pipeline.custody.receipt_proof import holds, rows_of_tex
 from glassmind_platform.pipeline.custody.standings import read_standings_line
 from glassmind_platform.pipeline.custody.statement_proof import digest_as_logged, why_unsigned
 from glassmind_platform.pipeline.custody.trust import trusted_keys
+from glassmind_platform.pipeline.evidence import bound_receipts
 from glassmind_platform.proof.canonical import NotCanonicalError, digest
 from glassmind_platform.proof.merkle import leaf_hash, verify_inclusion
 from glassmind_platform.proof.note import TreeHead, open_head, read_head_unverified
 from glassmind_platform.proof.signing import SignatureError
+from glassmind_platform.reflection import VERDICT_RULES_VERSION
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.state import Standing
 from glassmind_platform.selfmodel.statements import ClaimStatement
@@ -60,7 +63,9 @@ class ProvenClaim:
     selfmodel_root: str
     statement: ClaimStatement
     receipts: int
+    """Those that `evidence_digest` binds. Whoever carried the bundle may have added or dropped others."""
     erased: list[str]
+    """Among those."""
     signed_by: str
     revoked_keys: list[str]
     signed_head: str
@@ -95,7 +100,7 @@ def verify_bundle(text: bytes, pinned: Collection[str]) -> ProvenClaim:
 
     # 4. The receipts are those that it was signed on, and give its value.
     try:
-        _prove_evidence(bundle.receipts, added.statement, entries)
+        bound = _prove_evidence(bundle.receipts, added.statement, entries)
     except (TypeError, OverflowError, pl.exceptions.PolarsError):
         # The signer is the party under audit, and may have signed links that are no links.
         raise _wrong("receipts", "they cannot be joined into packets") from None
@@ -113,8 +118,8 @@ def verify_bundle(text: bytes, pinned: Collection[str]) -> ProvenClaim:
         claim_hash=added.claim_hash,
         selfmodel_root=added.selfmodel_root,
         statement=added.statement,
-        receipts=len(bundle.receipts),
-        erased=[each.id for each in bundle.receipts if each.canonical is None],
+        receipts=len(bound),
+        erased=[each.id for each in bundle.receipts if each.canonical is None and each.id in bound],
         signed_by=signer,
         revoked_keys=[each.key_id for each in _about(entries, ev.KeyRevoked)],
         signed_head=bundle.signed_head,
@@ -132,13 +137,14 @@ def _about(entries: Sequence[ev.Entry], kind: type[Kind]) -> list[Kind]:
 def _decode(text: bytes) -> Bundle:
     if len(text) > MAX_BUNDLE_BYTES:
         raise _wrong("", f"it is larger than {MAX_BUNDLE_BYTES >> 20} MiB")
+    text = text.removeprefix(b"\xef\xbb\xbf")
     try:
-        bundle = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"), type=Bundle)
+        bundle = msgspec.json.decode(text, type=Bundle)
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
-        cause = f"it is not a {BUNDLE_FORMAT} document: {str(error)[:200]}"
-        raise ProofError(
-            "bundle", cause, f"If a later release made it, upgrade Glass Mind.\n{_ASK_AGAIN}"
-        ) from None
+        if newer := newer_format(text):
+            cause = f"its format is {newer}, and this release reads up to {BUNDLE_FORMAT}"
+            raise ProofError("bundle", cause, "Upgrade Glass Mind, and verify it again.") from None
+        raise _wrong("", f"it is not a {BUNDLE_FORMAT} document: {str(error)[:200]}") from None
     if not 0 < len(bundle.entries) <= _MOST_ENTRIES or len(bundle.signed_head) > _LONGEST_HEAD:
         raise _wrong("", "it has no entries, too many, or an overlong head")
     return bundle
@@ -195,7 +201,8 @@ def _prove_claim(
 
 def _prove_evidence(
     receipts: Sequence[BundledReceipt], statement: ClaimStatement, entries: Sequence[ev.Entry]
-) -> None:
+) -> set[str]:
+    """Returns the ids of the receipts that the statement binds."""
     erasures: dict[SessionKey, list[ev.ReceiptsErased]] = {}
     for erasure in _about(entries, ev.ReceiptsErased):
         erasures.setdefault((erasure.agent, erasure.session), []).append(erasure)
@@ -214,8 +221,14 @@ def _prove_evidence(
     ]
     config = next(iter(_about(entries, ev.ConfigUsed)), ev.ConfigUsed())
     evidence = DerivedEvidence(erasures, derive_sessions(rows, config, signatures))
-    if cause := why_other_evidence(statement, evidence) or why_other_value(statement, evidence):
+    if cause := why_other_evidence(statement, evidence):
         raise _wrong("claim", cause)
+    if cause := why_other_value(statement, evidence):
+        if statement.verdict_rules != VERDICT_RULES_VERSION:
+            rules = f"it was measured under {statement.verdict_rules[:80]}. Under {VERDICT_RULES_VERSION}"
+            raise ProofError("bundle claim", f"{rules}, {cause}", "Verify it with a release of those rules.")
+        raise _wrong("claim", cause)
+    return set(bound_receipts(rows, statement.evidence))
 
 
 def _rows(receipts: Sequence[BundledReceipt], erased: dict[str, str]) -> pl.DataFrame:

@@ -51,6 +51,10 @@ def export_bundle(workspace: Workspace, claim_id: str, agent: str | None = None)
     return msgspec.json.encode(bundle) + b"\n"
 
 
+def receipts_disclosed(text: bytes) -> int:
+    return len(msgspec.json.decode(text, type=Bundle).receipts)
+
+
 def _find_record(state: State, claim_id: str, agent: str | None) -> ClaimRecord:
     agents = [each for each in state.agents.values() if agent in (None, each.name)]
     holders = [each for each in agents if claim_id in each.records]

@@ -96,6 +96,8 @@ def _why_wrong(entry: ev.Entry, state: State, log: ProvenLog, receipts: Survey, 
             return "it cites another checkpoint than the agent's newest"
     if isinstance(event, ev.ClaimAdded) and event.statement.evidence_through_batch != state.last_batch:
         return "its evidence_through_batch leaves out evidence that had come"
+    if isinstance(event, ev.ClaimAdded) and event.statement.verdict_rules != state.config.verdict_rules:
+        return "its verdict_rules are not those that were in use"
     return (
         why_unsigned(event, leaf, [commit.signer])
         if isinstance(event, ev.ClaimAdded | ev.FailureModeAdded)

@@ -1,7 +1,11 @@
 """The events of the audit log: everything that the platform decided, and all that a rebuild needs.
 
-These structs are a stored format. A field may be added with a default, and never removed or renamed.
-They hold names and digests but no receipt content, because the log can never be edited.
+These structs, and all that they hold, are a stored format. A field is never removed or renamed. A new one
+defaults to `msgspec.UNSET`, because old events are encoded again for their hashes and must give the same
+bytes. A release that logs what an earlier one cannot read first logs an event of the type
+`format_upgraded` with the new `format_version`, so that the earlier one refuses the lake by name.
+
+Events hold names and digests but no receipt content, because the log can never be edited.
 """
 
 from glassmind_platform.selfmodel.events.base import Event

@@ -139,7 +139,6 @@ class PatchDecided(Event, frozen=True, kw_only=True, tag="patch_decided"):
     patch_sha256: str
     name: str
     accepted: bool
-    note: str | None = None
 
 
 ClaimEvent = (
