@@ -1,6 +1,7 @@
 import pytest
 from reflection.sessions_kit import LEARNS, PLANNED, SHRUGS, option_step, plain_planned_step, played, step
 
+from glassmind_platform.pipeline.custody.erasing import erase_receipts
 from glassmind_platform.pipeline.reflective.controls import read_ladder, run_control, run_controls
 from glassmind_platform.pipeline.reflective.figures import read_metrics
 from support.lake import Lab
@@ -162,6 +163,15 @@ def test_sessions_that_cannot_be_compared_show_the_conditions_that_differ(worksp
 )
 def test_nothing_imagined_or_retold_may_confirm_its_ancestor(workspace, name, result):
     assert run_control(workspace, "evidence_ancestry", [("walker", name)]).result == result
+
+
+def test_erasing_the_receipt_that_cites_a_projection_does_not_make_ancestry_pass(lab):
+    script = retold("learns", RETELLINGS["learns from a projection"][1])
+    lab.run(script)
+    erase_receipts(lab.workspace(), [id_of(each) for each in script.receipts if each["kind"] == "revision"])
+    assert (
+        run_control(lab.workspace(), "evidence_ancestry", [("walker", "learns")]).result == "not_comparable"
+    )
 
 
 def test_pairs_are_found_past_newer_sessions_that_do_not_fit_and_give_the_restart_delta(lab):
