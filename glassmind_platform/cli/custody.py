@@ -1,6 +1,5 @@
 """`verify`, `bundle`, `rebuild`, `keys` and `erase`: proof and custody."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
 from glassmind_platform.cli.output import print_json, say
 from glassmind_platform.errors import GlassmindError, UsageError
+from glassmind_platform.report.files import replace_file
 from glassmind_platform.text import plural, printable
 
 keys = typer.Typer(help="List, print, rotate, accept and revoke signing keys.", rich_markup_mode=None)
@@ -222,16 +222,7 @@ def _read(path: Path, most_bytes: int) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """Whole or not at all: half a head in the place of the last one would prove nothing."""
     try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(content)
-            return
-        draft = path.resolve().with_name(f".{path.name}.{os.getpid()}")
-        try:
-            draft.write_bytes(content)
-            draft.replace(path.resolve())
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(path, content)
     except OSError as error:
         raise GlassmindError(f"{path}: {error.strerror}.\nChoose a place that you can write to.") from None

@@ -40,12 +40,6 @@ def inclusion_proof(leaf_hashes: Sequence[bytes], index: int) -> list[bytes]:
     return [*inclusion_proof(right, index - len(left)), tree_root(left)]
 
 
-def consistency_proof(leaf_hashes: Sequence[bytes], old_size: int) -> list[bytes]:
-    if not 0 < old_size <= len(leaf_hashes):
-        raise ValueError(f"a tree of {len(leaf_hashes)} leaves never had {old_size}")
-    return _subproof(leaf_hashes, old_size, old_root_known=True)
-
-
 def verify_inclusion(leaf: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> bool:
     if not 0 <= index < size or not _are_hashes(leaf, root, *proof):
         return False
@@ -56,30 +50,6 @@ def verify_inclusion(leaf: bytes, index: int, size: int, proof: Sequence[bytes],
     for sibling, on_left in zip(proof, sides, strict=True):
         node = _node_hash(sibling, node) if on_left else _node_hash(node, sibling)
     return node == root
-
-
-def verify_consistency(
-    old_size: int, new_size: int, old_root: bytes, new_root: bytes, proof: Sequence[bytes]
-) -> bool:
-    """Whether the new tree extends the old one. An empty old tree proves nothing, and fails."""
-    if not 0 < old_size <= new_size:
-        return False
-    if old_size == new_size:
-        return not proof and old_root == new_root
-    is_whole_subtree = old_size & (old_size - 1) == 0
-    path = [old_root, *proof] if is_whole_subtree else list(proof)
-    index, last = old_size - 1, new_size - 1
-    while index & 1:
-        index, last = index >> 1, last >> 1
-    sides = _sibling_sides(index, last)
-    if len(sides) != len(path) - 1 or not _are_hashes(*path):
-        return False
-    old = new = path[0]
-    for sibling, on_left in zip(path[1:], sides, strict=True):
-        if on_left:
-            old = _node_hash(sibling, old)
-        new = _node_hash(sibling, new) if on_left else _node_hash(new, sibling)
-    return old == old_root and new == new_root
 
 
 def _sibling_sides(index: int, last: int) -> list[bool]:
@@ -95,15 +65,6 @@ def _sibling_sides(index: int, last: int) -> list[bool]:
 def _split(leaf_hashes: Sequence[bytes]) -> tuple[Sequence[bytes], Sequence[bytes]]:
     largest_power_below = 1 << ((len(leaf_hashes) - 1).bit_length() - 1)
     return leaf_hashes[:largest_power_below], leaf_hashes[largest_power_below:]
-
-
-def _subproof(leaf_hashes: Sequence[bytes], old_size: int, *, old_root_known: bool) -> list[bytes]:
-    if old_size == len(leaf_hashes):
-        return [] if old_root_known else [tree_root(leaf_hashes)]
-    left, right = _split(leaf_hashes)
-    if old_size <= len(left):
-        return [*_subproof(left, old_size, old_root_known=old_root_known), tree_root(right)]
-    return [*_subproof(right, old_size - len(left), old_root_known=False), tree_root(left)]
 
 
 def _are_hashes(*values: bytes) -> bool:

@@ -48,10 +48,6 @@ def open_note(note: str, trusted_key_ids: Collection[str]) -> str:
     raise SignatureError("no trusted key signed this note")
 
 
-def sign_head(head: TreeHead, key: SigningKey) -> str:
-    return sign_note(f"{head.origin}\n{head.size}\n{encode_base64(head.root)}\n", head.origin, key)
-
-
 def open_head(note: str, trusted_key_ids: Collection[str]) -> TreeHead:
     open_note(note, trusted_key_ids)
     return read_head_unverified(note)

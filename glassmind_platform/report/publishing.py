@@ -1,6 +1,5 @@
 """Writing the report, the badges and the card to files."""
 
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from glassmind_platform.pipeline.status import AgentStatus
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.report.badge import claims_badge
 from glassmind_platform.report.card import capability_card
+from glassmind_platform.report.files import replace_file
 from glassmind_platform.report.page import report_html
 from glassmind_platform.report.scope import Scope
 from glassmind_platform.report.sections import consensus
@@ -59,26 +59,9 @@ def publish(
     for option, path, make in wanted:
         content = make(scope).encode()
         try:
-            _replace(path, content)
+            replace_file(path, content)
         except OSError as error:
             raise UsageError(
                 f"{path}: {error.strerror}.\nGive {option} a file that you can write to."
             ) from None
     return Published(verdict_on(scope.agents).sentence, out, badge, card, consensus_badge, scope.agents)
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """Whoever serves the file never sees half of it."""
-    if path.exists() and not path.is_file():
-        path.write_bytes(content)  # A pipe or a device must stay what it is.
-        return
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        draft.write_bytes(content)
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

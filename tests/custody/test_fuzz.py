@@ -27,7 +27,7 @@ from glassmind_platform.pipeline.custody.statement_proof import signed_digest
 from glassmind_platform.pipeline.keys import public_key_id, public_pem
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.proof import dsse
-from glassmind_platform.proof.note import TreeHead, open_head, sign_head, verifier_key
+from glassmind_platform.proof.note import TreeHead, open_head, sign_note, verifier_key
 from glassmind_platform.proof.signing import SignatureError
 from support.receipts import digest_of
 
@@ -177,7 +177,8 @@ def test_signed_notes():
     def parse(note):
         assert open_head(note.decode(errors="replace"), [STRANGER.key_id]) == head
 
-    assert "refusal" in fuzz(parse, [sign_head(head, STRANGER).encode()], mutated_bytes, SignatureError, 3000)
+    signed = sign_note(f"glassmind/log\n7\n{'A' * 43}=\n", head.origin, STRANGER)
+    assert "refusal" in fuzz(parse, [signed.encode()], mutated_bytes, SignatureError, 3000)
 
 
 def test_public_keys(tmp_path, monkeypatch):

@@ -32,14 +32,6 @@ def test_published_inclusion_proofs_get_the_published_answer(vectors):
         assert valid == case["valid"], case["name"]
 
 
-def test_published_consistency_proofs_get_the_published_answer(vectors):
-    assert len(vectors["consistency"]) == 98
-    for case in vectors["consistency"]:
-        roots = unhex([case["old_root"], case["new_root"]])
-        valid = merkle.verify_consistency(case["old_size"], case["new_size"], *roots, unhex(case["proof"]))
-        assert valid == case["valid"], case["name"]
-
-
 def test_three_leaves_give_the_root_that_the_rfc_defines():
     a, b, c = (sha256(b"\x00" + bytes([byte]) * 32).digest() for byte in (1, 2, 3))
     expected = sha256(b"\x01" + sha256(b"\x01" + a + b).digest() + c).hexdigest()
@@ -54,6 +46,3 @@ def test_every_proof_verifies_and_only_for_its_own_tree(size):
         path = merkle.inclusion_proof(leaves, index)
         assert merkle.verify_inclusion(leaves[index], index, size, path, root)
         assert not merkle.verify_inclusion(other, index, size, path, root)
-        growth = merkle.consistency_proof(leaves, index + 1)
-        assert merkle.verify_consistency(index + 1, size, merkle.tree_root(leaves[: index + 1]), root, growth)
-        assert not merkle.verify_consistency(index + 1, size, other, root, growth)

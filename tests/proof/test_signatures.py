@@ -71,7 +71,7 @@ def test_the_published_checkpoint_parses():
 
 def test_a_signed_head_opens_only_as_it_was_signed():
     head = note.TreeHead("glassmind/example", 7, bytes(32))
-    signed = note.sign_head(head, KEY)
+    signed = note.sign_note(f"glassmind/example\n7\n{'A' * 43}=\n", head.origin, KEY)
     assert note.open_head(signed, [PUBLIC]) == head
     for damaged in (signed.replace("\n7\n", "\n6\n"), signed[:-1], "", signed.replace("—", "-")):
         with pytest.raises(SignatureError):

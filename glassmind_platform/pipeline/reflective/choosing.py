@@ -1,9 +1,5 @@
 """From the names that a user gives to the sessions that are meant."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
-from typing import Final
-
 import polars as pl
 
 from glassmind_platform.errors import UsageError
@@ -13,8 +9,7 @@ from glassmind_platform.pipeline.status import agents_named
 from glassmind_platform.pipeline.views.evidence import SESSIONS
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.reflection.packets import TURN_KINDS
-
-_MOST_NAMES: Final = 8
+from glassmind_platform.text import nearest_names
 
 
 def choose_sessions(
@@ -29,7 +24,7 @@ def choose_sessions(
         return keys
     named = [key for key in keys if key[1] == session] or [key for key in keys if "/".join(key) == session]
     if not named:
-        known = nearest(session, (key[1] for key in keys))
+        known = nearest_names(session, list(dict.fromkeys(key[1] for key in keys)))
         remedy = f"The sessions here are: {known}." if known else "Take some in with `glassmind run`."
         raise UsageError(f'There is no session "{session}".\n{remedy}')
     return named
@@ -51,11 +46,3 @@ def newest_with_turns(workspace: Workspace, agent: str | None = None) -> Session
     raise UsageError(
         "No session here has turns.\nRecord an agent with the Recorder, then use `glassmind run`."
     )
-
-
-def nearest(wanted: str, names: Iterable[str]) -> str:
-    known = list(dict.fromkeys(names))
-    if len(known) <= _MOST_NAMES:
-        return ", ".join(known)
-    close = get_close_matches(wanted, known, n=_MOST_NAMES, cutoff=0)
-    return f"{', '.join(close)} and {len(known) - _MOST_NAMES:,} more"

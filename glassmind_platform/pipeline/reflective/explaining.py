@@ -9,7 +9,6 @@ from glassmind_platform.errors import UsageError
 from glassmind_platform.evidence.rows import TURN_KEY
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import TableSpec
-from glassmind_platform.pipeline.reflective.choosing import nearest
 from glassmind_platform.pipeline.reflective.pathologies import Sighting, read_pathologies
 from glassmind_platform.pipeline.reflective.records import read_records
 from glassmind_platform.pipeline.views.evidence import DECISION_GRAPH, EPISODES, PACKETS, VERDICTS
@@ -17,6 +16,7 @@ from glassmind_platform.pipeline.views.reflective import CONSENSUS, STATEMENTS
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.proof.canonical import load_canonical
 from glassmind_platform.reflection.self_report.sentences import Sentence, tell_turn
+from glassmind_platform.text import nearest_names
 
 _VERDICTS: Final = (
     *("observation_integrity", "world_model_verdict", "goal_verdict"),
@@ -112,7 +112,7 @@ def _most_telling(workspace: Workspace, session: SessionKey, episodes: pl.DataFr
 def _no_such_turn(session: SessionKey, episode: str, turn: int | None, episodes: pl.DataFrame) -> UsageError:
     counts = dict(episodes.select("episode", "turns").iter_rows())
     if episode not in counts:
-        known = nearest(episode, counts) or "none"
+        known = nearest_names(episode, list(counts)) or "none"
         return UsageError(f'Session "{session[1]}" has no episode "{episode}".\nIts episodes are: {known}.')
     remedy = (
         f"Its turns are 0 to {counts[episode] - 1}." if counts[episode] else "It has an outcome and no turns."
