@@ -1,10 +1,13 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import dagster as dg
 import pytest
 
+import glassmind_platform
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import Script, digest_of
@@ -195,3 +198,10 @@ def test_small_sessions_that_add_up_are_no_trouble(lab):
     for day in range(3):
         walks(f"day{day}", day, [1] * 10).write(lab.configure(claim_block()).inbox)
     assert glassmind("run", home=lab.home).code == 0
+
+
+def test_the_docs_list_exactly_the_names_that_the_package_exports():
+    page = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+    table = page.split("| From `glassmind_platform` |")[1].split("\n\n")[0]
+    assert sorted(re.findall(r"`(\w+)`", table)) == sorted(glassmind_platform.__all__)
+    assert all(getattr(glassmind_platform, name) is not None for name in glassmind_platform.__all__)
