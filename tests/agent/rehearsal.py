@@ -1,8 +1,9 @@
 """Episodes without a gate or a lake: every transition is taken as certified."""
 
-from collections import deque
+import runpy
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 
 from glassmind_platform.agent import Abstention, Proposal, ReferenceAgent, Review
 from glassmind_platform.agent.world import make_world
@@ -10,6 +11,8 @@ from glassmind_platform.learning import Stop, Transition
 from glassmind_platform.proof.canonical import digest
 
 PERMUTE = 3
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/learning.py"))
+shortest_solution = BENCHMARK["shortest_solution"]
 
 
 @dataclass
@@ -81,28 +84,3 @@ def train(curriculum, permute, kept=(), first_seed=0):
 def play(world, kept, seeds, source="play", **settings):
     agent = ReferenceAgent(world.ontology, source, kept, **settings)
     return agent, [run_episode(agent, world, seed, source) for seed in seeds]
-
-
-def shortest_solution(world, seed):
-    """By MiniGrid's real rules, for a world with at most one key and one door."""
-    world.reset(seed=seed)
-    real = world.unwrapped
-    start = (tuple(real.agent_pos), tuple(real.dir_vec), False, False)
-    steps, frontier = {start: 0}, deque([start])
-    while frontier:
-        state = at, (dx, dy), has_key, opened = frontier.popleft()
-        ahead = (at[0] + dx, at[1] + dy)
-        kind = getattr(real.grid.get(*ahead), "type", None)
-        if kind == "goal":
-            return steps[state] + 1
-        free = kind is None or (kind == "key" and has_key) or (kind == "door" and opened)
-        for successor in (
-            (at, (-dy, dx), has_key, opened),
-            (at, (dy, -dx), has_key, opened),
-            (ahead if free else at, (dx, dy), has_key, opened),
-            (at, (dx, dy), has_key or kind == "key", opened or (has_key and kind == "door")),
-        ):
-            if successor not in steps:
-                steps[successor] = steps[state] + 1
-                frontier.append(successor)
-    raise AssertionError("the world has no solution")
