@@ -49,15 +49,20 @@ def play_episode(
     *,
     most_steps: int | None = None,
     observed: bool = True,
+    carries_on: bool = True,
 ) -> Played:
+    """Unless the agent `carries_on` into another episode, the last steps are not read back for it."""
     played, narrator = Played(reset["seed"]), Narrator() if observed else None
     observation = episode.reset(**reset)
     agent.begin_episode()
+    read_back = 0
 
     def learn() -> None:
-        transitions = certifier.certify() if played.uncertified else []
-        played.uncertified -= len(transitions)
-        agent.learn(transitions)
+        nonlocal read_back
+        if waiting := played.steps - read_back:
+            transitions, read_back = certifier.certify(), played.steps
+            played.uncertified += waiting - len(transitions)
+            agent.learn(transitions)
 
     while played.ending == "budget" and played.steps != most_steps:
         proposal = agent.propose(observation)
@@ -76,15 +81,17 @@ def play_episode(
         revision = dict(review.revision)
         turn.revise(decision := revision.pop("program_decision"), **revision)
         played.steps += 1
-        played.uncertified += 1
         played.contradictions += decision != "continue"
         played.options_cancelled += decision == "cancel" and proposal.option_id is not None
         played.ending = _ending(observation)
         if narrator and (said := narrator.statements(proposal, review, is_last=played.ending != "budget")):
             turn.project("voice", said)
-        if review.certify_now:
+        if review.certify_now and played.ending == "budget":
             learn()
-    learn()
+    if carries_on:
+        learn()
+    else:
+        certifier.skip()
     played.solved = played.ending == "solved"
     if played.ending == "budget":
         episode.outcome(status="skipped")

@@ -21,9 +21,12 @@ class Experiment:
 
 
 def run_experiment(
-    workspace: Workspace, subject: Setup, morphology: str, curriculum: Sequence[Setup]
+    workspace: Workspace, subject: Setup, morphologies: Sequence[str], curriculum: Sequence[Setup]
 ) -> Experiment:
-    """With no `permute`, that of the newest training. The curriculum is trained only if nothing is kept."""
+    """With no `permute`, that of the newest training. The curriculum is trained only if nothing is kept.
+
+    The morphologies are tried in turn, until one makes a difference in this world.
+    """
     lessons = own_lessons(workspace)
     if subject.permute is None and lessons:
         subject = replace(subject, permute=lessons[-1].conditions.get("permute"))
@@ -34,7 +37,7 @@ def run_experiment(
         "memory only": replace(subject, policy=BASELINE_POLICY),
         "options off": replace(subject, options=False),
         "clean restart": replace(subject, clean=True),
-        morphology: replace(subject, morphology=morphology),
+        **{name: replace(subject, morphology=name) for name in morphologies},
     }
     if not lessons_for(subject, lessons_in(lessons, world.ontology, must_fit=False)):
         workspace.watcher.notice(
@@ -52,6 +55,10 @@ def run_experiment(
             runs[name] = run_through(
                 gate, workspace, setup, make_world(setup.env_id, permute=setup.permute), kept
             )
+            if setup.morphology:
+                if runs[name].results != runs["the agent"].results:
+                    break
+                workspace.watcher.notice(f"With {name}, every episode went as it did without.")
     take_in(
         workspace, [file for run in runs.values() for file in files_of(workspace, (run.agent, run.session))]
     )

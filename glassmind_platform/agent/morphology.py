@@ -17,6 +17,7 @@ _StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 class Morphology(StrEnum):
     DEAD_KEYS = "dead-keys"
     SWAPPED_ACTIONS = "swapped-actions"
+    SWAPPED_AT_ONCE = "swapped-at-once"
 
 
 class DeadKeys(gymnasium.Wrapper[Any, int, Any, int]):
@@ -49,4 +50,10 @@ class SwappedActions(gymnasium.Wrapper[Any, int, Any, int]):
 
 
 def reshape(env: gymnasium.Env[Any, int], morphology: Morphology) -> gymnasium.Env[Any, int]:
-    return DeadKeys(env) if Morphology(morphology) is Morphology.DEAD_KEYS else SwappedActions(env)
+    match Morphology(morphology):
+        case Morphology.DEAD_KEYS:
+            return DeadKeys(env)
+        case Morphology.SWAPPED_ACTIONS:
+            return SwappedActions(env)
+        case Morphology.SWAPPED_AT_ONCE:
+            return SwappedActions(env, after_steps=0)

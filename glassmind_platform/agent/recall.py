@@ -21,6 +21,8 @@ class Rules:
     sessions: list[str]
     text: str
     mechanisms: list[dict[str, Any]]
+    set_aside: list[str]
+    """The sessions whose endings followed no law, and on which no rule rests."""
 
 
 def own_lessons(workspace: Workspace) -> list[Lesson]:
@@ -66,7 +68,8 @@ def read_rules(workspace: Workspace, ontology: str | None, *, rivals: bool) -> l
         agent = ReferenceAgent(name, "", kept_facts(workspace, fitting))
         mechanisms = [each.to_json(ATTRIBUTE_NAMES) for each in agent.beliefs.mechanisms()]
         permute, sessions = fitting[0].conditions.get("permute"), [each.key[1] for each in fitting]
-        found.append(Rules(name, permute, sessions, agent.rules(rivals=rivals), mechanisms))
+        text, set_aside = agent.rules(rivals=rivals), sorted(agent.beliefs.set_aside)
+        found.append(Rules(name, permute, sessions, text, mechanisms, set_aside))
     return found
 
 

@@ -109,7 +109,7 @@ class ReferenceAgent:
             "posterior_deltas_ppm": deltas,
             "memory_candidate": "quarantine" if outcome is None else "hard" if refuted else "soft",
         }
-        return Review(revision, certify_now=surprised or plan.is_probing or ending is not Ending.NONE)
+        return Review(revision, certify_now=surprised or plan.awaits_result or ending is not Ending.NONE)
 
     def learn(self, transitions: Iterable[Transition]) -> None:
         for transition in transitions:

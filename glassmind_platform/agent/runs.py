@@ -17,7 +17,9 @@ from glassmind_platform.errors import UsageError
 from glassmind_platform.evidence.inbox import file_stem, with_unique_suffix
 from glassmind_platform.evidence.recorder import BodyError, Recorder
 from glassmind_platform.lake.parts import SessionKey
+from glassmind_platform.learning.endings import lawless_sources
 from glassmind_platform.learning.lessons import Lesson
+from glassmind_platform.learning.memory import Memory
 from glassmind_platform.pipeline.learning.certifying import Certifier
 from glassmind_platform.pipeline.learning.memory import kept_facts, take_in
 from glassmind_platform.pipeline.workspace import Workspace
@@ -40,6 +42,7 @@ class RunResult:
     started_from: list[str]
     """The training sessions whose memory it had."""
     facts_kept: int
+    """Those that later runs start from: none where the endings followed no law."""
     stop: str | None
     """The reason of the last typed stop: the world is beyond the agent's language."""
     results: list[Played]
@@ -78,7 +81,8 @@ def run_through(
     facts = 0
     if setup.is_training:
         take_in(workspace, files_of(workspace, key))
-        facts = len(kept_facts(workspace, [each for each in own_lessons(workspace) if each.key == key]))
+        rows = kept_facts(workspace, [each for each in own_lessons(workspace) if each.key == key])
+        facts = 0 if lawless_sources(Memory.from_rows(world.ontology, rows)) else len(rows)
     if uncertified := sum(each.uncertified for each in results):
         workspace.watcher.notice(
             f"warning: nothing was learned from {uncertified:,} steps, whose packets are not complete or not "
@@ -113,7 +117,7 @@ def _play(
 ) -> list[Played]:
     world = {"env_id": setup.env_id, "permute": setup.permute, "morphology": setup.morphology}
     results: list[Played] = []
-    agent, steps = new_agent(), 0
+    agent, steps, carries_on = new_agent(), 0, setup.is_training or setup.adapt
     for seed in count(setup.seed):
         with recorder.episode(f"seed-{seed}") as episode:
             played = play_episode(
@@ -123,6 +127,7 @@ def _play(
                 {"run": recorder.session, "seed": seed, **world},
                 most_steps=None if setup.steps is None else setup.steps - steps,
                 observed=setup.observed,
+                carries_on=carries_on,
             )
         results.append(played)
         steps += played.steps
@@ -130,7 +135,7 @@ def _play(
         workspace.watcher.progress("Training" if setup.is_training else "Playing", done, total)
         if done >= total or (setup.is_training and _is_stuck(results)):
             break
-        if not (setup.is_training or setup.adapt):
+        if not carries_on:
             agent = new_agent()
     workspace.watcher.progress("", 0, 0)
     return results

@@ -7,6 +7,7 @@ the reward. It keeps back the environment's name, the mission text and every mea
 import random
 import string
 import sys
+import warnings
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -126,7 +127,9 @@ def make_world(
         remedy = f"Did you mean {' or '.join(guesses)}?" if guesses else f"Its ids look like {known[0]}."
         raise UsageError(f'MiniGrid has no environment "{env_id}".\n{remedy}')
     try:
-        env = gymnasium.make(env_id, disable_env_checker=True)
+        # Gymnasium would urge a newer version on each process that makes the one asked for.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            env = gymnasium.make(env_id, disable_env_checker=True)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise UsageError(f'The environment "{env_id}" needs a package that is missing: {error}') from None
     return OpaqueWorld(env if morphology is None else reshape(env, morphology), labels)

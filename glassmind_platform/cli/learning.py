@@ -1,7 +1,7 @@
 """The commands of the learning plane: the capability model, and the reference agent."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Final
+from typing import TYPE_CHECKING, Annotated, Any, Final
 
 import typer
 
@@ -30,6 +30,7 @@ class Policy(StrEnum):
 class Mechanic(StrEnum):
     DEAD_KEYS = "dead-keys"
     SWAPPED_ACTIONS = "swapped-actions"
+    SWAPPED_AT_ONCE = "swapped-at-once"
 
 
 EnvId = Annotated[
@@ -105,19 +106,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Act for at most so many real steps, and keep what was learned in the lake."""
-    from glassmind_platform.agent.setup import Setup
-
-    setup = Setup(
-        env_id=env_id,
-        seed=seed,
-        steps=steps,
-        permute=permute,
-        morphology=morphology and morphology.value,
-        policy=policy.value,
-        options=options is Switch.ON,
-        clean=clean,
-    )
-    _run(setup, home, as_json)
+    _run(_setup(env_id, seed, permute, clean, options, policy, morphology, steps=steps), home, as_json)
 
 
 @agent_app.command()
@@ -137,19 +126,7 @@ def play(
     as_json: Json = False,
 ) -> None:
     """Play episodes, each starting from what training kept. Nothing more is kept."""
-    from glassmind_platform.agent.setup import Setup
-
-    setup = Setup(
-        env_id=env_id,
-        seed=seed,
-        episodes=episodes,
-        permute=permute,
-        morphology=morphology and morphology.value,
-        policy=policy.value,
-        options=options is Switch.ON,
-        clean=clean,
-        adapt=adapt,
-    )
+    setup = _setup(env_id, seed, permute, clean, options, policy, morphology, episodes=episodes, adapt=adapt)
     _run(setup, home, as_json)
 
 
@@ -161,7 +138,10 @@ def controls(
     permute: Annotated[
         int | None, typer.Option(min=-_LARGEST, max=_LARGEST, help="Default: that of the newest training.")
     ] = None,
-    morphology: Annotated[Mechanic, typer.Option(help="The counterexample's mechanic.")] = Mechanic.DEAD_KEYS,
+    morphology: Annotated[
+        Mechanic | None,
+        typer.Option(help="The counterexample. Default: dead-keys or, if it has no effect, swapped-at-once."),
+    ] = None,
     home: Home = None,
     as_json: Json = False,
 ) -> None:
@@ -172,7 +152,8 @@ def controls(
 
     subject = Setup(env_id=env_id, seed=seed, episodes=episodes, permute=permute)
     curriculum = [Setup(env_id=name, seed=0, steps=steps) for name, steps in _CURRICULUM.items()]
-    experiment = run_experiment(open_workspace(home), subject, morphology.value, curriculum)
+    mechanics = [morphology] if morphology else [Mechanic.DEAD_KEYS, Mechanic.SWAPPED_AT_ONCE]
+    experiment = run_experiment(open_workspace(home), subject, [each.value for each in mechanics], curriculum)
     if as_json:
         print_json(vars(experiment.ladder) | {"runs": experiment.runs})
     else:
@@ -199,6 +180,31 @@ def rules(
         print_json({"ontologies": found})
     else:
         show_rules(found)
+
+
+def _setup(
+    env_id: str,
+    seed: int,
+    permute: int | None,
+    clean: bool,
+    options: Switch,
+    policy: Policy,
+    morphology: Mechanic | None,
+    **particular: Any,
+) -> "Setup":
+    """From the options that `train` and `play` share, and the fields that only one of them sets."""
+    from glassmind_platform.agent.setup import Setup
+
+    return Setup(
+        env_id=env_id,
+        seed=seed,
+        permute=permute,
+        morphology=morphology and morphology.value,
+        policy=policy.value,
+        options=options is Switch.ON,
+        clean=clean,
+        **particular,
+    )
 
 
 def _run(setup: "Setup", home: Home, as_json: bool) -> None:

@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 _STYLES: Final = {"reuse": "green", "probe": "yellow", "abstain": "bold red"}
 _MOST_CONTEXTS: Final = 12
 _MOST_SITUATIONS: Final = 8
+_LEGEND: Final = (
+    "action N     what that action does; the first rule whose condition holds decides",
+    "after [...]  whether that effect ends the episode",
+    "ahead, held  the cell in front and the thing carried; their values are the world's opaque codes",
+    "posterior    the model's weight among its rivals, which --rivals shows; shorter models weigh more",
+    "fits         the training steps that it reproduces, of all that were seen of this action or effect",
+    "evidence     the start of the id of an afterstate that shows the rule. To read one:",
+    "  glassmind query \"SELECT canonical FROM receipts WHERE receipt_sha256 LIKE 'EVIDENCE%'\" --json",
+)
 
 
 def show_capabilities(capabilities: Sequence["Capability"], *, was_asked: bool, files_waiting: int) -> None:
@@ -69,6 +78,8 @@ def show_run(result: "RunResult", setup: "Setup") -> None:
         say(f"Nothing was kept. Session {result.session} waits in the inbox for `glassmind run`.")
     elif setup.is_baseline:
         say(f"Kept the steps of session {result.session}, for --policy memory.")
+    elif result.stop and not result.facts_kept:
+        say(f"Session {result.session} is on record, but no later run will learn from it.")
     else:
         say(f"Kept {plural(result.facts_kept, 'fact')} from {result.session}. See `glassmind agent rules`.")
 
@@ -94,6 +105,12 @@ def show_rules(found: Sequence["Rules"]) -> None:
         runs = plural(len(rules.sessions), "run")
         say((f"Ontology {rules.ontology}, learned in {runs} {relabelling(rules.permute)}", "bold"))
         for line in rules.text.split("\n"):
+            say(line)
+        for session in rules.set_aside:
+            say(f"Set aside: {session}, whose episodes ended in ways that no rule can tell.")
+    if any(rules.mechanisms for rules in found):
+        say()
+        for line in _LEGEND:
             say(line)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
+from glassmind_platform.learning.endings import ends_lawlessly, lawless_sources
 from glassmind_platform.learning.language import NO_EFFECT, Effect, Ending, Outcome, Rule, Subject
 from glassmind_platform.learning.mechanisms import Hypothesis, MechanismInstance, changed_attributes, weigh
 from glassmind_platform.learning.memory import Memory, is_unstable
@@ -51,6 +52,11 @@ class GoalHypothesis(NamedTuple):
 
 class Beliefs:
     def __init__(self, memory: Memory, source: str) -> None:
+        self.set_aside = lawless_sources(memory) - {source}
+        """Earlier sources of which nothing is believed."""
+        if self.set_aside:
+            rows = (row for row in memory.rows() if row["source"] not in self.set_aside)
+            memory = Memory.from_rows(memory.ontology, rows)
         self.memory = memory
         self.source = source
         self.version = digest(memory.rows())[:12]
@@ -63,6 +69,7 @@ class Beliefs:
         self._seen_patterns: set[Pattern] = set()
         self._confirmed: set[Pattern] = set()
         self._transitions = self._unexplained = 0
+        self._lawless: Subject | None = None
         for subject, sources in memory.phases.items():
             for phase in (phase for phases in sources.values() for phase in phases):
                 for roles, fact in phase.facts.items():
@@ -85,10 +92,13 @@ class Beliefs:
         self._see(situation, effect)
         self._confirmed.add(self.pattern(situation))
         for subject in (Subject.effect_of(transition.action), Subject.ending_of(transition.action, effect)):
-            if self.memory.phases[subject][self.source][-1].facts[roles].count == 1:
+            phases = self.memory.phases[subject][self.source]
+            if phases[-1].facts[roles].count == 1:
                 self._mechanisms.pop(subject, None)
                 self._outlooks.clear()
                 self.version = digest([self.version, subject, shown])[:12]
+                if is_unstable(phases) or ends_lawlessly(subject, phases):
+                    self._lawless = subject
 
     def mechanism(self, subject: Subject) -> MechanismInstance:
         if subject not in self._mechanisms:
@@ -166,10 +176,7 @@ class Beliefs:
         """Why no model in the language can be right about the present source, if that has shown."""
         if self._unexplained > max(UNEXPLAINED_TOLERATED, UNEXPLAINED_SHARE_TOLERATED * self._transitions):
             return Stop(StopReason.UNEXPLAINED_CHANGE, f"{self._unexplained} of {self._transitions} steps")
-        for subject, sources in self.memory.phases.items():
-            if is_unstable(sources.get(self.source, ())):
-                return Stop(StopReason.UNSTABLE_OUTCOME, subject.describe())
-        return None
+        return self._lawless and Stop(StopReason.UNSTABLE_OUTCOME, self._lawless.describe())
 
     def _overturns_the_controls(self, situation: Situation, effect: Effect) -> bool:
         mechanism = self.mechanism(Subject.effect_of(situation.action))

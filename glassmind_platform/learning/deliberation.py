@@ -15,7 +15,7 @@ from typing import Final
 
 from glassmind_platform.learning.beliefs import Beliefs, Pattern, Situation
 from glassmind_platform.learning.dreams import DreamRollout, dream
-from glassmind_platform.learning.language import Outcome
+from glassmind_platform.learning.language import IDLE, Outcome
 from glassmind_platform.learning.options import (
     MAX_REPLANS,
     SemanticOption,
@@ -50,10 +50,13 @@ class Plan:
         return self.option is not None and not self.option.shortfalls(self.steps[0].before)
 
     @property
-    def is_probing(self) -> bool:
-        """The next step is an experiment, so its result is wanted before the one after."""
-        asks_now = self.question is not None and len(self.steps) == 1
-        return asks_now or self.dream.first_disagreement == 0 or not self.steps[0].familiar
+    def awaits_result(self) -> bool:
+        """The next step is an experiment whose result, even if foreseen, is wanted before the one after.
+
+        What all credible models foresaw refutes none of them, and only a new effect can open a route.
+        """
+        step = self.steps[0]
+        return self.dream.first_disagreement == 0 or not (step.familiar or step.outcome == IDLE)
 
     @property
     def reason(self) -> str:

@@ -92,6 +92,9 @@ class Outcome(NamedTuple):
     ending: Ending
 
 
+IDLE: Final = Outcome(NO_EFFECT, Ending.NONE)
+
+
 class Subject(NamedTuple):
     """What a model is about: the effect of an action, or the ending that an event brings."""
 

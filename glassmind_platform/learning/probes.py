@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Final
 
 from glassmind_platform.learning.beliefs import Beliefs, Pattern, Situation
-from glassmind_platform.learning.language import NO_EFFECT, Ending, Outcome
+from glassmind_platform.learning.language import IDLE, Outcome
 from glassmind_platform.learning.routes import MAX_STATES, STEPS_PER_CERTAIN_LOSS, Move, find_route
 from glassmind_platform.learning.scene import Scene
 from glassmind_platform.learning.search import Found
@@ -53,21 +53,22 @@ class Explorer:
         beliefs, outlook = self.beliefs, self.beliefs.outlook(situation)
         if outlook.risk and not self.take_risks:
             return None
-        if situation not in self.tried and len(outlook.chances) > 1:
+        if situation in self.tried:
+            return None
+        if len(outlook.chances) > 1:
             return Question.DISPUTED
-        if situation not in self.tried and not beliefs.is_familiar(situation):
+        if not beliefs.is_familiar(situation) and beliefs.pattern(situation) not in self.tried_patterns:
             return Question.UNFAMILIAR
         return None if self.only_news else self._question_about_the_familiar(situation)
 
     def _question_about_the_familiar(self, situation: Situation) -> Question | None:
         beliefs, outlook = self.beliefs, self.beliefs.outlook(situation)
-        idle = outlook.likeliest == Outcome(NO_EFFECT, Ending.NONE)
-        if situation in self.tried:
-            return None
-        if not beliefs.is_confirmed(situation):
+        idle = outlook.likeliest == IDLE
+        is_untried = beliefs.pattern(situation) not in self.tried_patterns
+        if is_untried and not beliefs.is_confirmed(situation):
             return Question.UNCONFIRMED_IDLE if idle else Question.UNCONFIRMED_EFFECT
         worth_repeating = not outlook.risk and (not idle or beliefs.once_had_effect(situation))
-        if worth_repeating and beliefs.pattern(situation) not in self.tried_patterns:
+        if worth_repeating and is_untried:
             return Question.SECOND_CHANCE
         return None if beliefs.has_seen(situation) else Question.UNSEEN
 

@@ -18,7 +18,7 @@ class StopReason(StrEnum):
 
 _EXPLANATIONS: Final = {
     StopReason.UNEXPLAINED_CHANGE: "the world changes in ways that no effect in the language describes",
-    StopReason.UNSTABLE_OUTCOME: "the same situation keeps going differently, for a cause no role shows",
+    StopReason.UNSTABLE_OUTCOME: "like situations go differently, for a cause that no role shows",
     StopReason.NO_GOAL_KNOWN: "no credible model knows a reward, and nothing within reach is left to try",
     StopReason.NO_ROUTE: "no credible model reaches a reward, and nothing within reach is left to try",
     StopReason.SEARCH_BUDGET: "the search ran out of states before it found a route or a probe",

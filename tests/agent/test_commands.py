@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 from typing import get_args
 
@@ -11,6 +12,7 @@ from glassmind_platform.agent import world as adapter
 from glassmind_platform.agent.episodes import play_episode
 from glassmind_platform.authority import start_gate
 from glassmind_platform.evidence.receipt import AnyReceipt
+from glassmind_platform.pipeline.views import refresh
 from support.cli import glassmind
 from support.lake import Lab
 
@@ -97,6 +99,48 @@ def test_the_six_controls_pass_on_real_runs_and_the_report_shows_the_dream_that_
     dreams = (trained.home / "report.html").read_text().partition('class="card dreams"')[2]
     assert "Imagined only: the likeliest dream" in dreams
     assert 'class="wrong"' in dreams
+
+
+def test_where_dead_keys_change_nothing_the_controls_swap_two_actions(trained):
+    ladder = agent(trained, "controls", EMPTY, "--episodes", 1)
+    results = {each["control"]: each["result"] for each in ladder["controls"]}
+    assert list(ladder["runs"])[-2:] == ["dead-keys", "swapped-at-once"]
+    assert results["morphology_counterexample"] == "pass"
+
+
+def test_adapting_carries_a_lesson_to_the_next_episode_under_a_profile_of_its_own_and_keeps_nothing(lab):
+    # Every seed of this world is the same room, whose shortest way is two sides of 2 steps and a turn.
+    apart, adapting = (agent(lab, "play", EMPTY, "--episodes", 2, *flag) for flag in ((), ("--adapt",)))
+    first = apart["results"][0]["steps"]
+    assert [each["steps"] for each in apart["results"]] == [first, first]
+    assert [each["steps"] for each in adapting["results"]] == [first, 5]
+    assert {each["uncertified"] for run in (apart, adapting) for each in run["results"]} == {0}
+    lab.run()
+    assert lab.table("sessions")["profile_sha256"].n_unique() == 2
+    assert lab.table("agent_memory").is_empty()
+
+
+def test_the_rules_end_with_a_command_that_finds_their_evidence(trained):
+    rules = glassmind("agent", "rules", home=trained.home).out
+    evidence = re.search(r"reward  \(evidence (\w+)\)", rules)[1]
+    _, *command = shlex.split(rules.splitlines()[-1].replace("EVIDENCE", evidence))
+    ran = glassmind(*command, home=trained.home)
+    assert (ran.code, ran.out.count("sealed_afterstate")) == (0, 1)
+
+
+def test_a_run_whose_endings_follow_no_law_is_said_to_be_set_aside(trained):
+    (before,) = agent(trained, "rules")["ontologies"]
+    ran = glassmind("agent", "train", "MiniGrid-MemoryS7-v0", "--permute", 3, home=trained.home)
+    (after,) = agent(trained, "rules")["ontologies"]
+    assert "no later run will learn from it" in ran.out
+    assert (after["text"], after["set_aside"]) == (before["text"], after["sessions"][1:])
+
+
+def test_taking_a_run_in_derives_its_views_in_one_pass(lab, monkeypatch):
+    derived_alone, derive = [], refresh._derive_one
+    monkeypatch.setattr(refresh, "_derive_one", lambda task: derived_alone.append(task) or derive(task))
+    agent(lab, "train", EMPTY, "--steps", 5)
+    assert (derived_alone, lab.table("packets").height) == ([], 5)
 
 
 def test_a_world_beyond_the_language_ends_training_with_a_typed_stop_on_record(lab):

@@ -32,7 +32,7 @@ def test_a_new_run_solves_larger_worlds_nearly_by_the_shortest_way(kept, name):
     _, episodes = play(world, kept, UNSEEN)
     for seed, episode in zip(UNSEEN, episodes, strict=True):
         assert episode.solved
-        assert len(episode.turns) <= 1.5 * shortest_solution(world, seed)
+        assert len(episode.turns) <= 1.5 * shortest_solution(name, seed)
 
 
 @pytest.mark.parametrize("name", ["Unlock", "KeyCorridorS3R2", "BlockedUnlockPickup"])
@@ -113,6 +113,23 @@ def test_a_world_beyond_the_language_ends_in_a_typed_stop(kept, name, reason):
     _, episodes = play(world_of(name), kept, range(80))
     assert episodes[-1].stop.reason is reason
     assert Abstention(episodes[-1].stop).ends_run
+
+
+@pytest.mark.parametrize("name", ["Fetch-5x5-N2", "GoToDoor-5x5", "MemoryS7", "RedBlueDoors-6x6"])
+def test_training_on_a_goal_that_it_cannot_see_stops_and_changes_no_later_play(kept, name):
+    world = world_of(name)
+    agent = ReferenceAgent(world.ontology, "beyond", kept, curious=True)
+    assert run_steps(agent, world, 200, "beyond")[-1].stop.reason is StopReason.UNSTABLE_OUTCOME
+    after, before = (
+        play(world_of("Unlock"), rows, UNSEEN)[1] for rows in (agent.beliefs.memory.rows(), kept)
+    )
+    assert after == before
+
+
+def test_probes_that_go_as_foreseen_are_not_repeated_and_need_certifying_only_at_the_end(kept):
+    _, (episode,) = play(world_of("Empty-5x5"), kept, [0], options=False)
+    assert episode.solved
+    assert [turn.review.certify_now for turn in episode.turns] == [False] * (len(episode.turns) - 1) + [True]
 
 
 def test_memory_under_another_relabelling_is_refused(kept):

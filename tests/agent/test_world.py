@@ -64,3 +64,8 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(adapter, "find_spec", lambda name: None)
     with pytest.raises(UsageError, match=r"glassmind-platform\[agent\]"):
         make_world("MiniGrid-Empty-5x5-v0")
+
+
+def test_an_older_version_of_an_environment_is_made_without_a_warning(recwarn):
+    make_world("MiniGrid-MultiRoom-N4-S5-v0")
+    assert not recwarn.list

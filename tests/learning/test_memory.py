@@ -94,3 +94,36 @@ def test_changes_that_no_effect_explains_teach_nothing_and_stop_the_run():
         "unexplained_change",
         "stop",
     )
+
+
+def test_the_steps_seen_add_up_over_runs_and_a_model_is_credited_with_those_that_it_fits():
+    first = [ToyWorld().step(AT_THE_GATE, PAY, "first")] * 5
+    second = [ToyWorld().step(scene, PAY, "second") for scene in (AT_THE_GATE, observe("f0 w0"))]
+    broken = [ToyWorld(coins_work=False).step(AT_THE_GATE, PAY, "third")]
+    for steps, words in (
+        (first, "fits 5 of 5 steps seen"),
+        (first + second, "fits 7 of 7 steps seen"),
+        (first + second + broken, "fits 7 of 8 steps seen"),
+        (first + second + broken, "fits 2 of 8 steps seen"),
+    ):
+        assert words in describe_rules(Beliefs(Memory.derive(ONTOLOGY, steps), "reader"), rivals=True)
+
+
+@pytest.mark.parametrize(
+    ("endings", "is_lawless"),
+    [
+        pytest.param({"a1": [1, 1], "a2": [1], "b1": [0], "b2": [0]}, False, id="a rule for each kind"),
+        pytest.param({"a1": [1, 0]}, True, id="one thing ends in two ways"),
+        pytest.param({"a1": [1], "a2": [0], "b1": [0]}, False, id="at most three rules"),
+        pytest.param({"a1": [1], "a2": [0], "b1": [0], "b2": [1]}, True, id="four rules"),
+    ],
+)
+def test_endings_that_follow_no_law_stop_the_run_and_later_runs_set_it_aside(schooled, endings, is_lawless):
+    before = schooled.memory.rows()
+    for code, rewards in endings.items():
+        step = ToyWorld().step(observe(f"f0 {code}"), PAY, schooled.source)
+        for reward in rewards:
+            schooled.learn(replace(step, reward=reward, ended=True))
+    stop, later = schooled.beyond_language(), new_run(schooled.memory, "next")
+    assert (stop and stop.reason) == (StopReason.UNSTABLE_OUTCOME if is_lawless else None)
+    assert (later.memory.rows() == before) is is_lawless

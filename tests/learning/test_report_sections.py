@@ -1,6 +1,8 @@
 import pytest
 
+from glassmind_platform.pipeline.learning.dreams import DreamedTurn
 from glassmind_platform.report.publishing import publish
+from glassmind_platform.report.sections.dreams import _row
 from support.receipts import Script
 
 GRID = {"grid": ["a b", "a a"], "at": [0, 0], "heading": [1, 0], "holds": None}
@@ -64,3 +66,26 @@ def test_reliability_is_told_in_plain_words_and_names_the_score_that_it_lacks(la
     assert "1 turn: the world did not do as it forecast" in card
     assert "score <code>success</code> reaches 1" in card
     assert "morphology" not in card
+
+
+POSE = {"at": [0, 0], "heading": [1, 0], "holds": None}
+TAKES = POSE | {"holds": "b", "cell": [1, 0], "becomes": "a"}
+
+
+@pytest.mark.parametrize(
+    ("states", "words"),
+    [
+        pytest.param([POSE, TAKES], "nothing changes", id="an ending that comes only later"),
+        pytest.param([POSE | {"at": [1, 0]}, POSE], "moves to (1, 0)", id="a move"),
+        pytest.param([POSE | {"heading": [0, 1]}, POSE], "turns to face down", id="a turn"),
+        pytest.param(
+            [TAKES], "now holds b; cell (1, 0) becomes a; the episode ends with a reward", id="a last step"
+        ),
+    ],
+)
+def test_a_step_on_a_grid_is_told_by_what_changes(states, words):
+    dream = {"rollouts": [{"states": states, "goal_result": "win"}]}
+    after = GRID | {"grid": ["a b", "a c"], "reward": 0, "ended": True}
+    row = _row(DreamedTurn(0, dream, {"observation": GRID}, {"sealed_afterstate": after}, "contradicted"))
+    assert [future.next_state for future in row.futures] == [words]
+    assert row.happened == "cell (1, 1) becomes c; the episode ends with no reward"

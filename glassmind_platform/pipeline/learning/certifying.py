@@ -33,6 +33,11 @@ class Certifier:
         derive_in_memory(PACKETS, inputs)
         return transitions_of(inputs, [self._session])
 
+    def skip(self) -> None:
+        """Pass over the turns written since the last call, so that no later one returns them."""
+        for path in self._offsets:
+            self._new_lines(path)
+
     def _new_receipts(self) -> MemoryInputs:
         lines = [line for path in self._offsets for line in self._new_lines(path)]
         try:

@@ -8,10 +8,10 @@ from glassmind_platform.learning import Transition
 from glassmind_platform.learning.lessons import LESSON_SESSION_COLUMNS, Lesson, lessons_among
 from glassmind_platform.pipeline.ingest.files import Source
 from glassmind_platform.pipeline.ingest.intake import ingest
-from glassmind_platform.pipeline.views.catalog import VIEWS
+from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS, VIEWS
 from glassmind_platform.pipeline.views.evidence import SESSIONS
 from glassmind_platform.pipeline.views.learning import MEMORY, transitions_of
-from glassmind_platform.pipeline.views.refresh import inputs_in_groups, refresh
+from glassmind_platform.pipeline.views.refresh import derive_ahead, inputs_in_groups, refresh
 from glassmind_platform.pipeline.workspace import Workspace, step
 
 
@@ -44,5 +44,6 @@ def kept_transitions(workspace: Workspace, lessons: Sequence[Lesson]) -> list[Tr
 def take_in(workspace: Workspace, files: Sequence[Path]) -> None:
     """Admit these files alone, and leave no view behind. Checks and claims wait for the next run."""
     ingest(workspace, Source(files))
+    derive_ahead(workspace, SESSION_VIEWS)
     for view in VIEWS:
         refresh(workspace, view)

@@ -8,7 +8,8 @@ import polars as pl
 from glassmind_platform.evidence.predicate_text import describe_value
 from glassmind_platform.evidence.receipt import PPM
 from glassmind_platform.evidence.rows import SESSION_KEY
-from glassmind_platform.learning import Scene, UnreadableObservationError, read_scene
+from glassmind_platform.learning import Ending, Scene, UnreadableObservationError, read_scene
+from glassmind_platform.learning.printing import describe_step
 from glassmind_platform.pipeline.learning.dreams import (
     DreamedEpisode,
     DreamedTurn,
@@ -23,6 +24,14 @@ MOST_TURNS: Final = 10
 _MOST_FUTURES: Final = 3
 _MOST_SESSIONS_TRIED: Final = 5
 _LONGEST_SIDE_DRAWN: Final = 20
+
+
+@dataclass(frozen=True)
+class _Branch:
+    chance: float | None
+    states: list[Any]
+    ending: Ending
+    """Of its last state."""
 
 
 @dataclass(frozen=True)
@@ -75,56 +84,76 @@ def gather(scope: Scope) -> Dreams | None:
 
 
 def _row(turn: DreamedTurn) -> Row:
-    branches = _branches(turn)
-    futures = [Future(chance, _in_words(states[0])) for chance, states in _by_first_step(branches)]
+    branches, before = _branches(turn), _scene(turn.forecast.get("observation"))
+    chances: dict[str, float | None] = {}
+    for branch in branches:
+        # Futures that part only later are one future for this turn.
+        words = _imagined_step(before, branch) or _in_words(branch.states[0])
+        so_far = chances.get(words, 0.0)
+        chances[words] = None if branch.chance is None or so_far is None else so_far + branch.chance
+    futures = [Future(chance, words) for words, chance in chances.items()]
     if not futures and turn.dream is not None:
         futures = [Future(None, describe_value(turn.dream.get("rollouts", turn.dream)))]
-    after = turn.afterstate.get("sealed_afterstate")
-    imagined = branches[0][1][0] if branches else None
-    if isinstance(after, dict) and isinstance(imagined, dict) and after.keys() & imagined.keys():
-        after = {name: after[name] for name in imagined if name in after} | _faced_cell(imagined, after)
+    happened = None
+    if "sealed_afterstate" in turn.afterstate:
+        after, imagined = turn.afterstate["sealed_afterstate"], branches[0].states[0] if branches else None
+        happened = _real_step(before, after) or _in_words(_parts_imagined(after, imagined))
     return Row(
         turn.number,
         describe_value(turn.forecast["selected_candidate"])
         if "selected_candidate" in turn.forecast
         else None,
         capped(futures, _MOST_FUTURES),
-        _in_words(after) if "sealed_afterstate" in turn.afterstate else None,
+        happened,
         turn.verdict.replace("_", " "),
     )
 
 
-def _branches(turn: DreamedTurn) -> list[tuple[float | None, list[Any]]]:
-    """Each rollout that lists `states`, with its chance if it states one."""
+def _branches(turn: DreamedTurn) -> list[_Branch]:
+    """Each rollout that lists `states`."""
     rollouts = (turn.dream or {}).get("rollouts")
     branches = []
     for each in rollouts if isinstance(rollouts, list) else ():
         if isinstance(each, dict) and isinstance(states := each.get("states"), list) and states:
             ppm = each.get("probability_ppm")
-            branches.append((ppm / PPM if type(ppm) is int and 0 <= ppm <= PPM else None, states))
+            chance = ppm / PPM if type(ppm) is int and 0 <= ppm <= PPM else None
+            ending = next((ending for ending in Ending if ending == each.get("goal_result")), Ending.NONE)
+            branches.append(_Branch(chance, states, ending))
     return branches
 
 
-def _by_first_step(branches: list[tuple[float | None, list[Any]]]) -> list[tuple[float | None, list[Any]]]:
-    """Futures that part only later are one future for this turn."""
-    merged: dict[str, tuple[float | None, list[Any]]] = {}
-    for chance, states in branches:
-        so_far = merged.get(repr(states[0]), (0.0, states))[0]
-        merged[repr(states[0])] = None if chance is None or so_far is None else so_far + chance, states
-    return list(merged.values())
+def _imagined_step(before: Scene | None, branch: _Branch) -> str | None:
+    """None unless its first state is a pose and a load on this grid, with at most one cell changed."""
+    state = branch.states[0]
+    if before is None or not isinstance(state, dict):
+        return None
+    changed = {_cell(state.get("cell")): str(state.get("becomes"))}
+    grid = [
+        " ".join(changed.get((x, y), code) for x, code in enumerate(row)) for y, row in enumerate(before.grid)
+    ]
+    after = _scene({"grid": grid} | state)
+    return after and describe_step(before, after, branch.ending if len(branch.states) == 1 else Ending.NONE)
 
 
-def _faced_cell(imagined: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
-    """Where a dream changes a cell of a grid, what that cell really holds."""
-    scene, cell = _scene(after), _cell(imagined.get("cell"))
-    return {"cell": list(cell), "becomes": scene.code_at(cell)} if scene and cell else {}
+def _real_step(before: Scene | None, afterstate: Any) -> str | None:
+    if before is None or (after := _scene(afterstate)) is None:
+        return None
+    reward = afterstate.get("reward")
+    ending = Ending.of(reward if type(reward) in (int, float) else 0, afterstate.get("ended") is True)
+    return describe_step(before, after, ending)
+
+
+def _parts_imagined(after: Any, imagined: Any) -> Any:
+    if isinstance(after, dict) and isinstance(imagined, dict) and after.keys() & imagined.keys():
+        return {name: after[name] for name in imagined if name in after}
+    return after
 
 
 def _picture(turns: list[DreamedTurn]) -> Picture | None:
     scene, branches = _scene(turns[0].forecast.get("observation")), _branches(turns[0])
     if not scene or not branches or max(len(scene.grid), len(scene.grid[0])) > _LONGEST_SIDE_DRAWN:
         return None
-    states = branches[0][1][: len(turns)]
+    states = branches[0].states[: len(turns)]
     real = [turn.afterstate.get("sealed_afterstate") for turn in turns[: len(states)]]
     dreamed, walked = (
         [scene.at, *(cell for each in side if isinstance(each, dict) and (cell := _cell(each.get("at"))))]
@@ -149,5 +178,4 @@ def _cell(value: Any) -> tuple[int, int] | None:
 def _in_words(state: Any) -> str:
     if not isinstance(state, dict) or not state:
         return describe_value(state)
-    names = sorted(state, key=lambda name: (name == "becomes", name == "cell", name))
-    return ", ".join(f"{name} {describe_value(state[name], 60)}" for name in names)
+    return ", ".join(f"{name} {describe_value(state[name], 60)}" for name in sorted(state))
