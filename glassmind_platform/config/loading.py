@@ -1,9 +1,7 @@
 """Reading `glassmind.toml`, and putting what is wrong with it into words."""
 
-import codecs
 import difflib
 import json
-import tomllib
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from glassmind_platform.config.model import Config
 from glassmind_platform.errors import UsageError
+from glassmind_platform.evidence.inbox import read_toml
 
 Location = tuple[int | str, ...]
 
@@ -28,25 +27,16 @@ _EXPECTED = {
 
 def load_config(path: Path) -> Config:
     try:
-        data = tomllib.loads(_decode(path.read_bytes()))
+        data = read_toml(path)
     except OSError as error:
         raise UsageError(
             f"{path}: {error.strerror}.\nRun `glassmind init` there, or name another --home."
         ) from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path}: the file is not UTF-8 text.\nSave it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid TOML: {error}.\nCorrect that line.") from None
     try:
         return Config.model_validate(data)
     except ValidationError as error:
         problems = (f"{path.name}: {_explain(problem, data)}" for problem in error.errors()[:10])
         raise UsageError("\n".join(problems)) from None
-
-
-def _decode(content: bytes) -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _explain(problem: ErrorDetails, data: dict[str, Any]) -> str:

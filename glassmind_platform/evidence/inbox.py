@@ -1,10 +1,12 @@
 """Where a recorder writes: the folder that the workspace names, and one new file in it for each session."""
 
+import codecs
 import fcntl
 import logging
 import os
 import re
 import tomllib
+import unicodedata
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -54,12 +56,45 @@ def load_settings(inbox: str | os.PathLike[str] | None, home: Path | None = None
 
 def _read_config(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return read_toml(path)
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (OSError, ValueError) as error:
+    except OSError as error:
         # Going on without the user's redaction rules would write their secrets down.
         raise UsageError(f"{path} cannot be read: {error}. Correct it, and start again.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The commands read the config through this too, so that they take the same files as the recorder."""
+    content = path.read_bytes()
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = re.sub(r"\r\n?", "\n", content.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: the file is not UTF-8 text.\nSave it as UTF-8.") from None
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise UsageError(f"{path}: its values are nested too deeply.\nFlatten them.") from None
+    except ValueError as error:
+        raise UsageError(f"{path}: not valid TOML: {error}.\n{_remedy(str(error), text)}.") from None
+
+
+def _remedy(error: str, text: str) -> str:
+    """For what pasting and typing leave in a file. The line is not quoted, since it may hold a secret."""
+    place = re.search(r"line (\d+), column (\d+)\)$", error)
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if not rest[:1].isascii():
+        return (
+            f"It has a {unicodedata.name(rest[0], 'strange character')} there. Type it again in plain ASCII"
+        )
+    if rest.startswith("```"):
+        return "Remove the code fence"
+    if error.startswith(("Unescaped", "Invalid hex")):
+        return "Put text that has backslashes in single quotes"
+    if re.match(r",\d| ?%", rest):
+        return "Write a number like 0.38 or 1000, with no comma or percent sign"
+    return "Correct that line"
 
 
 def _table(config: dict[str, Any], name: str, path: Path) -> dict[str, Any]:

@@ -66,6 +66,13 @@ def load(tmp_path, content):
             "[redaction]\npatterns = ['(']", "[redaction]", "regular expression", id="a broken pattern"
         ),
         pytest.param("\n\nid = ", "line 3", "Correct that line", id="not TOML"),
+        pytest.param("[[claim]]\nid =\u00a0'a'", "line 2", "NO-BREAK SPACE", id="pasted from a page"),
+        pytest.param("id = \u201ca\u201d", "column 6", "LEFT DOUBLE QUOTATION MARK", id="curly quotes"),
+        pytest.param("```toml\n[governance]\n```", "line 1", "code fence", id="pasted from a chat"),
+        pytest.param(claim_block().replace("0.9", "0,9"), "line 6", "like 0.38", id="a decimal comma"),
+        pytest.param(claim_block().replace("0.9", "90%"), "line 6", "percent sign", id="a percent sign"),
+        pytest.param(r'redaction.patterns = ["A-\d"]', "line 1", "single quotes", id="a backslash"),
+        pytest.param("x = " + "[" * 5000, "nested too deeply", "Flatten", id="very deep"),
     ],
 )
 def test_a_bad_config_names_the_place_and_the_remedy(tmp_path, text, place, remedy):

@@ -348,6 +348,13 @@ def test_a_bad_config_is_refused_by_name(tmp_path, monkeypatch, config):
         recorder_in(None)
 
 
+def test_a_config_that_powershell_saved_still_gives_its_redaction_rules(tmp_path, monkeypatch):
+    (tmp_path / "glassmind.toml").write_text("[redaction]\r\nkeys = ['policy']\r\n", encoding="utf-16")
+    monkeypatch.chdir(tmp_path)
+    recorder_in(tmp_path).close()
+    assert bodies(tmp_path, "session_open")[0]["profile"] == {"policy": "[REDACTED]"}
+
+
 @pytest.mark.parametrize("name", ["../../up", ".", "a\0b", "é" * 5000, "\ud83d"], ids=lambda n: ascii(n[:9]))
 def test_a_name_never_leaves_the_inbox(tmp_path, name):
     inbox = tmp_path / "a" / "b" / "inbox"
