@@ -36,6 +36,10 @@ def import_file(
         file = InputFile(path, progress)
         if _holds_receipts(file):
             return None
+        if _is_receipt(
+            file.first_record
+        ):  # Asked first, since their fields would pass for a table's columns.
+            raise RefusedFileError("its receipts are indented or in an array; write one receipt on each line")
         importer = _find_importer(file)
         if importer is None and file.is_named_json_lines:
             return None
@@ -94,8 +98,6 @@ def _is_blank(file: InputFile) -> bool:
 def _unknown_format(file: InputFile) -> RefusedFileError:
     if file.head.lstrip().startswith(("```", "//")):
         return RefusedFileError("it begins with a code fence or a comment; leave only the data", line=1)
-    if _is_receipt(file.first_record):
-        return RefusedFileError("its receipts are indented or in an array; write one receipt on each line")
     if any(name.startswith("xl/") for name in file.member_names):
         return RefusedFileError("it is an Excel workbook; save the sheet as CSV")
     if file.head.lstrip().startswith("{") and len(file.preview) == 1:

@@ -11,6 +11,7 @@ import pytest
 from glassmind_platform.evidence.redaction import Redactor
 from glassmind_platform.importers import ImportOptions, RefusedFileError, agent_name, import_file
 from glassmind_platform.importers.reading import input_file
+from support.receipts import Script
 
 from .kit.files import INSPECT_LOG, TEXT_FILES, inspect_archive, inspect_log, inspect_sample, zipped
 from .kit.runs import imported, only_run, refusal, runs_of
@@ -117,6 +118,13 @@ def test_receipts_and_unknown_json_lines_are_left_to_ingest(save, name, content)
 )
 def test_any_other_file_is_refused_with_the_cause(save, name, content, cause):
     assert cause in str(refusal(save(name, content)))
+
+
+@pytest.mark.parametrize("name", ["receipts.json", "receipts.jsonl"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_array_of_receipts_is_never_taken_for_a_table(save, name, indent):
+    receipts = Script().open().scores([1, 0]).close().receipts
+    assert "one receipt on each line" in str(refusal(save(name, json.dumps(receipts, indent=indent))))
 
 
 def test_a_file_that_cannot_be_opened_is_refused(tmp_path):
