@@ -36,6 +36,8 @@ class ImportOptions:
     """Names a run that the platform itself started. It is a new event even if its results equal the last."""
     is_given: Callable[[Path], bool] = lambda _: True
     """Whether a file that lies beside the one in hand is input too, now or earlier."""
+    given_files: Callable[[], Iterable[Path]] = tuple
+    """The other input, now or earlier, wherever it lies."""
 
 
 @dataclass(frozen=True, slots=True)

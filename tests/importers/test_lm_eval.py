@@ -51,6 +51,13 @@ def test_renamed_samples_find_their_results_by_content(save):
     assert "several results" in str(refusal(save("rows.jsonl", lm_eval_samples())))
 
 
+def test_samples_in_another_folder_are_the_same_run_if_both_are_given(save):
+    files = [save(f"scores/{RESULTS}", lm_eval_results()), save(f"logs/deep/{SAMPLES}", lm_eval_samples())]
+    first, second = (only_run(file, given_files=lambda: files) for file in files)
+    assert first == second
+    assert (first.key, list(first.outcomes)) == (only_run(files[0]).key, ["0", "1", "2", "3"])
+
+
 def test_samples_are_not_given_to_a_run_of_another_time_with_the_same_score(save):
     save("results_2025-01-01T00-00-00.json", lm_eval_results())
     assert only_run(save(SAMPLES, lm_eval_samples())).agent == "default"

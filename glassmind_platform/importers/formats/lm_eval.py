@@ -28,6 +28,7 @@ from glassmind_platform.importers.reading.limits import MIB
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?")
 _SAMPLES_NAME = re.compile(rf"samples_(.+)_{_STAMP.pattern}")
 _NOT_SCORES = ("doc_id", "target", "doc", "resps", "filtered_resps", "doc_hash", "prompt_hash", "target_hash")
+_RESULTS_SUFFIXES = (".json", ".json.gz")
 _MAX_RESULTS_BYTES = 32 * MIB
 _MAX_NEIGHBOURS = 200
 
@@ -48,8 +49,15 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
     if _is_sample(file.first_record):
         yield _samples_session(file, options)
         return
+    given = _given_with_its_stamp(file, options)
     for session in task_sessions(file.document()):
-        yield _with_documents(session, _samples_beside(file, session.suite))
+        yield _with_documents(session, _samples_of(file, session.suite, given))
+
+
+def _given_with_its_stamp(file: InputFile, options: ImportOptions) -> list[Path]:
+    """The harness names all files of a run after one moment, which ties them together across folders."""
+    stamp = _STAMP.search(file.name)
+    return sorted(path for path in options.given_files() if stamp[0] in path.name) if stamp else []
 
 
 def _read_documents(file: InputFile) -> tuple[list[Unit], list[str]]:
@@ -86,12 +94,13 @@ def _categories(document: Any) -> dict[str, Any]:
     return {name: value for name, value in short_labels(document).items() if name in wanted}
 
 
-def _samples_beside(results: InputFile, task: str) -> list[Unit]:
+def _samples_of(results: InputFile, task: str, given: list[Path]) -> list[Unit]:
     """A samples file that cannot be read is refused when its own turn comes."""
     if (stamp := _STAMP.search(results.name)) and "/" not in task:
-        for suffix in (".jsonl", ".jsonl.gz"):
+        names = [f"samples_{task}_{stamp[0]}{suffix}" for suffix in (".jsonl", ".jsonl.gz")]
+        beside = [results.path.parent / name for name in names]
+        for path in beside + [path for path in given if path.name in names]:
             with suppress(OSError, ValueError, RefusedFileError):
-                path = results.path.with_name(f"samples_{task}_{stamp[0]}{suffix}")
                 if path.is_file():
                     return _read_documents(InputFile(path))[0]
     return []
@@ -143,8 +152,13 @@ def _session_in_results(
 ) -> Session | None:
     stamp = _STAMP.search(samples.name)
     folder = samples.path.parent
-    neighbours = sorted(path for path in folder.iterdir() if path.name.endswith((".json", ".json.gz")))
+    neighbours = sorted(path for path in folder.iterdir() if path.name.endswith(_RESULTS_SUFFIXES))
     stamped = [path for path in neighbours if stamp and stamp[0] in path.name]
+    stamped += [
+        path
+        for path in _given_with_its_stamp(samples, options)
+        if path.name.endswith(_RESULTS_SUFFIXES) and path.parent != folder
+    ]
     for session in _sessions_in(stamped):
         if session.suite != task:
             continue
