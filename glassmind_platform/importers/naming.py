@@ -22,6 +22,6 @@ def agent_name(model: str) -> str | None:
     return (_RELEASE.sub("", named[-1]) or named[-1]) if named else None
 
 
-def natural_order(name: str) -> list[str]:
+def natural_order(name: str) -> tuple[str, str]:
     """A sort key under which `2` comes before `10`."""
-    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name]
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name

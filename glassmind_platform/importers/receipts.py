@@ -11,7 +11,7 @@ from glassmind_platform.evidence.stream import Stream
 from glassmind_platform.evidence.values import encode_value, omitted, to_json_text, to_json_value
 from glassmind_platform.importers.interface import ImportOptions, Session, Unit
 from glassmind_platform.importers.naming import DEFAULT_AGENT
-from glassmind_platform.importers.reading.fields import as_number, as_time, fingerprint
+from glassmind_platform.importers.reading.fields import as_number, as_time, large_fingerprint
 
 MAX_TURN_FIELD_BYTES = 1024
 """The lake is for verdicts, not transcripts: a longer argument or result is kept as its digest."""
@@ -30,7 +30,7 @@ def session_receipts(format_name: str, session: Session, options: ImportOptions)
     label = to_json_text(given_suite or session.label or suite, redactor)
     given_profile = to_json_value(options.profile, redactor)
     identity = [format_name, session.identity, session.partial, given_suite, given_profile]
-    digest = fingerprint([*identity, options.run] if options.run else identity)
+    digest = large_fingerprint([*identity, options.run] if options.run else identity)
     stream = Stream(
         agent=to_json_text(options.agent or session.agent or DEFAULT_AGENT, redactor),
         session=re.sub(r"[^\w.]+", "-", f"{label[:_LABEL_LENGTH]}-{digest[:_DIGEST_DIGITS]}").lstrip("-"),

@@ -11,7 +11,7 @@ from xml.parsers.expat import ErrorString
 from glassmind_platform.importers.interface import Importer, ImportOptions, RefusedFileError, Session, Unit
 from glassmind_platform.importers.reading.fields import as_time, earliest, fingerprint, settings, short_labels
 from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import MAX_XML_DEPTH
+from glassmind_platform.importers.reading.limits import MAX_TOKEN_BYTES, MAX_XML_DEPTH, too_large
 
 _RESULTS = ("passed", "skipped", "failed", "error")  # From best to worst.
 _CHILD_RESULTS = {"skipped": "skipped", "failure": "failed", "error": "error"}
@@ -54,11 +54,14 @@ class _Report:
         """Durations and hosts tell two runs with equal results apart."""
         self.has_broken_suite = False
         """A suite failed outside its tests, so some of them may never have run."""
+        self.events = 0
+        """Stands still while the parser gathers one long tag or comment."""
         self._open: list[str] = []
         self._suites: list[str] = []
         self._test: _Test | None = None
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.events += 1
         tag = tag.rpartition("}")[2]
         parent = self._open[-1] if self._open else None
         self._open.append(tag)
@@ -90,6 +93,9 @@ class _Report:
             if not self._suites:
                 self.outer_suites.add(name)
             self._suites.append(name)
+
+    def data(self, text: str) -> None:
+        self.events += 1
 
     def end(self, tag: str) -> None:
         closed = self._open.pop()
@@ -129,7 +135,7 @@ def _parse(file: InputFile) -> _Report:
     report = _Report()
     parser = XMLParser(target=report)
     try:
-        for chunk in _well_formed_text(file):
+        for chunk in _well_formed_text(_in_bounds(file.text(), report)):
             parser.feed(chunk)
         parser.close()
     except DefusedXmlException:
@@ -144,9 +150,20 @@ def _parse(file: InputFile) -> _Report:
     return report
 
 
-def _well_formed_text(file: InputFile) -> Iterator[str]:
+def _in_bounds(chunks: Iterator[str], report: _Report) -> Iterator[str]:
+    """Expat holds an unfinished tag whole, and scans it again with every chunk."""
+    gathered = 0
+    for chunk in chunks:
+        events = report.events
+        yield chunk
+        gathered = gathered + len(chunk) if report.events == events else 0
+        if gathered > MAX_TOKEN_BYTES:
+            raise too_large("one XML tag or comment", limit=MAX_TOKEN_BYTES)
+
+
+def _well_formed_text(chunks: Iterator[str]) -> Iterator[str]:
     held, started = "", False
-    for chunk in file.text():
+    for chunk in chunks:
         text = _CONTROL.sub("", held + chunk if started else chunk.lstrip())
         started = started or bool(text)
         text, held = text[:-_LONGEST_CONTROL], text[-_LONGEST_CONTROL:]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
 from datetime import datetime, timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from glassmind_platform.evidence.receipt import OutcomeStatus
 from glassmind_platform.importers.formats import table_cells as cells
@@ -23,12 +23,17 @@ from glassmind_platform.importers.reading.input_file import InputFile
 T = TypeVar("T")
 
 _LONGEST_QUOTED_CELL = 40
+_MOST_SHARED = 4096
 _PAUSE_BETWEEN_RUNS = timedelta(hours=1)
 _VALUE_COLUMNS = ["value", "score", "result"]
 
 
 def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
-    rows = read_rows(file)
+    yield from _sessions(read_rows(file))
+
+
+def _sessions(rows: list[Row]) -> list[Session]:
+    """Apart from `read`, so that the rows are freed before the receipts are made."""
     if not rows:
         raise RefusedFileError("the table has a header but no rows; export it again")
     table = _Table(rows)
@@ -36,7 +41,7 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
     sessions = [table.session(run, several_suites=several_suites) for run in table.runs()]
     if all(session.at for session in sessions):
         sessions.sort(key=lambda session: session.at.timestamp() if session.at else 0)
-    yield from sessions
+    return sessions
 
 
 class _Table:
@@ -53,6 +58,7 @@ class _Table:
         orders = cells.date_orders(self.values.get(self.layout.at, ()))
         self.times = self._read_column(self.layout.at, lambda cell: cells.read_time(cell, orders))
         self.not_tags = {*astuple(self.layout), *self.score_columns, *PROFILE_COLUMNS}
+        self._shared: dict[str, Any] = {}
 
     def _layout(self) -> Layout:
         layout = Layout.of(self.values)
@@ -188,7 +194,7 @@ class _Table:
             identity=[
                 _run_key(rows[0], layout),
                 sorted(fingerprint([unit.name, unit.scores, unit.status, unit.n, unit.at]) for unit in units),
-                sorted(fingerprint(self._remarks(row)) for row in rows),
+                sorted(self._once(fingerprint(self._remarks(row))) for row in rows),
             ],
             profile=profile | ({"model": first[layout.model]} if layout.model in first else {}),
             conditions={"run": first[layout.run]} if layout.run in first else {},
@@ -212,7 +218,15 @@ class _Table:
         name = as_text(_tag_value(row.cells.get(layout.id, ""))) or (
             "(all)" if layout.metric else f"row {number}"
         )
-        return Unit(name, scores, self._status(row, scores), short_labels(tags), n, self._time(row))
+        status = self._status(row, scores)
+        return Unit(name, self._once(scores), status, self._once(short_labels(tags)), n, self._time(row))
+
+    def _once(self, value: T) -> T:
+        """Most rows repeat the scores and tags of others. By `repr`, since `1 == True`."""
+        if len(self._shared) > _MOST_SHARED:
+            self._shared.clear()
+        shared: T = self._shared.setdefault(repr(value), value)
+        return shared
 
     def _metric_name(self, row: Row, key: str) -> str:
         if self.layout.metric:

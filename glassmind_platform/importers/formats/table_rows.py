@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -20,8 +21,10 @@ from glassmind_platform.importers.interface import RefusedFileError
 from glassmind_platform.importers.reading.fields import as_text
 from glassmind_platform.importers.reading.input_file import InputFile
 from glassmind_platform.importers.reading.limits import (
+    MAX_TABLE_BYTES,
     MAX_TABLE_ROWS,
-    MAX_VALUE_BYTES,
+    MAX_TOKEN_BYTES,
+    MIB,
     check_expansion,
     too_large,
 )
@@ -34,7 +37,7 @@ _ROWS_ABOVE_THE_HEADER = 20
 _LONGEST_HEADER = 100_000
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _UNIT_OR_RULE = re.compile(r"-*|%|\(\D*\)|\[\D*\]")
-_PARQUET_BATCH_ROWS = 256
+_REMEMBERED_TEXTS = 65_536
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +66,26 @@ def read_rows(file: InputFile) -> list[Row]:
         found = (Row(line, _flat_cells(record)) for line, record in file.records())
     else:
         found = _delimited_rows(file)
-    rows = list(islice((row for row in found if row.cells), MAX_TABLE_ROWS + 1))
-    if len(rows) > MAX_TABLE_ROWS:
-        raise _too_many_rows()
+    rows = _held(row for row in found if row.cells)
     if not (_is_parquet(file) or file.preview):
         del rows[len(rows) - count_totals([row.cells for row in rows]) :]
+    return rows
+
+
+def _held(found: Iterable[Row]) -> list[Row]:
+    """Within the limits. Most cells and all column names repeat, and are held once."""
+    rows: list[Row] = []
+    texts: dict[str, str] = {}
+    once, size = texts.setdefault, 0
+    for row in found:
+        size += sum(map(len, row.cells.values()))
+        if size > MAX_TABLE_BYTES:
+            raise too_large("the text of its cells", row.line, MAX_TABLE_BYTES)
+        if len(rows) == MAX_TABLE_ROWS:
+            raise _too_many_rows()
+        if len(texts) > _REMEMBERED_TEXTS:
+            texts.clear()
+        rows.append(Row(row.line, {once(key, key): once(cell, cell) for key, cell in row.cells.items()}))
     return rows
 
 
@@ -103,16 +121,20 @@ def _parquet_rows(file: InputFile) -> Iterator[Row]:
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(file.path) as parquet:
-            metadata = parquet.metadata
-            if metadata.num_rows > MAX_TABLE_ROWS:
-                raise _too_many_rows()
-            groups = (metadata.row_group(index) for index in range(metadata.num_row_groups))
-            check_expansion(file.size, sum(group.total_byte_size for group in groups))
+        metadata = pyarrow.parquet.read_metadata(file.path)
+        if metadata.num_rows > MAX_TABLE_ROWS:
+            raise _too_many_rows()
+        groups = (metadata.row_group(index) for index in range(metadata.num_row_groups))
+        check_expansion(file.size, sum(group.total_byte_size for group in groups))
+        # That size counts a repeated text once, so it must stay in its dictionary until its row is read.
+        columns = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
+        with pyarrow.parquet.ParquetFile(file.path, read_dictionary=columns) as parquet:
             number = 0
-            for batch in parquet.iter_batches(_PARQUET_BATCH_ROWS):
-                for record in batch.to_pylist():
+            for batch in parquet.iter_batches():
+                names = batch.schema.names
+                for cells in zip(*batch.columns, strict=True):
                     number += 1
+                    record = {name: cell.as_py() for name, cell in zip(names, cells, strict=True)}
                     yield Row(number, _flat_cells(record))
                 file.advance_to(file.size * number // max(1, metadata.num_rows))
     except (pyarrow.ArrowException, OSError):
@@ -122,7 +144,7 @@ def _parquet_rows(file: InputFile) -> Iterator[Row]:
 def _find_header(file: InputFile) -> tuple[int, str] | None:
     """The number of lines above the header, such as a title, and the delimiter."""
     named_a_table = file.name.lower().endswith(_TABLE_SUFFIXES)
-    lines = list(islice(_lines([file.head]), _ROWS_ABOVE_THE_HEADER))
+    lines = list(islice(_lines([file.head.replace("\0", "")]), _ROWS_ABOVE_THE_HEADER))
     candidates = []
     for delimiter in _DELIMITERS:
         rows = [
@@ -146,40 +168,63 @@ def _lines(chunks: Iterable[str]) -> Iterator[str]:
     """Split at CR, LF and CRLF only, since a cell may hold other line separators."""
     unfinished: list[str] = []
     for chunk in chunks:
-        unfinished.append(chunk.replace("\0", ""))
+        unfinished.append(chunk)
         if "\n" in chunk or "\r" in chunk:
             *lines, last = io.StringIO("".join(unfinished), newline="")
             unfinished = [last]
             yield from lines
-        elif sum(map(len, unfinished)) > MAX_VALUE_BYTES:
-            raise too_large("one row")
+        elif sum(map(len, unfinished)) > MAX_TOKEN_BYTES:
+            raise _row_too_long(None)
     yield "".join(unfinished)
+
+
+def _row_too_long(line: int | None) -> RefusedFileError:
+    return RefusedFileError(
+        f"one row is larger than {MAX_TOKEN_BYTES // MIB} MiB, which is the limit; "
+        "look for a quote that is never closed, or leave out the longest column",
+        line,
+    )
 
 
 def _delimited_rows(file: InputFile) -> Iterator[Row]:
     above, delimiter = _find_header(file) or (0, ",")
+    rows = _split_rows(islice(enumerate(_lines(file.text()), 1), above, None), delimiter)
+    keys = _header_keys(next(rows)[1], above + 1)
+    yield from _data_rows(keys, (row for row in rows if any(row[1])))
+
+
+def _split_rows(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's cells, after the number of the line on which it ends."""
+    number = last_end = size = 0
+
+    def checked() -> Iterator[str]:
+        nonlocal number, size
+        for number, line in lines:
+            size += len(line)
+            if size > MAX_TOKEN_BYTES:
+                raise _row_too_long(last_end + 1)
+            if line.endswith("\0"):
+                raise RefusedFileError(
+                    "it ends in zero bytes, as a crash or an unfinished copy leaves; copy it again", number
+                )
+            yield line.replace("\0", "")
+
     # The limit is the process's, and its default of 128 KiB is less than a model's answer can be.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_VALUE_BYTES))
-    lines = islice(_lines(file.text()), above, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TOKEN_BYTES))
     try:
-        keys = _header_keys(next(reader), above + 1)
-        filled = (
-            (above + reader.line_num, [cell.strip() for cell in cells])
-            for cells in reader
-            if any(cell.strip() for cell in cells)
-        )
-        yield from _data_rows(keys, filled)
+        for cells in csv.reader(checked(), delimiter=delimiter, skipinitialspace=True, strict=True):
+            last_end, size = number, 0
+            yield number, [cell.strip() for cell in cells]
     except csv.Error as error:
         raise RefusedFileError(
-            f"it is cut off, or a quote is misplaced ({error}); export it again", above + reader.line_num
+            f"it is cut off, or a quote is misplaced ({error}); export it again", number
         ) from None
 
 
 def _header_keys(cells: list[str], line: int) -> list[str]:
     keys = ["" if re.fullmatch(r"Unnamed: \d+", cell) else column_key(cell) for cell in cells]
-    for key in keys:
-        if key and keys.count(key) > 1:
+    for key, uses in Counter(keys).items():
+        if key and uses > 1:
             raise RefusedFileError(f"two columns are named {key!r}; rename one", line)
     return keys
 

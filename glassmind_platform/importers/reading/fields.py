@@ -12,6 +12,7 @@ MAX_COUNT = 10**12
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_TAGS = 32
 MAX_TAG_LENGTH = 200
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 _ZONE_NAME = re.compile(r"\s*(?:UTC|GMT|z)$")
 
 
@@ -104,7 +105,15 @@ def short_labels(value: Any) -> dict[str, Any]:
 
 def fingerprint(value: Any) -> str:
     """A digest for telling runs apart. Unlike a canonical digest, it takes NaN, times and any text."""
-    return sha256(json.dumps(value, sort_keys=True, separators=(",", ":"), default=str).encode()).hexdigest()
+    return sha256(_ENCODER.encode(value).encode()).hexdigest()
+
+
+def large_fingerprint(value: Any) -> str:
+    """The same digest, without holding the whole text."""
+    digest = sha256()
+    for piece in _ENCODER.iterencode(value):
+        digest.update(piece.encode())
+    return digest.hexdigest()
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from glassmind_platform.importers.interface import RefusedFileError
-from glassmind_platform.importers.reading.limits import MAX_VALUE_BYTES, MIB, too_large
+from glassmind_platform.importers.reading.limits import MAX_VALUE_BYTES, MAX_VALUE_MARKS, MIB, too_large
 
 KeyPath = tuple[str, ...]
 Shrinkers = Mapping[KeyPath, Callable[[Any], Any]]
@@ -160,20 +160,21 @@ class JsonStream:
                 # A number at the end of the buffer may go on in the next chunk.
                 may_go_on = isinstance(value, int | float) and len(self._text) - end < _LONGEST_TOKEN
                 if not (may_go_on and self._read_more()):
+                    self._check_size(end)
                     self._at = end
                     return value
 
     def _read_more(self) -> bool:
         """At least double what is unread, so that a large value is decoded only a few times."""
         unread = len(self._text) - self._at
-        if unread > MAX_VALUE_BYTES:
-            raise too_large("one JSON value", self.line)
+        self._check_size(len(self._text))
+        marks = _count_marks(self._text, self._at, len(self._text)) if unread > MIB else 0
         wanted = min(unread, MAX_VALUE_BYTES + MIB - unread)
         parts, added = [], 0
         for chunk in self._chunks:
             parts.append(chunk)
             added += len(chunk)
-            if added > wanted:
+            if added > wanted or (marks := marks + _count_marks(chunk, 0, len(chunk))) > MAX_VALUE_MARKS:
                 break
         if added:
             self._line = self.line
@@ -181,12 +182,27 @@ class JsonStream:
             self._at = self._line_counted_to = 0
         return added > 0
 
+    def _check_size(self, end: int) -> None:
+        """Of the value at the cursor, which reaches at least to `end`."""
+        if end - self._at > MAX_VALUE_BYTES:
+            raise too_large("one JSON value", self.line)
+        if end - self._at > MAX_VALUE_MARKS and _count_marks(self._text, self._at, end) > MAX_VALUE_MARKS:
+            raise RefusedFileError(
+                f"one JSON value has more than {MAX_VALUE_MARKS:,} commas and opening brackets, "
+                "which is the limit; export the run in parts, or without its largest arrays",
+                self.line,
+            )
+
     def _unexpected(self, expected: str) -> RefusedFileError:
         return _not_json(f"Expecting {expected}", self.line) if self._peek() else _cut_off(self.line)
 
     def _explain(self, error: json.JSONDecodeError, *, cut_off: bool) -> RefusedFileError:
         line = self.line + self._text.count("\n", self._at, error.pos)
         return _cut_off(line) if cut_off else _not_json(error.msg.removesuffix(" at"), line)
+
+
+def _count_marks(text: str, start: int, end: int) -> int:
+    return sum(text.count(mark, start, end) for mark in ",[{")
 
 
 def _runs_to_the_end(error: json.JSONDecodeError) -> bool:

@@ -7,12 +7,17 @@ from glassmind_platform.importers.interface import RefusedFileError
 MIB: Final = 1024 * 1024
 
 MAX_VALUE_BYTES: Final = 256 * MIB
-"""The most that is held in memory as one piece: a sample, a row, a member of an archive."""
+"""The most that is held in memory as one piece: a sample, a member of an archive."""
+MAX_VALUE_MARKS: Final = 16_000_000
+"""Commas and opening brackets in one JSON value. Decoded, `[],` takes twenty times its size."""
+MAX_TOKEN_BYTES: Final = 16 * MIB
+"""A row of CSV, or an XML tag or comment. Their parsers need many times that in memory or in time."""
 
 MAX_EXPANSION: Final = 500
 FREE_EXPANSION_BYTES: Final = 64 * MIB
 MAX_XML_DEPTH: Final = 200
 MAX_TABLE_ROWS: Final = 1_000_000
+MAX_TABLE_BYTES: Final = 1024 * MIB
 
 
 def check_expansion(packed_bytes: int, unpacked_bytes: int) -> None:
@@ -24,9 +29,9 @@ def check_expansion(packed_bytes: int, unpacked_bytes: int) -> None:
         )
 
 
-def too_large(what: str, line: int | None = None) -> RefusedFileError:
+def too_large(what: str, line: int | None = None, limit: int = MAX_VALUE_BYTES) -> RefusedFileError:
     return RefusedFileError(
-        f"{what} is larger than {MAX_VALUE_BYTES // MIB} MiB, which is the limit; "
+        f"{what} is larger than {limit // MIB:,} MiB, which is the limit; "
         "export the run again without its largest attachments",
         line,
     )
