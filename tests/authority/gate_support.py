@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,6 +64,25 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def framed(payload):
+    return len(payload).to_bytes(4) + payload
+
+
+def connect(gate, role=None):
+    connection = socket.socket(socket.AF_UNIX)
+    connection.connect(gate.address)
+    connection.settimeout(60)
+    if role:
+        token = (Path(gate.home) / f".glassmind/gate/{role}.token").read_text().strip()
+        connection.sendall(framed(json.dumps({"op": "hello", "v": 1, "token": token}).encode()))
+        assert reply_on(connection)["role"] == role
+    return connection
+
+
+def reply_on(connection):
+    return json.loads(connection.recv(int.from_bytes(connection.recv(4))))
 
 
 def forecast_of(session, action="right", *, turn=0, source="agent"):

@@ -1,39 +1,27 @@
 """Oversized, malformed, slow and unauthenticated requests. The gate names each, and serves the next."""
 
-import json
 import random
-import socket
 from collections import Counter
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
-from authority.gate_support import Caller, forecast_of, gate_in, recorder_for, refusals_of, refused
+from authority.gate_support import (
+    Caller,
+    connect,
+    forecast_of,
+    framed,
+    gate_in,
+    recorder_for,
+    refusals_of,
+    refused,
+    reply_on,
+)
 from msgspec import Raw
 
 from glassmind_platform.authority.requests import Parsed, describe, parse_request, parse_token
 from glassmind_platform.authority.server import MAX_CALLERS, MAX_STRANGERS
 from glassmind_platform.evidence import gate_wire as wire
 from glassmind_platform.evidence.recorder import GateClient
-
-
-def framed(payload):
-    return len(payload).to_bytes(4) + payload
-
-
-def connect(gate, role=None):
-    connection = socket.socket(socket.AF_UNIX)
-    connection.connect(gate.address)
-    connection.settimeout(60)
-    if role:
-        token = (Path(gate.home) / f".glassmind/gate/{role}.token").read_text().strip()
-        connection.sendall(framed(json.dumps({"op": "hello", "v": 1, "token": token}).encode()))
-        assert reply_on(connection)["role"] == role
-    return connection
-
-
-def reply_on(connection):
-    return json.loads(connection.recv(int.from_bytes(connection.recv(4))))
 
 
 def still_serves(gate):
