@@ -44,7 +44,7 @@ def write_part(store: Store, spec: TableSpec, frame: pl.DataFrame) -> Part:
 def scan_parts(store: Store, spec: TableSpec, names: Collection[str]) -> pl.LazyFrame:
     if not names:
         return spec.empty().lazy()
-    return pl.scan_parquet([store.uri(spec.name, name) for name in names], glob=False)
+    return pl.scan_parquet([store.uri(spec.name, name) for name in names], glob=False, **store.polars_options)
 
 
 def read_parts(
@@ -72,7 +72,7 @@ def in_sessions(sessions: Collection[SessionKey]) -> pl.Expr:
 
 def sessions_in_part(store: Store, spec: TableSpec, name: str) -> frozenset[SessionKey]:
     with reading(store, spec):
-        return _sessions_in_file(store.uri(spec.name, name))
+        return _sessions_in_file(store, spec, name)
 
 
 @contextmanager
@@ -95,11 +95,13 @@ def unreadable(store: Store, spec: TableSpec, error: BaseException | str) -> Lak
     remedy = (
         "Restore it from a backup." if spec.holds_truth else "Run `glassmind rebuild` to derive it again."
     )
-    return LakeError(f"{store.uri(spec.name)}: the table cannot be read: {_first_line(error)}\n{remedy}")
+    return store.as_outage(error) or LakeError(
+        f"{store.uri(spec.name)}: the table cannot be read: {_first_line(error)}\n{remedy}"
+    )
 
 
 def unwritable(store: Store, spec: TableSpec, error: BaseException) -> LakeError:
-    return LakeError(
+    return store.as_outage(error) or LakeError(
         f"{store.uri(spec.name)}: the table cannot be written: {_first_line(error)}\n"
         "Nothing is lost. Clear the cause and run again."
     )
@@ -110,10 +112,12 @@ def _first_line(error: BaseException | str) -> str:
 
 
 @lru_cache(maxsize=65_536)
-def _sessions_in_file(uri: str) -> frozenset[SessionKey]:
+def _sessions_in_file(store: Store, spec: TableSpec, name: str) -> frozenset[SessionKey]:
     """Files never change, so the answer keeps. One that another tool wrote has no list, and is read."""
-    listed = pl.read_parquet_metadata(uri).get(SESSIONS_IN_FOOTER)
-    sessions = _sessions_of(pl.scan_parquet(uri, glob=False)) if listed is None else json.loads(listed)
+    listed = pl.read_parquet_metadata(store.uri(spec.name, name), **store.polars_options).get(
+        SESSIONS_IN_FOOTER
+    )
+    sessions = _sessions_of(scan_parts(store, spec, [name])) if listed is None else json.loads(listed)
     return frozenset((agent, session) for agent, session in sessions)
 
 

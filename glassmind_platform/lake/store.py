@@ -6,6 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from glassmind_platform.errors import LakeError
+
+
+class UnreachableError(LakeError):
+    """The store did not answer, or refused. That says nothing about the files in it."""
 
 
 @dataclass(frozen=True)
@@ -15,8 +22,27 @@ class Store:
     def uri(self, *parts: str) -> str:
         return str(Path(self.root, *parts))
 
+    @property
+    def delta_options(self) -> dict[str, str] | None:
+        return None
+
+    @property
+    def polars_options(self) -> dict[str, Any]:
+        """Keywords for every Polars function that opens a `uri`."""
+        return {}
+
+    def as_outage(self, error: BaseException | str) -> UnreachableError | None:
+        """For an error of Delta or Polars. None where a file is at fault, and not the way to it."""
+        return None
+
     def has(self, *parts: str) -> bool:
         return Path(self.root, *parts).exists()
+
+    def get(self, *parts: str) -> bytes | None:
+        try:
+            return Path(self.root, *parts).read_bytes()
+        except FileNotFoundError:
+            return None
 
     def put(self, data: bytes | memoryview, *parts: str) -> None:
         path = Path(self.root, *parts)
@@ -55,11 +81,7 @@ class Store:
         """Wait for the other writers on this machine. The kernel frees the lock if its holder dies."""
         Path(self.root).mkdir(parents=True, exist_ok=True)
         with Path(self.root, ".lock").open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                on_wait()
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            _take(lock.fileno(), fcntl.LOCK_EX, on_wait)
             yield
 
     @contextmanager
@@ -69,9 +91,13 @@ class Store:
             yield
             return
         with Path(self.root, ".lock").open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                on_wait()
-                fcntl.flock(lock, fcntl.LOCK_SH)
+            _take(lock.fileno(), fcntl.LOCK_SH, on_wait)
             yield
+
+
+def _take(lock: int, kind: int, on_wait: Callable[[], None]) -> None:
+    try:
+        fcntl.flock(lock, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        on_wait()
+        fcntl.flock(lock, kind)

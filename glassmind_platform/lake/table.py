@@ -7,13 +7,14 @@ starts again from a fresh read.
 
 import json
 import time
+import uuid
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final
 from urllib.parse import unquote
 
 import polars as pl
 from deltalake import CommitProperties, DeltaTable, Schema, Transaction
-from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
 from glassmind_platform.errors import LakeError
@@ -33,6 +34,7 @@ from glassmind_platform.lake.store import Store
 
 _SMALL_PART_BYTES: Final = 1024 * 1024
 _MOST_SMALL_PARTS: Final = 32
+_COMMIT_TRIES: Final = 4
 _PROPERTIES: Final = {"delta.checkpointInterval": "20"}
 
 
@@ -48,7 +50,7 @@ class Table:
         self._marks: dict[str, int | None] = {}  # Delta reads its log again for each that is asked for.
         try:
             if store.has(spec.name):
-                self._delta = DeltaTable(store.uri(spec.name))
+                self._delta = open_delta(store, spec)
                 self.parts = _list_parts(self._delta)
         except TableNotFoundError:
             pass
@@ -190,25 +192,11 @@ class Table:
             for part in add
         ]
         actions += [RemoveAction(name, data_change, now, self.parts[name].size, {}) for name in remove]
-        transactions = [Transaction(f"glassmind.{name}", value) for name, value in (marks or {}).items()]
-        properties = CommitProperties(max_commit_retries=0, app_transactions=transactions or None)
-        schema = Schema.from_json(json.dumps(self.spec.delta_schema()))
         try:
             # This also shows that the files are here, wherever the workers that wrote them ran.
             for part in add:
                 self.store.make_durable(self.spec.name, part.name)
-            delta = self._delta or self._create(schema)
-            landing = delta.version() + 1
-            delta.create_write_transaction(actions, mode, schema, commit_properties=properties)
-            self.store.make_durable(self.spec.name, "_delta_log", f"{landing:020}.json")
-            # Not the latest version: what this handle has not read, its next commit must not skip.
-            delta.load_as_version(landing)
-        except CommitFailedError as error:
-            if Table(self.store, self.spec).version == self.version:
-                raise unwritable(self.store, self.spec, error) from error
-            raise OvertakenError(
-                f"{self.store.uri(self.spec.name)}: another writer committed first"
-            ) from error
+            self._land(actions, mode, marks or {})
         except (DeltaError, OSError) as error:
             raise unwritable(self.store, self.spec, error) from error
         kept = (
@@ -219,19 +207,55 @@ class Table:
         self.parts = kept | {part.name: part for part in add}
         self._marks.update(marks or {})
 
+    def _land(self, actions: list[AddAction | RemoveAction], mode: str, marks: Mapping[str, int]) -> None:
+        """Write the next version of the Delta log. Delta fails alike in three cases that differ."""
+        commit_id = uuid.uuid4().hex
+        properties = CommitProperties(
+            custom_metadata={"glassmind.commit": commit_id},
+            max_commit_retries=0,
+            app_transactions=[Transaction(f"glassmind.{name}", at) for name, at in marks.items()] or None,
+        )
+        schema, landing = Schema.from_json(json.dumps(self.spec.delta_schema())), (self.version or 0) + 1
+        entry = (self.spec.name, "_delta_log", f"{landing:020}.json")
+        for tries in range(1, _COMMIT_TRIES + 1):
+            try:
+                delta = self._delta or self._create(schema)
+                delta.create_write_transaction(actions, mode, schema, commit_properties=properties)
+                break
+            except DeltaError as error:
+                # 1. It landed, but the answer was lost, and the repeated request failed against the first.
+                if commit_id.encode() in (self.store.get(*entry) or b""):
+                    break
+                # 2. Another commit landed.
+                if Table(self.store, self.spec).version != self.version:
+                    raise OvertakenError(
+                        f"{self.store.uri(self.spec.name)}: another writer committed first"
+                    ) from error
+                # 3. None did. S3 answers 409 while two writes to a key overlap, and asks for another try.
+                if tries == _COMMIT_TRIES:
+                    raise
+                time.sleep(0.1 * tries)
+        self.store.make_durable(*entry)
+        # Not the latest version: what this handle has not read, its next commit must not skip.
+        delta.load_as_version(landing)
+
     def _create(self, schema: Schema) -> DeltaTable:
-        uri = self.store.uri(self.spec.name)
         DeltaTable.create(
-            uri,
+            self.store.uri(self.spec.name),
             schema,
             mode="ignore",
             name=self.spec.name,
             description=self.spec.row,
             configuration=_PROPERTIES,
+            storage_options=self.store.delta_options,
         )
         self.store.make_durable(self.spec.name, "_delta_log", f"{0:020}.json")
-        self._delta = DeltaTable(uri, version=0)
+        self._delta = open_delta(self.store, self.spec, version=0)
         return self._delta
+
+
+def open_delta(store: Store, spec: TableSpec, version: int | None = None) -> DeltaTable:
+    return DeltaTable(store.uri(spec.name), version, store.delta_options)
 
 
 def _list_parts(delta: DeltaTable) -> dict[str, Part]:

@@ -12,7 +12,7 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from glassmind_platform.lake.parts import read_parts, unwritable
-from glassmind_platform.lake.table import Table
+from glassmind_platform.lake.table import Table, open_delta
 from glassmind_platform.pipeline.suites import unread_outputs
 from glassmind_platform.pipeline.views.catalog import TABLES
 from glassmind_platform.pipeline.workspace import Workspace, step
@@ -102,7 +102,7 @@ def _vacuum(workspace: Workspace, table: Table, *, dry_run: bool) -> list[str]:
     with _opened(table) as delta:
         # Delta lists a replaced file for as long as its log remembers it, even once it is gone.
         found = delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
-        present = [name for name in found if table.store.has(table.spec.name, name)]
+        present = sorted(table.store.sizes(table.spec.name).keys() & found) if found else []
         if present and not dry_run:
             delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True)
     return present
@@ -111,7 +111,7 @@ def _vacuum(workspace: Workspace, table: Table, *, dry_run: bool) -> list[str]:
 @contextmanager
 def _opened(table: Table) -> Iterator[DeltaTable]:
     try:
-        yield DeltaTable(table.store.uri(table.spec.name))
+        yield open_delta(table.store, table.spec)
     except (DeltaError, OSError) as error:
         raise unwritable(table.store, table.spec, error) from error
 

@@ -1,17 +1,9 @@
 import polars as pl
 import pytest
 
-from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.lake.store import Store
 from glassmind_platform.lake.table import OvertakenError, Table
-
-NOTES = TableSpec(
-    "notes", "One row for each note.", {"agent": pl.String, "session": pl.String, "n": pl.Int64}
-)
-
-
-def note(table, session, n=0):
-    return table.write(pl.DataFrame({"agent": ["a"], "session": [session], "n": [n]}))
+from support.notes import NOTES, note
 
 
 @pytest.mark.parametrize("exists", [False, True])

@@ -1,54 +1,26 @@
 import json
 import threading
-import uuid
 from contextlib import contextmanager
 
 import obstore
-import polars as pl
 import pytest
 
+from glassmind_platform.definitions.pending import is_busy
 from glassmind_platform.errors import LakeError
 from glassmind_platform.lake import lease
 from glassmind_platform.lake.bucket import BucketStore
 from glassmind_platform.lake.table import Table
+from glassmind_platform.pipeline.ingest import mirror
 from glassmind_platform.pipeline.upkeep import keep_up
 from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS
 from support.cli import glassmind
-from support.lake import Lab, claim_block
+from support.lake import claim_block
+from support.notes import NOTES, note
 from support.receipts import CASES, Script, id_of
-from support.s3 import BUCKET, S3Server
+from support.s3 import BUCKET, BucketLab
 from support.servers import HOST, free_port
 
 pytestmark = pytest.mark.xdist_group("s3")
-
-
-class BucketLab(Lab):
-    def __init__(self, home, prefix):
-        self.url = f"s3://{BUCKET}/{prefix}"
-        super().__init__(home)
-        self.configure(claim_block())
-
-    def configure(self, *blocks):
-        return super().configure(f'[storage]\nlake = "{self.url}/lake"\ninbox = "{self.url}/inbox/"', *blocks)
-
-    def table(self, name):
-        return pl.read_delta(f"{self.url}/lake/{name}")
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    server = S3Server(tmp_path_factory.mktemp("s3"))
-    server.start()
-    yield server
-    server.kill()
-
-
-@pytest.fixture
-def prefix(server, monkeypatch):
-    for name, value in server.environment.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setenv("GLASSMIND_SIGNING_KEY", "07" * 32)
-    return uuid.uuid4().hex
 
 
 def episodes(name, values, day=0):
@@ -158,13 +130,57 @@ def test_the_lease_of_a_dead_writer_is_taken_over_and_a_live_one_is_waited_for(s
     assert (order, obstore.list(server.client(), prefix).collect()) == (["waited", "first", "second"], [])
 
 
-@pytest.mark.parametrize("fault", ["no server", "no bucket", "a wrong secret"])
+def test_the_daemon_takes_only_a_lease_that_is_renewed_for_a_run_under_way(
+    server, prefix, tmp_path, monkeypatch
+):
+    workspace = BucketLab(tmp_path / "remote", prefix).workspace()
+    monkeypatch.setattr(lease, "EXPIRES_AFTER_SECONDS", 3)
+    with workspace.writing():
+        assert is_busy(workspace)
+    monkeypatch.setattr(lease, "EXPIRES_AFTER_SECONDS", 0.5)
+    server.put(f"{prefix}/lake/.lease", f"{prefix} was killed".encode())
+    assert not is_busy(workspace)
+
+
+def test_a_profile_that_the_shell_names_is_not_read(prefix, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "one-that-does-not-exist")
+    table = Table(BucketStore(f"s3://{BUCKET}/{prefix}"), NOTES)
+    table.append(note(table, "s1"))
+    assert table.read(sessions=[("a", "s1")]).height == 1
+
+
+def test_a_commit_never_names_a_file_that_a_worker_wrote_to_another_place(prefix):
+    here, elsewhere = (Table(BucketStore(f"s3://{BUCKET}/{prefix}/{name}"), NOTES) for name in "ab")
+    with pytest.raises(LakeError, match="is not in this bucket"):
+        here.append(note(elsewhere, "s1"))
+    assert Table(here.store, NOTES).row_count == 0
+
+
+def test_the_copy_of_an_inbox_holds_its_objects_and_nothing_else(server, prefix, tmp_path, monkeypatch):
+    monkeypatch.setattr(mirror, "PIECE_BYTES", 4)
+    url, folder = f"s3://{BUCKET}/{prefix}", tmp_path / "copy"
+    kept = {"100%.jsonl": b"12345678", "a/ü #[1].jsonl": b"123456789", "10:00+1": b"1"}
+    for key, content in (kept | {"gone": b"hunter2", ".hidden/x": b"x"}).items():
+        server.put(f"{prefix}/{key}", content)
+    mirror.mirror(url, folder)
+    (folder / "tags.json").unlink()  # As after a crash before it was written.
+    obstore.delete(server.client(), f"{prefix}/gone")
+    copies = mirror.mirror(url, folder)
+    assert {name: path.read_bytes() for name, path in copies.items()} == {
+        f"{url}/{key}": content for key, content in kept.items()
+    }
+    assert set(folder.glob("*/*")) == set(copies.values())
+
+
+@pytest.mark.parametrize("fault", ["no server", "no scheme", "no bucket", "a wrong secret"])
 def test_a_bucket_that_cannot_be_reached_is_an_error_and_never_an_empty_lake(
     prefix, tmp_path, monkeypatch, fault
 ):
     remote = BucketLab(tmp_path / "remote", prefix)
     if fault == "no server":
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{HOST}:{free_port()}")
+    elif fault == "no scheme":
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"{HOST}:{free_port()}")
     elif fault == "no bucket":
         remote.url = "s3://absent/prefix"
         remote.configure(claim_block())

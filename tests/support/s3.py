@@ -7,13 +7,28 @@ import urllib.error
 import urllib.request
 
 import obstore
+import polars as pl
 import pytest
 from obstore.store import S3Store
 
+from support.lake import Lab, claim_block
 from support.servers import HOST, eventually, free_port
 
 BUCKET = "glassmind"
 _SERVICES = ("master", "volume", "filer", "s3")
+
+
+class BucketLab(Lab):
+    def __init__(self, home, prefix):
+        self.url = f"s3://{BUCKET}/{prefix}"
+        super().__init__(home)
+        self.configure(claim_block())
+
+    def configure(self, *blocks):
+        return super().configure(f'[storage]\nlake = "{self.url}/lake"\ninbox = "{self.url}/inbox/"', *blocks)
+
+    def table(self, name):
+        return pl.read_delta(f"{self.url}/lake/{name}")
 
 
 class S3Server:
