@@ -5,19 +5,25 @@ names and upkeep deletes.
 """
 
 import logging
+import pickle
 import time
+import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, Final
 
 from glassmind_platform.errors import GlassmindError, UsageError
-from glassmind_platform.lake.store import Store
+from glassmind_platform.lake.schema import AUDIT_EVENTS
+from glassmind_platform.lake.store import Store, UnreachableError
 from glassmind_platform.pipeline.workers import Result, Task, Workers
 
 WAIT_FOR_SCHEDULER_SECONDS = 10.0
 WAIT_FOR_WORKERS_SECONDS = 60.0
+WAIT_FOR_ANSWER_SECONDS = 60.0
 _MOST_TASKS_IN_FLIGHT: Final = 64
 
 
@@ -30,11 +36,7 @@ class ClusterWorkers(Workers):
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         running: deque[Any] = deque()
         for task in tasks:
-            client = self._connected()
-            with warnings.catch_warnings():
-                # Dask would rather have large arguments scattered, but those die with their worker.
-                warnings.filterwarnings("ignore", "Sending large graph")
-                running.append(client.submit(_Call(work, task, self._store, _release()), pure=False))
+            running.append(self._submit(work, task))
             if len(running) >= min(2 * max(self._threads(), 1), _MOST_TASKS_IN_FLIGHT):
                 yield self._result(running.popleft())
         while running:
@@ -42,8 +44,20 @@ class ClusterWorkers(Workers):
 
     def close(self) -> None:
         if self._client is not None:
-            self._client.close()
+            with suppress(TimeoutError):  # A scheduler that hangs has ended the run with a better message.
+                self._client.close(WAIT_FOR_SCHEDULER_SECONDS)
             self._client = None
+
+    def _submit(self, work: Callable[[Task], Result], task: Task) -> Any:
+        client, key = self._connected(), f"glassmind-{uuid.uuid4().hex}"
+        call = pickle.dumps(_RunsWhenLoaded(_release(), pickle.dumps((self._store, work, task))))
+        with warnings.catch_warnings():
+            # Dask would rather have large arguments scattered, but those die with their worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            try:
+                return client.submit(pickle.loads, call, key=key)
+            except Exception as error:  # Dask has no one base class for a lost connection.
+                raise self._failure(f"was lost: {error}") from None
 
     def _connected(self) -> Any:
         if self._client is None:
@@ -58,27 +72,32 @@ class ClusterWorkers(Workers):
                 self._client = Client(
                     self._scheduler, timeout=WAIT_FOR_SCHEDULER_SECONDS, set_as_default=False
                 )
-            except (OSError, ValueError, TypeError) as error:
+            except (OSError, ValueError, TypeError, ImportError) as error:
                 raise self._failure(f"cannot be reached: {error}") from None
         return self._client
 
     def _threads(self) -> int:
         try:
-            return sum(self._client.nthreads().values())
-        except Exception as error:  # Dask has no one base class for a lost connection.
+            return sum(self._client.nthreads(callback_timeout=WAIT_FOR_ANSWER_SECONDS).values())
+        except TimeoutError:
+            raise self._failure(f"has not answered for {WAIT_FOR_ANSWER_SECONDS:g} s") from None
+        except Exception as error:
             raise self._failure(f"was lost: {error}") from None
 
     def _result(self, future: Any) -> Any:
-        from concurrent.futures import CancelledError
-
         from distributed import KilledWorker
 
         had_workers_at = time.monotonic()
         while True:
             try:
-                return future.result(timeout=1)
-            except (CancelledError, KilledWorker) as error:
-                raise self._failure(f"gave up on a task: {type(error).__name__}") from None
+                # The timeout covers fetching the result too, and each call starts that afresh.
+                return future.result(timeout=WAIT_FOR_ANSWER_SECONDS if future.done() else 1)
+            except CancelledError:
+                raise self._failure("was lost, or cancelled a task") from None
+            except KilledWorker:
+                raise self._failure(
+                    "gave up on a task, because each worker that ran it died, perhaps for lack of memory"
+                ) from None
             except ModuleNotFoundError as error:
                 raise self._failure(
                     f"has a worker that lacks {error.name}; install Glass Mind there"
@@ -98,30 +117,37 @@ class ClusterWorkers(Workers):
         )
 
 
-class _Call:
-    """A task as one opaque callable, so that Dask neither hashes nor walks its megabytes."""
+class _RunsWhenLoaded:
+    """Lets a task be `pickle.loads` of some bytes, which is all that Dask itself has to understand.
 
-    def __init__(self, work: Callable[[Any], Any], task: Any, store: Store, release: str) -> None:
-        self._work, self._task, self._store, self._release = work, task, store, release
+    Dask loads any other task on the scheduler, which would then need Glass Mind, and again as it reaches
+    a worker, which shuts down if that fails. This way, the failure is the task's own and comes back here.
+    """
 
-    def __call__(self) -> Any:
-        if _release() != self._release:
-            raise GlassmindError(
-                f"A Dask worker has Glass Mind {_release()}, and this machine has {self._release}.\n"
-                "Install the same release everywhere, so that the same rules apply."
-            )
-        if not self._store.has("audit_events"):
-            raise GlassmindError(
-                f"A Dask worker cannot see the lake at {self._store.root}.\n"
-                "Keep the lake in a bucket, or on a disk that every worker has at that path."
-            )
-        return self._work(self._task)
+    def __init__(self, release: str, call: bytes) -> None:
+        self._arguments = release, call
 
-    def __dask_tokenize__(self) -> int:
-        return id(self)
+    def __reduce__(self) -> tuple[Callable[[str, bytes], Any], tuple[str, bytes]]:
+        return _run_on_worker, self._arguments
 
-    def __repr__(self) -> str:
-        return f"glassmind.{getattr(self._work, '__name__', 'task').strip('_')}"
+
+def _run_on_worker(release: str, call: bytes) -> Any:
+    """Every release must keep this name and these arguments, or it could not tell which one called."""
+    if _release() != release:
+        raise GlassmindError(
+            f"A Dask worker has Glass Mind {_release()}, and this machine has {release}.\n"
+            "Install the same release everywhere, so that the same rules apply."
+        )
+    store, work, task = pickle.loads(call)
+    try:
+        if store.has(AUDIT_EVENTS.name):
+            return work(task)
+    except UnreachableError as error:
+        raise GlassmindError(f"On a Dask worker, {error}") from None
+    raise GlassmindError(
+        f"A Dask worker cannot see the lake at {store.root}.\n"
+        "Keep the lake in a bucket, or on a disk that every worker has at that path."
+    )
 
 
 def _release() -> str:

@@ -1,10 +1,13 @@
+import os
+import signal
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
-from glassmind_platform.errors import GlassmindError
+from glassmind_platform.errors import GlassmindError, UsageError
+from glassmind_platform.lake.store import Store
 from glassmind_platform.pipeline import cluster
 from glassmind_platform.pipeline.ingest import batches, lines
 from glassmind_platform.pipeline.ingest.intake import _Haul
@@ -23,10 +26,14 @@ def start(tmp_path):
     """Starts a Dask process on loopback, and kills it when the test ends."""
     with ExitStack() as stack:
 
-        def start(role, *arguments):
+        def start(role, *arguments, **environment):
             quiet = ["--host", HOST, "--no-dashboard", "--dashboard-address", f"{HOST}:0"]
             command = [sys.executable, "-m", "dask", role, *quiet, *map(str, arguments)]
-            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
+            process = stack.enter_context(
+                subprocess.Popen(
+                    command, cwd=tmp_path, stderr=subprocess.DEVNULL, env=os.environ | environment
+                )
+            )
             stack.callback(process.kill)
             return process
 
@@ -97,3 +104,44 @@ def test_a_cluster_that_cannot_work_is_an_error_that_loses_nothing(
     with pytest.raises(GlassmindError, match=f"{port} {message}"):
         on_cluster(lab, port).run(next(sessions()))
     assert lab.configure(claim_block()).run().taken == 202
+
+
+def test_without_the_extra_the_error_names_it(lab, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(UsageError, match="Install the extra `dask`"):
+        on_cluster(lab, free_port()).run(next(sessions()))
+
+
+def test_only_workers_need_glass_mind_and_each_fault_of_a_cluster_is_named(tmp_path, start, monkeypatch):
+    (tmp_path / "audit_events").mkdir()
+    (tmp_path / "bare").mkdir()
+    (tmp_path / "bare" / "glassmind_platform.py").write_text("raise ModuleNotFoundError(name=__name__)")
+    port, bare = free_port(), {"PYTHONPATH": str(tmp_path / "bare")}
+    address, options = f"tcp://{HOST}:{port}", ["--no-nanny", "--nthreads", 1]
+    scheduler, lacking = (
+        start("scheduler", "--port", port, **bare),
+        start("worker", address, *options, **bare),
+    )
+    monkeypatch.setattr(cluster, "WAIT_FOR_SCHEDULER_SECONDS", 120)
+
+    with closing(cluster.ClusterWorkers(address, Store(str(tmp_path)))) as workers:
+
+        def refuses(message):
+            with pytest.raises(GlassmindError, match=message):
+                list(workers.map(abs, [-1]))
+
+        refuses("has a worker that lacks glassmind_platform")
+        lacking.kill()
+        start("worker", address, *options)
+        assert list(workers.map(abs, [-1, -2, -3])) == [1, 2, 3]
+        slow_to_arrive = "type('Slow', (), {'__reduce__': lambda _: (__import__('time').sleep, (1.2,))})()"
+        assert list(workers.map(eval, [slow_to_arrive])) == [None]
+        with monkeypatch.context() as patched:
+            patched.setattr(cluster, "_release", lambda: "0.0.1")
+            refuses("and this machine has 0.0.1")
+        (tmp_path / "audit_events").rmdir()
+        refuses("cannot see the lake")
+        monkeypatch.setattr(cluster, "WAIT_FOR_ANSWER_SECONDS", 0.5)
+        monkeypatch.setattr(cluster, "WAIT_FOR_SCHEDULER_SECONDS", 0.5)
+        scheduler.send_signal(signal.SIGSTOP)
+        refuses("has not answered")
