@@ -43,7 +43,7 @@ def serve() -> None:
             if request["message"] is None:
                 answers[name] = _fetch(request["url"], order["timeout"])
             else:
-                answers[name] = _notify(service, request["message"])
+                answers[name] = _notify(service, request["message"], order["timeout"])
         except Exception as error:
             answers[name] = f"sending failed with {type(error).__name__}"
 
@@ -75,11 +75,15 @@ def _service(url: str) -> Any:
         return None
 
 
-def _notify(service: Any, message: dict[str, Any]) -> str | None:
+def _notify(service: Any, message: dict[str, Any], timeout: float) -> str | None:
     import apprise
 
     if service is None:
         return "Apprise does not understand its URL (a webhook is json://). Correct it under [alerts]"
+    # Apprise would hang up after 4 s, and a slower target would get its alerts again at every try.
+    # The deadline in `serve` comes first, and a URL's own `cto` and `rto` stand.
+    for limit in ("socket_connect_timeout", "socket_read_timeout"):
+        vars(service).setdefault(limit, timeout + 1)
     # Escapes take room, and some services count the title in.
     room = 0.9 * service.body_maxlen - len(message["title"])
     body = next((each for each in message["bodies"] if len(each) <= room), message["bodies"][-1])

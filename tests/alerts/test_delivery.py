@@ -3,14 +3,17 @@
 import json
 import logging
 import re
+import time
 from datetime import UTC, datetime
 
 import pytest
 
 from glassmind_platform.alerts import telling
 from glassmind_platform.alerts.message import compose, inert
+from glassmind_platform.alerts.probes import try_targets
 from glassmind_platform.alerts.targets import name_targets
 from glassmind_platform.cli import run_command
+from glassmind_platform.config.operations import Alerts
 from glassmind_platform.pipeline.runs import Alert
 from support.lake import claim_block
 from support.receipts import Script
@@ -77,6 +80,13 @@ def test_a_target_that_never_finishes_holds_up_neither_the_run_nor_the_others(la
     lab.configure(to(webhook.start().url, mail.start().url), 'timeout = "3s"', GOAL)
     assert [each.reason for each in run(*regression()).undelivered] == ["it did not answer within 3 s"]
     assert len(mail.messages) == 1
+
+
+def test_a_target_has_the_whole_timeout_to_answer_and_not_just_apprises_four_seconds(webhook, monkeypatch):
+    answer = webhook.RequestHandlerClass._answer
+    monkeypatch.setattr(webhook.RequestHandlerClass, "_answer", lambda self: (time.sleep(4.5), answer(self)))
+    settings = Alerts(urls=[webhook.start().url], timeout="20s")
+    assert list(try_targets(settings, "home").values()) == [None]
 
 
 def test_a_crash_between_sending_and_recording_repeats_the_alert_under_its_id(
