@@ -2,23 +2,28 @@
 
 By itself Dagster makes a new engine and connection for each event, compiles the statement again, and
 syncs the file as it closes. For the few hundred events of a run, that is a third of a small run's time.
+
+This swaps two methods that Dagster does not make public. So it is done only to the releases whose source
+was read for it, and any other runs slower and unchanged.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
+from typing import Any, Final
 
 import dagster as dg
 import sqlalchemy
 
-_BUSY_TIMEOUT_SECONDS = 30
+_KNOWN_RELEASES: Final = ("1.13.",)
+_METHODS: Final = ("conn_string_for_shard", "run_connection", "index_connection")
+_BUSY_TIMEOUT_SECONDS: Final = 30
 
 
 @contextmanager
 def kept_open(instance: dg.DagsterInstance) -> Iterator[None]:
     """Any other storage, such as Postgres, is left as it is."""
     storage: Any = instance.event_log_storage
-    if not hasattr(storage, "conn_string_for_shard"):
+    if not dg.__version__.startswith(_KNOWN_RELEASES) or not all(hasattr(storage, name) for name in _METHODS):
         yield
         return
     of_run, of_index = storage.run_connection, storage.index_connection
