@@ -4,9 +4,9 @@ Packets are joined from these columns alone. They hold digests and flags but no 
 stay when a receipt is erased.
 """
 
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from glassmind_platform.evidence.receipt import (
     Action,
@@ -41,7 +41,7 @@ _BITS_BY_KEY: Final = FIELD_BITS | {f"{name}_sha256": bit for name, bit in FIELD
 _NULL: Final = Raw(b"null")
 
 
-class Links(NamedTuple):
+class Links(Struct, frozen=True, gc=False):
     cites_sha256: str | None = None
     """The forecast that an action or admission cites, an afterstate's action, a revision's afterstate."""
     choice_sha256: str | None = None
@@ -56,50 +56,49 @@ class Links(NamedTuple):
     """The runtime accepted another action than the one requested."""
 
 
-NO_LINKS: Final = Links()
+LINK_NAMES: Final = Links.__struct_fields__
+_NO_LINKS: Final = Links()
 
 
-def links_of(receipt: AnyReceipt, body: dict[str, Any]) -> tuple[Any, ...]:
-    """The fields of `Links`, as a plain tuple since this runs for every receipt. `body` is untyped."""
+def links_of(receipt: AnyReceipt, body: dict[str, Any]) -> Links:
+    """`body` is the receipt's, untyped."""
     if type(receipt) is Forecast:
         forecast = receipt.body
         choice = forecast.selected_candidate_sha256 or sha256_hex(forecast.selected_candidate)
-        return None, choice, _field_bits(body), None, forecast.option_id, None, None, None
+        return Links(choice_sha256=choice, optional_fields=_field_bits(body), option_id=forecast.option_id)
     if type(receipt) is Action:
         return _action_links(receipt)
     if type(receipt) is Afterstate:
-        return receipt.body.action_sha256, None, _field_bits(body), None, None, None, None, None
+        return Links(receipt.body.action_sha256, optional_fields=_field_bits(body))
     if type(receipt) is Revision:
         cites, decision = receipt.body.afterstate_sha256, receipt.body.program_decision
-        return cites, None, _field_bits(body), decision, None, None, None, None
+        return Links(cites, optional_fields=_field_bits(body), program_decision=decision)
     if type(receipt) is Admission:
-        return Links(cites_sha256=receipt.body.commitment_sha256, nonce_sha256=receipt.body.nonce_sha256)
+        return Links(receipt.body.commitment_sha256, nonce_sha256=receipt.body.nonce_sha256)
     if type(receipt) in (Decision, Attestation) and type(body.get("option_id")) is str:
         return Links(option_id=body["option_id"])
-    return NO_LINKS
+    return _NO_LINKS
 
 
-def _action_links(receipt: Action) -> tuple[Any, ...]:
+def _action_links(receipt: Action) -> Links:
     action = receipt.body
     requested = action.requested_action_sha256 or sha256_hex(action.requested_action)
     accepted = action.accepted_action_sha256
     if accepted is None and action.accepted_action and action.accepted_action != _NULL:
         accepted = sha256_hex(action.accepted_action)
-    return (
+    return Links(
         action.commitment_sha256,
-        requested,
-        0,
-        None,
-        action.option_id,
-        action.motor_admission_nonce_sha256,
-        action.runtime_accepted is not False,
-        accepted is not None and accepted != requested,
+        choice_sha256=requested,
+        option_id=action.option_id,
+        nonce_sha256=action.motor_admission_nonce_sha256,
+        runtime_accepted=action.runtime_accepted is not False,
+        action_altered=accepted is not None and accepted != requested,
     )
 
 
 def _field_bits(body: dict[str, Any]) -> int:
     bits = 0
-    for key, value in body.items():
-        if key in _BITS_BY_KEY and value is not None:
+    for key in body:
+        if key in _BITS_BY_KEY and body[key] is not None:
             bits |= _BITS_BY_KEY[key]
     return bits

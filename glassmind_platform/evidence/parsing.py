@@ -1,10 +1,12 @@
-"""From one line of text to one valid receipt with its id, or to the reason why it is none."""
+"""From lines of text to valid receipts with their ids, or to the reason why one is none."""
 
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
+from glassmind_platform.evidence.links import Links, links_of
 from glassmind_platform.evidence.predicates import MAX_NODES, count_nodes
 from glassmind_platform.evidence.receipt import (
     MAX_LINE_BYTES,
@@ -17,15 +19,17 @@ from glassmind_platform.evidence.receipt import (
     ForecastBody,
     Signature,
 )
-from glassmind_platform.proof.canonical import NotCanonicalError, canonicalize, encode_prepared, sha256_hex
+from glassmind_platform.proof.canonical import (
+    NotCanonicalError,
+    canonicalize_each,
+    encode_prepared,
+    sha256_hex,
+)
 
 KINDS = tuple(kind.__struct_config__.tag for kind in get_args(AnyReceipt))
 LINE_TOO_LONG = f"the line is longer than {MAX_LINE_BYTES // 2**20} MiB; send large values as digests"
 
 _decoder: msgspec.json.Decoder[AnyReceipt] = msgspec.json.Decoder(AnyReceipt)
-
-decode_receipt = _decoder.decode
-"""Type a canonical text that `parse_receipt` has already accepted."""
 
 
 def _value_fields(kind: Any) -> tuple[tuple[str, ...], frozenset[str]]:
@@ -42,31 +46,59 @@ class InvalidReceiptError(ValueError):
     """A line is not a receipt. The message gives the cause."""
 
 
+class ParsedLines(NamedTuple):
+    """A list for each aspect, with an item for each line."""
+
+    ids: list[str]
+    texts: list[bytes]
+    """The canonical texts that were hashed."""
+    receipts: list[AnyReceipt]
+    fields: list[dict[str, Any]]
+    """The receipts, untyped."""
+    links: list[Links]
+    signatures: list[Signature | None]
+
+
 def parse_receipt(line: bytes) -> tuple[str, bytes, AnyReceipt, Signature | None]:
     """Return a line's receipt id, the canonical text that was hashed, the receipt and its signature."""
-    return parse_with_fields(line)[:4]
+    parsed = parse_lines([line])
+    return parsed.ids[0], parsed.texts[0], parsed.receipts[0], parsed.signatures[0]
 
 
-def parse_with_fields(line: bytes) -> tuple[str, bytes, AnyReceipt, Signature | None, dict[str, Any]]:
-    """As `parse_receipt`, followed by the receipt's untyped fields."""
-    if len(line) > MAX_LINE_BYTES:
+def parse_lines(lines: Sequence[bytes]) -> ParsedLines:
+    """All or none: one bad line raises its `InvalidReceiptError`.
+
+    Each step passes over all the lines, which takes half the time of all steps for each line.
+    """
+    if max(map(len, lines), default=0) > MAX_LINE_BYTES:
         raise InvalidReceiptError(LINE_TOO_LONG)
     try:
-        fields, canonical = canonicalize(line)
+        untyped, texts = canonicalize_each(lines)
     except NotCanonicalError as error:
         raise InvalidReceiptError(str(error)) from None
-    if type(fields) is not dict:
+    if set(map(type, untyped)) - {dict}:
         raise InvalidReceiptError("a receipt is a JSON object, and this line holds something else")
-    signature = None
-    if "sig" in fields:
-        signature = _signature(fields.pop("sig"))
-        canonical = encode_prepared(fields)
+    signatures: list[Signature | None] = [None] * len(lines)
+    for index in [index for index, fields in enumerate(untyped) if "sig" in fields]:
+        signatures[index] = _signature(untyped[index].pop("sig"))
+        texts[index] = encode_prepared(untyped[index])
+    receipts = _typed(texts, untyped)
+    _check_rules(receipts, untyped, texts)
+    links = list(map(links_of, receipts, [fields["body"] for fields in untyped]))
+    _check_hex("prev", [fields["prev"] for fields in untyped])
+    _check_hex("the receipt id that the body cites", [each.cites_sha256 for each in links])
+    ids = [sha256(text).hexdigest() for text in texts]
+    return ParsedLines(ids, texts, receipts, untyped, links, signatures)
+
+
+def _typed(texts: list[bytes], untyped: list[dict[str, Any]]) -> list[AnyReceipt]:
+    receipts, decode = [], _decoder.decode
     try:
-        receipt = decode_receipt(canonical)
+        for text in texts:
+            receipts.append(decode(text))
     except msgspec.ValidationError as error:
-        raise InvalidReceiptError(_explain(fields, error)) from None
-    _check_rules(receipt, fields, len(canonical))
-    return sha256(canonical).hexdigest(), canonical, receipt, signature, fields
+        raise InvalidReceiptError(_explain(untyped[len(receipts)], error)) from None
+    return receipts
 
 
 def _signature(value: Any) -> Signature | None:
@@ -84,21 +116,31 @@ def _explain(fields: dict[str, Any], error: msgspec.ValidationError) -> str:
     return f"not a valid {fields['kind']} receipt: {str(error)[-300:]}"
 
 
-def _check_rules(receipt: AnyReceipt, fields: dict[str, Any], size: int) -> None:
+def _check_hex(name: str, digests: Iterable[str | None]) -> None:
+    if "".join(filter(None, digests)).encode().translate(None, b"0123456789abcdef"):
+        raise InvalidReceiptError(f"{name} must be 64 lower-case hex digits")
+
+
+def _check_rules(receipts: list[AnyReceipt], untyped: list[dict[str, Any]], texts: list[bytes]) -> None:
     """The rules that span several fields."""
-    if (receipt.seq == 0) != (receipt.prev is None):
-        raise InvalidReceiptError("prev must be null when seq is 0, and the previous receipt's id otherwise")
-    body = fields["body"]
-    required, digest_fields = _VALUE_FIELDS[type(receipt)]
-    for name in required:
-        if name not in body and body.get(f"{name}_sha256") is None:
-            raise InvalidReceiptError(f"a {fields['kind']} receipt needs {name} or {name}_sha256 in its body")
-    if not digest_fields.isdisjoint(body):
-        _check_digests(receipt, digest_fields)
-    if type(receipt) is Forecast:
-        _check_predictions(receipt.body, body, size)
-    elif type(receipt) is Dream and receipt.body.causal_evidence:
-        raise InvalidReceiptError("a dream must say causal_evidence: false")
+    for receipt, fields, text in zip(receipts, untyped, texts, strict=True):
+        if (fields["seq"] == 0) != (fields["prev"] is None):
+            raise InvalidReceiptError(
+                "prev must be null when seq is 0, and the previous receipt's id otherwise"
+            )
+        body = fields["body"]
+        required, digest_fields = _VALUE_FIELDS[type(receipt)]
+        for name in required:
+            if name not in body and body.get(f"{name}_sha256") is None:
+                raise InvalidReceiptError(
+                    f"a {fields['kind']} receipt needs {name} or {name}_sha256 in its body"
+                )
+        if not digest_fields.isdisjoint(body):
+            _check_digests(receipt, digest_fields)
+        if type(receipt) is Forecast:
+            _check_predictions(receipt.body, body, len(text))
+        elif type(receipt) is Dream and receipt.body.causal_evidence:
+            raise InvalidReceiptError("a dream must say causal_evidence: false")
 
 
 def _check_digests(receipt: AnyReceipt, digest_fields: frozenset[str]) -> None:

@@ -44,27 +44,31 @@ _POINTER = re.compile(r"(?:/(?:[^/~]|~[01])*)*")
 _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,15}")
 
 
-def evaluate(predicate: Any, states: dict[str, Any]) -> Truth:
-    """Evaluate a predicate on `{"before": …, "after": …}`. Leave out a state that is not disclosed."""
+States = dict[str, Any]
+"""`{"before": …, "after": …}`. A state that is not disclosed is left out."""
+Check = Callable[[States], Truth]
+
+
+def evaluate(predicate: Any, states: States) -> Truth:
+    return compile_predicate(predicate)(states)
+
+
+def compile_predicate(predicate: Any) -> Check:
+    """Read a predicate once, to try it on many states. A malformed one always gives a type failure."""
     if type(predicate) is not dict:
-        return _FAILURE
+        return _malformed
     if _COMBINATORS.isdisjoint(predicate):
-        return _test(predicate, states)
+        return _test(predicate)
     if len(predicate) != 1:
-        return _FAILURE
+        return _malformed
     ((combinator, operand),) = predicate.items()
     if combinator == "not":
-        truth = evaluate(operand, states)
-        return _FALSE if truth is _TRUE else _TRUE if truth is _FALSE else truth
+        return _negation(compile_predicate(operand))
     # An empty list would hold, or fail, without looking at anything.
     if type(operand) is not list or not operand:
-        return _FAILURE
-    truths = [evaluate(part, states) for part in operand]
-    deciding, otherwise = (_FALSE, _TRUE) if combinator == "all" else (_TRUE, _FALSE)
-    for truth in (_FAILURE, deciding, _UNKNOWN):
-        if truth in truths:
-            return truth
-    return otherwise
+        return _malformed
+    parts = list(map(compile_predicate, operand))
+    return _combination(parts, _FALSE, _TRUE) if combinator == "all" else _combination(parts, _TRUE, _FALSE)
 
 
 def resolve(pointer: str, states: dict[str, Any]) -> Any:
@@ -100,27 +104,54 @@ def json_equal(left: Any, right: Any) -> bool:
     return (type(left) is bool) == (type(right) is bool)
 
 
-def _test(test: dict[str, Any], states: dict[str, Any]) -> Truth:
-    op, path = test.get("op"), test.get("path")
+def _malformed(_: States) -> Truth:
+    return _FAILURE
+
+
+def _negation(part: Check) -> Check:
+    def check(states: States) -> Truth:
+        truth = part(states)
+        return _FALSE if truth is _TRUE else _TRUE if truth is _FALSE else truth
+
+    return check
+
+
+def _combination(parts: list[Check], deciding: Truth, otherwise: Truth) -> Check:
+    """A type failure outweighs the deciding value, and that an unknown."""
+
+    def check(states: States) -> Truth:
+        result = otherwise
+        for part in parts:
+            truth = part(states)
+            if truth is _FAILURE:
+                return truth
+            if truth is not otherwise and result is not deciding:
+                result = truth
+        return result
+
+    return check
+
+
+def _test(test: dict[str, Any]) -> Check:
+    op, path, ref, value = test.get("op"), test.get("path"), test.get("ref"), test.get("value")
     steps = _steps(path) if type(path) is str else None
+    ref_steps = _steps(ref) if type(ref) is str else None
     if steps is None or op not in OPS or ("value" in test) == ("ref" in test):
-        return _FAILURE
-    if op == "near" and (type(test.get("tolerance")) not in _NUMBERS or test["tolerance"] < 0):
-        return _FAILURE
-    if "value" in test:
-        right = test["value"]
-        if not _can_stand_right(op, right):
-            return _FAILURE
-    else:
-        ref_steps = _steps(test["ref"]) if type(test["ref"]) is str else None
-        if ref_steps is None:
-            return _FAILURE
-        right = _follow(ref_steps, states)
-    left = _follow(steps, states)
-    if left is MISSING or right is MISSING:
-        return _UNKNOWN
-    holds = _compare(op, left, right, test)
-    return _FAILURE if holds is None else _TRUE if holds else _FALSE
+        return _malformed
+    if not (_can_stand_right(op, value) if "value" in test else ref_steps is not None):
+        return _malformed
+    compare = _COMPARISONS[op] if op != "near" else _nearness(test.get("tolerance"))
+    if compare is None:
+        return _malformed
+
+    def check(states: States) -> Truth:
+        left, right = _follow(steps, states), value if ref_steps is None else _follow(ref_steps, states)
+        if left is MISSING or right is MISSING:
+            return _UNKNOWN
+        holds = compare(left, right)
+        return _TRUE if holds else _FAILURE if holds is None else _FALSE
+
+    return check
 
 
 def _can_stand_right(op: str, value: Any) -> bool:
@@ -131,28 +162,44 @@ def _can_stand_right(op: str, value: Any) -> bool:
     return op != "near" or type(value) in _NUMBERS
 
 
-def _compare(op: str, left: Any, right: Any, test: dict[str, Any]) -> bool | None:
-    """None where the types do not fit the op."""
-    if op == "eq":
-        return json_equal(left, right)
-    if op == "ne":
-        return not json_equal(left, right)
-    both_numbers = type(left) in _NUMBERS and type(right) in _NUMBERS
-    both_strings = type(left) is str and type(right) is str
-    if op in _ORDER_OPS:
-        return _ORDER_OPS[op](left, right) if both_numbers or both_strings else None
-    if op == "near":
-        return _is_near(left, right, test["tolerance"]) if both_numbers else None
-    if op == "contains" and both_strings:
-        return right in left
-    items, wanted = (right, left) if op == "in" else (left, right)
+_Comparison = Callable[[Any, Any], bool | None]
+"""None where the types do not fit the op."""
+
+
+def _ordering(holds: _Comparison) -> _Comparison:
+    def compare(left: Any, right: Any) -> bool | None:
+        both_numbers = type(left) in _NUMBERS and type(right) in _NUMBERS
+        return holds(left, right) if both_numbers or (type(left) is str and type(right) is str) else None
+
+    return compare
+
+
+def _nearness(tolerance: Any) -> _Comparison | None:
+    def compare(left: Any, right: Any) -> bool | None:
+        if type(left) not in _NUMBERS or type(right) not in _NUMBERS:
+            return None
+        # 1.1 is within 0.1 of 1, though in binary the difference comes out a shade larger.
+        distance = abs(left - right)
+        return bool(distance <= tolerance) or math.isclose(distance, tolerance, rel_tol=1e-9)
+
+    return compare if type(tolerance) in _NUMBERS and tolerance >= 0 else None
+
+
+def _is_in(wanted: Any, items: Any) -> bool | None:
     return any(json_equal(item, wanted) for item in items) if type(items) is list else None
 
 
-def _is_near(left: float, right: float, tolerance: float) -> bool:
-    """1.1 is within 0.1 of 1, though in binary the difference comes out a shade larger."""
-    distance = abs(left - right)
-    return distance <= tolerance or math.isclose(distance, tolerance, rel_tol=1e-9)
+def _contains(whole: Any, part: Any) -> bool | None:
+    return part in whole if type(whole) is str and type(part) is str else _is_in(part, whole)
+
+
+_COMPARISONS: Final[dict[str, _Comparison]] = {
+    "eq": json_equal,
+    "ne": lambda left, right: not json_equal(left, right),
+    **{op: _ordering(holds) for op, holds in _ORDER_OPS.items()},
+    "in": _is_in,
+    "contains": _contains,
+}
 
 
 @lru_cache(maxsize=4096)

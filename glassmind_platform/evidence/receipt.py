@@ -21,7 +21,10 @@ IMPORT_SOURCE_PREFIX: Final = "import:"
 GATE_AGENT: Final = "glassmind-gate"
 """The agent under whose name the gate records its refusals."""
 
-Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
+_HEX_DIGEST: Final = "^[0-9a-f]{64}$"
+Digest = Annotated[str, Meta(pattern=_HEX_DIGEST, max_length=64)]
+CitedId = Annotated[str, Meta(min_length=64, max_length=64, extra_json_schema={"pattern": _HEX_DIGEST})]
+"""A digest that most receipts have. `parse_lines` checks the digits of many at once, which is far quicker."""
 Name = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
 Tags = dict[str, Any] | list[str]
@@ -75,7 +78,7 @@ class ForecastBody(Struct, gc=False):
 
 
 class AdmissionBody(Struct, gc=False):
-    commitment_sha256: Digest
+    commitment_sha256: CitedId
     nonce_sha256: Digest
     action_schema: Raw = ABSENT
     action_schema_sha256: Digest | None = None
@@ -84,7 +87,7 @@ class AdmissionBody(Struct, gc=False):
 class ActionBody(Struct, gc=False):
     requested_action: Raw = ABSENT
     requested_action_sha256: Digest | None = None
-    commitment_sha256: Digest | None = None
+    commitment_sha256: CitedId | None = None
     accepted_action: Raw = ABSENT
     accepted_action_sha256: Digest | None = None
     runtime_accepted: bool | None = None
@@ -101,7 +104,7 @@ class ReportedVerdicts(Struct):
 
 
 class AfterstateBody(Struct, gc=False):
-    action_sha256: Digest
+    action_sha256: CitedId
     sealed_afterstate: Raw = ABSENT
     sealed_afterstate_sha256: Digest | None = None
     semantic_delta: Raw = ABSENT
@@ -111,7 +114,7 @@ class AfterstateBody(Struct, gc=False):
 
 class RevisionBody(Struct, gc=False):
     program_decision: ProgramDecision
-    afterstate_sha256: Digest | None = None
+    afterstate_sha256: CitedId | None = None
     belief_before: Raw = ABSENT
     belief_before_sha256: Digest | None = None
     belief_after: Raw = ABSENT
@@ -149,7 +152,7 @@ class Receipt(Struct, tag_field="kind", kw_only=True, gc=False):
     session: Name
     source: Name
     seq: Count
-    prev: Digest | None
+    prev: CitedId | None
     at: Annotated[datetime, Meta(tz=True)] | None
 
 

@@ -1,16 +1,16 @@
 """Receipts as columns: the form in which the lake keeps them and the rules read them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import repeat
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.evidence.links import Links, links_of
-from glassmind_platform.evidence.parsing import parse_with_fields
-from glassmind_platform.evidence.receipt import AnyReceipt
+from glassmind_platform.evidence.links import LINK_NAMES
+from glassmind_platform.evidence.parsing import parse_lines
 from glassmind_platform.evidence.signatures import signature_holds
 
 TIME: Final = pl.Datetime("us", "UTC")
@@ -44,47 +44,54 @@ RECEIPT_COLUMNS: Final[dict[str, Any]] = {
 }
 SIGNATURE_COLUMNS: Final = ["sig_key", "sig_ed25519", "sig_valid"]
 
-_UNSIGNED: Final = (None, None, None)
+LINES_AT_A_TIME: Final = 64
+"""Few enough for their objects to stay in the processor's cache."""
+
 # An offset can push a time past the years that Python can hold.
 _EARLIEST, _LATEST = (datetime(year, 1, 2, tzinfo=UTC).timestamp() for year in (1, 9999))
 
-Row = tuple[str, bytes, AnyReceipt, str, tuple[Any, ...], tuple[Any, ...]]
-"""A receipt's id, canonical text, struct, kind, links and signature."""
+
+class ReceiptRows:
+    """Gathers lines column by column, which keeps most loops out of Python."""
+
+    def __init__(self) -> None:
+        self._columns: dict[str, list[Any]] = defaultdict(list)
+
+    def add(self, lines: Sequence[bytes]) -> None:
+        """If one of them is no receipt, adds none and raises `InvalidReceiptError`."""
+        parsed, columns = parse_lines(lines), self._columns
+        columns["receipt_sha256"] += parsed.ids
+        columns["canonical"] += parsed.texts
+        for name in ("agent", "session", "source", "seq", "prev", "kind"):
+            columns[name] += [fields[name] for fields in parsed.fields]
+        for name in ("episode", "turn"):
+            columns[name] += map(getattr, parsed.receipts, repeat(name), repeat(None))
+        columns["at"] += [at and at.timestamp() for at in map(attrgetter("at"), parsed.receipts)]
+        for name in LINK_NAMES:
+            columns[name] += map(attrgetter(name), parsed.links)
+        signatures = parsed.signatures
+        columns["sig_key"] += [each and each.key for each in signatures]
+        columns["sig_ed25519"] += [each and each.ed25519 for each in signatures]
+        columns["sig_valid"] += [
+            each and signature_holds(receipt_id, each)
+            for receipt_id, each in zip(parsed.ids, signatures, strict=True)
+        ]
+
+    def frame(self) -> pl.DataFrame:
+        given = RECEIPT_COLUMNS | {"at": pl.Float64, "canonical": pl.Binary}
+        rows = pl.DataFrame(pl.Series(name, self._columns[name], dtype) for name, dtype in given.items())
+        microseconds = (pl.col("at").clip(_EARLIEST, _LATEST) * 1e6).round().cast(pl.Int64)
+        return rows.with_columns(microseconds.cast(TIME), pl.col("canonical").cast(pl.String))
 
 
-def receipt_row(line: bytes) -> Row:
-    """What `frame_of_rows` needs of one line. Raises `InvalidReceiptError`."""
-    receipt_id, canonical, receipt, signature, fields = parse_with_fields(line)
-    signed = (
-        _UNSIGNED
-        if signature is None
-        else (signature.key, signature.ed25519, signature_holds(receipt_id, signature))
-    )
-    return receipt_id, canonical, receipt, fields["kind"], links_of(receipt, fields["body"]), signed
-
-
-def frame_of_rows(rows: Sequence[Row]) -> pl.DataFrame:
-    """Built column by column, which keeps the loops out of Python."""
-    ids, texts, receipts, kinds, links, signatures = (
-        list(map(itemgetter(index), rows)) for index in range(6)
-    )
-    values: dict[str, Any] = {
-        name: list(map(attrgetter(name), receipts)) for name in ("agent", "session", "source", "seq", "prev")
-    }
-    values |= {name: list(map(getattr, receipts, repeat(name), repeat(None))) for name in ("episode", "turn")}
-    for names, tuples in ((Links._fields, links), (SIGNATURE_COLUMNS, signatures)):
-        values |= {name: list(map(itemgetter(index), tuples)) for index, name in enumerate(names)}
-    seconds = pl.Series([receipt.at and receipt.at.timestamp() for receipt in receipts], dtype=pl.Float64)
-    values["at"] = (seconds.clip(_EARLIEST, _LATEST) * 1e6).round().cast(pl.Int64).cast(TIME)
-    values |= {
-        "receipt_sha256": ids,
-        "kind": kinds,
-        "canonical": pl.Series(texts, dtype=pl.Binary).cast(pl.String),
-    }
-    return pl.DataFrame(pl.Series(name, values[name], dtype) for name, dtype in RECEIPT_COLUMNS.items())
+def rows_of_lines(lines: Sequence[bytes]) -> pl.DataFrame:
+    """A row for each line. Raises `InvalidReceiptError`."""
+    rows = ReceiptRows()
+    for start in range(0, len(lines), LINES_AT_A_TIME):
+        rows.add(lines[start : start + LINES_AT_A_TIME])
+    return rows.frame()
 
 
 def frame_of_lines(lines: Iterable[bytes]) -> pl.DataFrame:
     """The distinct receipts on these lines, each of which must be valid."""
-    frame = frame_of_rows([receipt_row(line) for line in lines])
-    return frame.unique(["receipt_sha256", *SIGNATURE_COLUMNS], maintain_order=True)
+    return rows_of_lines(list(lines)).unique(["receipt_sha256", *SIGNATURE_COLUMNS], maintain_order=True)

@@ -8,6 +8,8 @@ result always equals the `rfc8785` library's. A property test holds the two toge
 import hashlib
 import json
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -56,10 +58,7 @@ def encode_prepared(value: Any) -> bytes:
         text = _sorted_encoder.encode(value)
     except UnicodeEncodeError as error:
         raise NotCanonicalError("a string holds a lone surrogate") from error
-    # Code points and UTF-16 units sort differently only where U+E000..U+FFFF is involved.
-    if text.isascii() or (b"\xee" not in text and b"\xef" not in text):
-        return text
-    return _plain_encoder.encode(_in_utf16_order(value))
+    return _plain_encoder.encode(_in_utf16_order(value)) if _may_sort_otherwise(text) else text
 
 
 def canonicalize(text: bytes) -> tuple[Any, bytes]:
@@ -74,14 +73,26 @@ def canonicalize(text: bytes) -> tuple[Any, bytes]:
         raise NotCanonicalError(_TOO_DEEP) from None
     except (msgspec.DecodeError, ValueError) as error:
         raise NotCanonicalError(_explain_parse_failure(text, error)) from None
-    outline = text.translate(_OUTLINE)
-    if _LONG_INTEGER in outline or outline.count(b"}") > MAX_NESTING or type(value) is int:
+    if _may_pass_a_limit(b"\0" + text):
         _check_limits(value, depth=1)
     canonical = encode_prepared(value)
-    # A dropped duplicate takes its colon with it, unless an escaped colon makes up for it.
-    if canonical != text and (canonical.count(b":") != text.count(b":") or b"\\u003" in text):
+    if _may_repeat_a_key(text, canonical):
         json.loads(text, object_pairs_hook=_refuse_duplicates)
     return value, canonical
+
+
+def canonicalize_each(texts: Sequence[bytes]) -> tuple[list[Any], list[bytes]]:
+    """As `canonicalize` for each text, and twice as fast where none of them needs a closer look."""
+    joined = b"\0".join([b"", *texts])
+    if not _may_pass_a_limit(joined):
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+            values = list(map(_preparing_decoder.decode, texts))
+            forms = list(map(_sorted_encoder.encode, values))
+            joined_forms = b"\0".join([b"", *forms])
+            if not _may_sort_otherwise(joined_forms) and not _may_repeat_a_key(joined, joined_forms):
+                return values, forms
+    pairs = [canonicalize(text) for text in texts]
+    return [value for value, _ in pairs], [form for _, form in pairs]
 
 
 def may_hold_large_float(text: bytes) -> bool:
@@ -102,10 +113,27 @@ def _prepare_float_text(text: str) -> int | float | msgspec.Raw:
 
 _TOO_DEEP = f"values are nested more than {MAX_NESTING} deep"
 _preparing_decoder = msgspec.json.Decoder(float_hook=_prepare_float_text)
-# Digits become 0, whatever can stand before a number becomes ':', and both closing brackets '}'. One
-# search and one count then tell whether a value needs a closer look.
-_OUTLINE = bytes.maketrans(b"123456789,[- \t\r\n]", b"000000000:::::::}")
+# Digits become 0, and whatever can stand before a number becomes ':'. One search then finds long ones.
+_OUTLINE = bytes.maketrans(b"123456789,[- \t\r\n\0", b"000000000::::::::")
 _LONG_INTEGER = b":" + b"0" * len(str(MAX_SAFE_INTEGER))
+_AS_BRACE = bytes.maketrans(b"[", b"{")
+_ALL_BUT_OPENERS = bytes(set(range(256)) - set(b"{[\0"))
+
+
+def _may_pass_a_limit(texts: bytes) -> bool:
+    """Each text comes after a NUL, which JSON cannot hold."""
+    openers = texts.translate(_AS_BRACE, _ALL_BUT_OPENERS)
+    return b"{" * (MAX_NESTING + 1) in openers or may_hold_large_float(texts)
+
+
+def _may_sort_otherwise(text: bytes) -> bool:
+    """Code points and UTF-16 units sort differently only where U+E000..U+FFFF is involved."""
+    return not text.isascii() and (b"\xee" in text or b"\xef" in text)
+
+
+def _may_repeat_a_key(text: bytes, canonical: bytes) -> bool:
+    """A dropped duplicate takes its colon with it, unless an escaped colon makes up for it."""
+    return canonical != text and (canonical.count(b":") != text.count(b":") or b"\\u003" in text)
 
 
 def _prepare(value: Any) -> Any:

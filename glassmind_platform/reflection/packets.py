@@ -8,7 +8,7 @@ from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.evidence.links import FIELD_BITS, OPTIONAL_FIELDS, Links
+from glassmind_platform.evidence.links import FIELD_BITS, LINK_NAMES, OPTIONAL_FIELDS
 from glassmind_platform.evidence.rows import SESSION_KEY, TURN_KEY
 from glassmind_platform.reflection.streams import (
     CHAIN_COLUMNS,
@@ -28,7 +28,7 @@ INTEGRITIES: Final = ("complete", "partial", "not_observed", "inconsistent")
 MAX_EXTRA_LOST_TURNS: Final = 1000
 """A session lists at most so many more lost turns than it has turns, or wild numbers would fill the disk."""
 
-PACKET_INPUT_COLUMNS: Final = [*CHAIN_COLUMNS, "episode", "turn", *Links._fields]
+PACKET_INPUT_COLUMNS: Final = [*CHAIN_COLUMNS, "episode", "turn", *LINK_NAMES]
 PACKET_COLUMNS: Final[dict[str, Any]] = {
     "agent": pl.String,
     "session": pl.String,

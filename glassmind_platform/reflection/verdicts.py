@@ -1,13 +1,14 @@
 """Four verdicts for each turn, on axes that never mix: the world model, the goal, the end, the strategy."""
 
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, Final
 
 import msgspec
 import polars as pl
 
-from glassmind_platform.evidence.predicates import MISSING, Truth, evaluate
-from glassmind_platform.evidence.receipt import ReportedVerdicts
+from glassmind_platform.evidence.predicates import MISSING, Check, States, Truth, compile_predicate
+from glassmind_platform.evidence.receipt import ABSENT, ReportedVerdicts
 from glassmind_platform.evidence.rows import TURN_KEY
 
 _NULL: Final = msgspec.Raw(b"null")
@@ -46,20 +47,20 @@ VERDICT_COLUMNS: Final[dict[str, Any]] = {
 }
 
 
-class _Odds(msgspec.Struct):
-    when: Any
+class _Odds(msgspec.Struct, gc=False):
+    when: msgspec.Raw
     ppm: int
 
 
-class Prediction(msgspec.Struct):
+class _Prediction(msgspec.Struct, gc=False):
     """The parts of a forecast that verdicts read."""
 
     observation: Any = MISSING
-    expected_effect: Any = None
-    falsifier: Any = None
-    expected_progress_predicate: Any = None
-    regress_predicate: Any = None
-    success_predicate: Any = None
+    expected_effect: msgspec.Raw = ABSENT
+    falsifier: msgspec.Raw = ABSENT
+    expected_progress_predicate: msgspec.Raw = ABSENT
+    regress_predicate: msgspec.Raw = ABSENT
+    success_predicate: msgspec.Raw = ABSENT
     predicted_outcomes_ppm: list[_Odds] | None = None
     observation_sha256: str | None = None
     selected_candidate: msgspec.Raw = _NULL
@@ -68,7 +69,7 @@ class Prediction(msgspec.Struct):
     belief_before_sha256: str | None = None
 
 
-class Result(msgspec.Struct):
+class _Result(msgspec.Struct, gc=False):
     """The parts of an afterstate that verdicts read."""
 
     sealed_afterstate: Any = MISSING
@@ -76,20 +77,21 @@ class Result(msgspec.Struct):
     sealed_afterstate_sha256: str | None = None
 
 
-class _ForecastReceipt(msgspec.Struct):
-    body: Prediction
+class _ForecastReceipt(msgspec.Struct, gc=False):
+    body: _Prediction
 
 
-class _AfterstateReceipt(msgspec.Struct):
-    body: Result
+class _AfterstateReceipt(msgspec.Struct, gc=False):
+    body: _Result
 
 
 _decode_forecast = msgspec.json.Decoder(_ForecastReceipt).decode
 _decode_afterstate = msgspec.json.Decoder(_AfterstateReceipt).decode
 _encode = msgspec.json.Encoder().encode
-_NO_PREDICTION: Final = Prediction()
+_NO_PREDICTION: Final = _Prediction()
 _NOTHING_TO_JUDGE: Final = ("not_evaluated", "derived", "unknown", "derived", "unknown", "derived", False)
 _NO_ODDS: Final = (None, None)
+_LONGEST_KEPT_PREDICATE: Final = 2048
 _TRUE, _FALSE, _UNKNOWN, _FAILURE = Truth
 
 
@@ -122,18 +124,18 @@ def judge_packets(packets: pl.DataFrame, texts: pl.DataFrame) -> pl.DataFrame:
     return turns.select(*TURN_KEY, strategy_transition=strategy).hstack(findings).select(*VERDICT_COLUMNS)
 
 
-def states_of(prediction: Prediction, result: Result) -> dict[str, Any]:
-    """What predicates look at. A state that is not disclosed is `MISSING`, so its paths are unknown."""
-    return {"before": prediction.observation, "after": result.sealed_afterstate}
-
-
-def judge_turn(prediction: Prediction, result: Result, *, acted: bool, altered: bool) -> tuple[Any, ...]:
+def _judge_turn(
+    prediction: _Prediction,
+    reported: ReportedVerdicts | None,
+    states: States,
+    acted: bool,
+    altered: bool | None,
+) -> tuple[Any, ...]:
     """Values for `_AXES`. A reported verdict is used only where the rule has no answer of its own."""
-    states = states_of(prediction, result)
-    world = _world_model(prediction, states, acted=acted, altered=altered)
+    world = _world_model(prediction, states, acted, altered)
     goal = _goal(prediction, states)
     terminal = _terminal(prediction, states)
-    if result.verdicts is None:
+    if reported is None:
         return (
             world or "inconclusive",
             "derived",
@@ -143,7 +145,6 @@ def judge_turn(prediction: Prediction, result: Result, *, acted: bool, altered: 
             "derived",
             False,
         )
-    reported = result.verdicts
     axes = (
         (world, reported.dynamics, "inconclusive"),
         (goal, reported.goal, "unknown"),
@@ -162,6 +163,8 @@ def _judge_texts(
         return _NOTHING_TO_JUDGE, _NO_ODDS, None, None
     prediction = _NO_PREDICTION if forecast is None else _decode_forecast(forecast).body
     result = _decode_afterstate(afterstate).body
+    # A state that is not disclosed is `MISSING`, so its paths are unknown.
+    states = {"before": prediction.observation, "after": result.sealed_afterstate}
     has_odds = prediction.predicted_outcomes_ppm and acted and not altered
     step = (
         prediction.observation_sha256 or prediction.observation,
@@ -170,19 +173,19 @@ def _judge_texts(
     )
     belief = prediction.belief_before_sha256 or prediction.belief_before
     return (
-        judge_turn(prediction, result, acted=acted, altered=bool(altered)),
-        _odds(prediction, result) if has_odds else _NO_ODDS,
+        _judge_turn(prediction, result.verdicts, states, acted, altered),
+        _odds(prediction, states) if has_odds else _NO_ODDS,
         None if forecast is None else _key(step),
         None if belief is None else _key(belief),
     )
 
 
-def _odds(prediction: Prediction, result: Result) -> tuple[Any, ...]:
+def _odds(prediction: _Prediction, states: States) -> tuple[Any, ...]:
     """Values for `_ODDS`. An outcome that cannot be told, ahead of the one that holds, leaves all open."""
-    outcomes, states = prediction.predicted_outcomes_ppm or [], states_of(prediction, result)
+    outcomes = prediction.predicted_outcomes_ppm or []
     ppm = tuple([each.ppm for each in outcomes])
     for index, each in enumerate(outcomes):
-        truth = evaluate(each.when, states)
+        truth = _truth(each.when, states)
         if truth is not _FALSE:
             return (ppm, index) if truth is _TRUE else _NO_ODDS
     return ppm, len(outcomes)
@@ -198,11 +201,25 @@ def _frame_of_repeats(rows: tuple[tuple[Any, ...], ...], schema: dict[str, Any])
     return pl.DataFrame(list(kinds), schema=schema, orient="row")[[kinds[row] for row in rows], :]
 
 
-def _truth(predicate: Any, states: dict[str, Any]) -> Truth | None:
-    return None if predicate is None else evaluate(predicate, states)
+def _truth(predicate: msgspec.Raw, states: States) -> Truth | None:
+    """None where there is no predicate."""
+    if not predicate:
+        return None
+    text = bytes(predicate)
+    check = _compiled_once(text) if len(text) < _LONGEST_KEPT_PREDICATE else _compiled(text)
+    return None if check is None else check(states)
 
 
-def _world_model(prediction: Prediction, states: dict[str, Any], *, acted: bool, altered: bool) -> str | None:
+def _compiled(text: bytes) -> Check | None:
+    predicate = msgspec.json.decode(text)
+    return None if predicate is None else compile_predicate(predicate)
+
+
+# Agents make the same few predictions again and again.
+_compiled_once = lru_cache(maxsize=4096)(_compiled)
+
+
+def _world_model(prediction: _Prediction, states: States, acted: bool, altered: bool | None) -> str | None:
     effect, falsifier = _truth(prediction.expected_effect, states), _truth(prediction.falsifier, states)
     if not acted or (effect is None and falsifier is None):
         return "not_evaluated"
@@ -217,13 +234,13 @@ def _world_model(prediction: Prediction, states: dict[str, Any], *, acted: bool,
     return None
 
 
-def _goal(prediction: Prediction, states: dict[str, Any]) -> str | None:
+def _goal(prediction: _Prediction, states: States) -> str | None:
     if _truth(prediction.regress_predicate, states) is _TRUE:
         return "regress"
     progress = _truth(prediction.expected_progress_predicate, states)
     return "progress" if progress is _TRUE else "neutral" if progress is _FALSE else None
 
 
-def _terminal(prediction: Prediction, states: dict[str, Any]) -> str | None:
+def _terminal(prediction: _Prediction, states: States) -> str | None:
     success = _truth(prediction.success_predicate, states)
     return "satisfied" if success is _TRUE else "unsatisfied" if success is _FALSE else None

@@ -18,7 +18,7 @@ from glassmind_platform.errors import UsageError
 from glassmind_platform.evidence.parsing import InvalidReceiptError
 from glassmind_platform.evidence.predicate_text import describe_observed, describe_predicate
 from glassmind_platform.evidence.predicates import Truth, evaluate
-from glassmind_platform.evidence.rows import frame_of_rows, receipt_row
+from glassmind_platform.evidence.rows import rows_of_lines
 from glassmind_platform.pipeline.custody.bundle_proof import verify_bundle
 from glassmind_platform.pipeline.custody.bundling import export_bundle
 from glassmind_platform.pipeline.custody.failures import ProofError
@@ -128,7 +128,7 @@ def fuzz(parse, seeds, mutate, refusal, rounds):
 
 def test_receipt_lines():
     def parse(line):
-        row = frame_of_rows([receipt_row(line)])
+        row = rows_of_lines([line])
         # Whatever ingest takes, `verify` must be able to read back.
         assert rows_of_texts(row["canonical"])["receipt_sha256"].equals(row["receipt_sha256"])
 

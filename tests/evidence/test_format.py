@@ -56,6 +56,12 @@ def test_every_case_receipt_fits_the_schema_and_has_the_id_that_rfc8785_gives():
         pytest.param(FORECAST | {"prev": None}, "prev must be null when", id="no prev after seq 0"),
         pytest.param(OPENING | {"prev": "0" * 64}, "prev must be null when", id="a prev at seq 0"),
         pytest.param(FORECAST | {"prev": "A" * 64}, "prev", id="upper-case hex"),
+        pytest.param(FORECAST | {"prev": "é" * 64}, "prev", id="letters that are not hex"),
+        pytest.param(
+            FORECAST | {"kind": "afterstate", "body": {"action_sha256": "g" * 64, "sealed_afterstate": 1}},
+            "cites must be 64 lower-case hex",
+            id="a cited id that is not hex",
+        ),
         pytest.param(FORECAST | {"prev": "a" * 64 + "\n"}, "prev", id="a digest with a line end"),
         pytest.param(FORECAST | {"at": "2026-03-01T10:00:00"}, "timezone", id="a time without an offset"),
         pytest.param(FORECAST | {"sig": "yes"}, "sig must be", id="a malformed signature"),

@@ -6,7 +6,13 @@ import rfc8785
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glassmind_platform.proof.canonical import NotCanonicalError, canonical_json, canonicalize, load_canonical
+from glassmind_platform.proof.canonical import (
+    NotCanonicalError,
+    canonical_json,
+    canonicalize,
+    canonicalize_each,
+    load_canonical,
+)
 from support.reference import reference_folder
 
 SAFE = 2**53 - 1
@@ -26,6 +32,13 @@ def test_the_fast_form_equals_the_rfc8785_library(value, escape):
     assert canonical_json(value) == expected
     assert canonicalize(json.dumps(value, ensure_ascii=escape).encode())[1] == expected
     assert canonical_json(load_canonical(expected)) == expected
+
+
+@settings(max_examples=300)
+@given(st.lists(values, max_size=3), st.booleans())
+def test_many_texts_at_once_equal_the_rfc8785_library(several, escape):
+    texts = [json.dumps(value, ensure_ascii=escape).encode() for value in several]
+    assert canonicalize_each(texts)[1] == [rfc8785.dumps(value) for value in several]
 
 
 def test_published_documents_give_their_published_form():
@@ -65,11 +78,15 @@ def test_published_numbers_give_their_published_spelling():
 def test_text_without_one_meaning_is_refused_with_its_cause(text, cause):
     with pytest.raises(NotCanonicalError, match=cause):
         canonicalize(text)
+    for texts in ([text], [b'{"b": 1, "a": 2}', text, b"{}"]):
+        with pytest.raises(NotCanonicalError, match=cause):
+            canonicalize_each(texts)
 
 
 @pytest.mark.parametrize("text", [b"[" * 64 + b"]" * 64, b"[9007199254740991]", b'[" 12345678901234567890"]'])
 def test_text_at_a_limit_is_taken(text):
     assert canonicalize(text)[1] == text
+    assert canonicalize_each([text, text])[1] == [text, text]
 
 
 @pytest.mark.parametrize("value", [float("nan"), 2**53, {1: 2}, b"bytes", "\ud83d"])

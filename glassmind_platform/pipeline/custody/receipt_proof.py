@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final
 
 import polars as pl
 
-from glassmind_platform.evidence.parsing import InvalidReceiptError
+from glassmind_platform.evidence.parsing import InvalidReceiptError, parse_receipt
 from glassmind_platform.evidence.receipt import Signature
-from glassmind_platform.evidence.rows import SIGNATURE_COLUMNS, Row, frame_of_rows, receipt_row
+from glassmind_platform.evidence.rows import SIGNATURE_COLUMNS, rows_of_lines
 from glassmind_platform.evidence.signatures import signature_holds
 from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.pipeline.custody.blanking import LINK_COLUMNS, is_among, link_digests
@@ -18,7 +19,7 @@ from glassmind_platform.pipeline.custody.outside import Files, Survey, wrong
 from glassmind_platform.pipeline.ingest.admission import ADMISSION_COLUMNS, admission_of
 from glassmind_platform.pipeline.ingest.intake import LAST_BATCH
 from glassmind_platform.pipeline.workspace import Workspace
-from glassmind_platform.proof.canonical import load_canonical
+from glassmind_platform.proof.canonical import load_canonical, may_hold_large_float
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.state import State
 
@@ -60,7 +61,7 @@ def prove_receipts(workspace: Workspace, receipts: Survey, state: State) -> int:
 
 def rows_of_texts(texts: Iterable[str]) -> pl.DataFrame:
     """Raises `InvalidReceiptError`."""
-    return frame_of_rows([_row_of_text(text) for text in texts])
+    return rows_of_lines([_as_line(text) for text in texts])
 
 
 def holds(receipt_id: str, key: str | None, ed25519: str | None) -> bool | None:
@@ -70,16 +71,21 @@ def holds(receipt_id: str, key: str | None, ed25519: str | None) -> bool | None:
     return signature_holds(receipt_id, Signature(key or "", ed25519 or ""))
 
 
-def _row_of_text(text: str) -> Row:
+def _as_line(text: str) -> bytes:
+    """RFC 8785 spells 1e20 as an integer too large for a line, so it is spelt as a float again."""
+    line = text.encode()
+    if may_hold_large_float(line) and not _is_receipt(line):
+        with suppress(ValueError, OverflowError, RecursionError):
+            return json.dumps(load_canonical(text), ensure_ascii=False, separators=(",", ":")).encode()
+    return line
+
+
+def _is_receipt(line: bytes) -> bool:
     try:
-        return receipt_row(text.encode())
-    except InvalidReceiptError as refusal:
-        # RFC 8785 spells 1e20 as an integer too large for a line, so it is spelt as a float again.
-        try:
-            line = json.dumps(load_canonical(text), ensure_ascii=False, separators=(",", ":")).encode()
-        except (ValueError, OverflowError, RecursionError):
-            raise refusal from None
-        return receipt_row(line)
+        parse_receipt(line)
+    except InvalidReceiptError:
+        return False
+    return True
 
 
 def _row_tasks(receipts: Survey, state: State) -> Iterator[_RowsTask]:
@@ -120,13 +126,12 @@ def _prove_rows(task: _RowsTask) -> tuple[int, list[tuple[int, str]]]:
 
 
 def _prove_texts(rows: pl.DataFrame) -> None:
-    parsed = []
-    for receipt_id, text in rows.select("receipt_sha256", "canonical").iter_rows():
-        try:
-            parsed.append(_row_of_text(text))
-        except InvalidReceiptError:
-            raise wrong(RECEIPTS, f"the text of receipt {receipt_id[:64]} is not a receipt") from None
-    right = frame_of_rows(parsed)
+    try:
+        right = rows_of_texts(rows["canonical"])
+    except InvalidReceiptError:
+        pairs = rows.select("receipt_sha256", "canonical").iter_rows()
+        bad = next(receipt_id for receipt_id, text in pairs if not _is_receipt(_as_line(text)))
+        raise wrong(RECEIPTS, f"the text of receipt {bad[:64]} is not a receipt") from None
     for name in ("receipt_sha256", "canonical"):
         _refuse_any(rows.filter(rows[name].ne_missing(right[name])), "is not the digest of its text")
     for name in LINK_COLUMNS:

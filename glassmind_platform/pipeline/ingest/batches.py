@@ -4,18 +4,19 @@ import codecs
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import compress
 from typing import Final
 
 import polars as pl
 
-from glassmind_platform.evidence.parsing import InvalidReceiptError
+from glassmind_platform.evidence.parsing import InvalidReceiptError, parse_receipt
 from glassmind_platform.evidence.redaction import Redactor
 from glassmind_platform.evidence.rows import (
+    LINES_AT_A_TIME,
     SESSION_KEY,
     SIGNATURE_COLUMNS,
     TIME,
-    frame_of_rows,
-    receipt_row,
+    ReceiptRows,
 )
 from glassmind_platform.lake.parts import Part, write_part
 from glassmind_platform.lake.schema import RECEIPTS
@@ -30,7 +31,6 @@ MAX_LISTED_REFUSALS: Final = 10_000
 """For one file in one run. Further bad lines are counted, so that a wrong file cannot swamp the log."""
 
 _EXCERPT_CHARACTERS: Final = 120
-_LINES_AT_A_TIME: Final = 2048  # Few enough for their objects to stay in the processor's cache.
 SIGNED_COLUMNS: Final = [*SESSION_KEY, "receipt_sha256", *SIGNATURE_COLUMNS]
 
 
@@ -90,14 +90,7 @@ def in_batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
 
 def parse_batch(batch: Batch) -> Parsed:
     parsed, redactor = Parsed(), Redactor(*batch.redaction)
-    frames = [
-        _parse_lines(
-            piece.file, piece.first_line + start, lines[start : start + _LINES_AT_A_TIME], parsed, redactor
-        )
-        for piece in batch.pieces
-        for lines in [piece.text.split(b"\n")]
-        for start in range(0, len(lines), _LINES_AT_A_TIME)
-    ]
+    frames = [_parse_piece(piece, parsed, redactor) for piece in batch.pieces]
     copies = pl.concat(frames, rechunk=True).with_columns(
         batch=pl.lit(batch.number, pl.Int64), arrived_at=pl.lit(batch.arrived_at, TIME)
     )
@@ -127,26 +120,34 @@ def new_signatures(repeats: pl.DataFrame, kept: pl.DataFrame) -> list[LateSignat
     return [LateSignature(**row) for row in new.iter_rows(named=True)]
 
 
-def _parse_lines(
-    file: str, first_line: int, lines: list[bytes], parsed: Parsed, redactor: Redactor
-) -> pl.DataFrame:
-    rows, numbers = [], []
-    for number, line in enumerate(lines, first_line):
-        if line[:1] != b"{" or line[-1:] != b"}":
-            # Files that were joined end to end have a byte order mark on later lines too.
-            line = line.removeprefix(codecs.BOM_UTF8).strip(b" \t\r")
-            if not line:
-                continue
-        parsed.lines += 1
+def _parse_piece(piece: Piece, parsed: Parsed, redactor: Redactor) -> pl.DataFrame:
+    # Files that were joined end to end have a byte order mark on later lines too.
+    lines = [line.removeprefix(codecs.BOM_UTF8).strip(b" \t\r") for line in piece.text.split(b"\n")]
+    filled = list(compress(range(len(lines)), lines))
+    parsed.lines += len(filled)
+    rows, taken = ReceiptRows(), []
+    for start in range(0, len(filled), LINES_AT_A_TIME):
+        some = filled[start : start + LINES_AT_A_TIME]
         try:
-            rows.append(receipt_row(line))
-        except InvalidReceiptError as error:
-            count = parsed.refused[file] = parsed.refused.get(file, 0) + 1
-            if count <= MAX_LISTED_REFUSALS:
-                parsed.refusals.append(_refusal(file, number, line, str(error), redactor))
-        else:
-            numbers.append(number)
-    return frame_of_rows(rows).with_columns(file=pl.lit(file), line=pl.Series(numbers, dtype=pl.Int64))
+            rows.add([lines[index] for index in some])
+        except InvalidReceiptError:
+            some = [index for index in some if _is_receipt(piece, index, lines[index], parsed, redactor)]
+            rows.add([lines[index] for index in some])
+        taken += some
+    numbers = pl.Series(taken, dtype=pl.Int64) + piece.first_line
+    return rows.frame().with_columns(file=pl.lit(piece.file), line=numbers)
+
+
+def _is_receipt(piece: Piece, index: int, line: bytes, parsed: Parsed, redactor: Redactor) -> bool:
+    """Notes the refusal of a line that is none."""
+    try:
+        parse_receipt(line)
+    except InvalidReceiptError as error:
+        count = parsed.refused[piece.file] = parsed.refused.get(piece.file, 0) + 1
+        if count <= MAX_LISTED_REFUSALS:
+            parsed.refusals.append(_refusal(piece.file, piece.first_line + index, line, str(error), redactor))
+        return False
+    return True
 
 
 def _refusal(file: str, number: int, line: bytes, reason: str, redactor: Redactor) -> Refusal:
