@@ -203,6 +203,8 @@ def _explain_parse_failure(text: bytes, error: Exception) -> str:
     except UnicodeDecodeError as cause:
         return f"byte {cause.start + 1} is not UTF-8"
     except json.JSONDecodeError as cause:
+        if cause.msg == "Extra data":
+            return f"not JSON: more follows the value at column {cause.pos + 1}; end each with a line feed"
         return f"not JSON: {cause.msg.removesuffix(' at')} at column {cause.pos + 1}"
     except (RecursionError, ValueError):
         pass

@@ -131,3 +131,11 @@ def test_a_name_that_the_harness_made_up_names_no_agent(save):
 
     assert (run("k3x9a0qz").agent, run("k3x9a0qz").profile) == ("dummy", run("7hh2mzpe").profile)
     assert run("acme/adder").agent == "adder"
+
+
+@pytest.mark.parametrize("together", [True, False], ids=["in one run", "results first"])
+def test_the_lake_holds_results_and_samples_from_two_folders_as_one_session(save, lab, together):
+    files = [save(f"scores/{RESULTS}", lm_eval_results()), save(f"logs/{SAMPLES}", lm_eval_samples())]
+    for given in [files] if together else [files[:1], files[1:]]:
+        lab.run(*given)
+    assert lab.table("sessions").height == 1

@@ -47,6 +47,21 @@ def test_a_bad_line_is_quarantined_with_its_place_and_the_rest_is_taken(lab):
     assert stored(lab) == ids(walk())
 
 
+def test_among_many_lines_each_keeps_its_number_and_a_bad_one_spoils_no_other(lab):
+    script, bad = walk(turns=50), {1, 64, 65, 130}
+    good = iter(text_of(script).splitlines())
+    numbers = range(1, len(script.receipts) + len(bad) + 1)
+    (lab.inbox / "a.jsonl").write_text("".join(("{}" if n in bad else next(good)) + "\n" for n in numbers))
+    lab.run()
+    assert set(lab.table("quarantine")["line"]) == bad
+    assert lab.table("receipts").sort("seq")["line"].to_list() == [n for n in numbers if n not in bad]
+
+
+def test_receipts_that_share_a_line_are_refused_with_the_remedy(lab):
+    (lab.inbox / "a.jsonl").write_text(text_of(walk()).replace("\n", "\r") + "\n")
+    assert "end each with a line feed" in lab.run().refusals[0].reason
+
+
 def test_the_inbox_reports_a_bad_line_once_and_a_named_file_each_time(lab):
     path = lab.inbox / "a.jsonl"
     path.write_text(text_of(walk()) + "oops\n")

@@ -1,6 +1,7 @@
 """One batch of lines becomes one file of the `receipts` table. This is the part that workers run."""
 
 import codecs
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -70,7 +71,7 @@ class Parsed:
     written: Written | None = None
     lines: int = 0
     repeated: int = 0
-    refused: dict[str, int] = field(default_factory=dict)
+    refused: Counter[str] = field(default_factory=Counter)
     """Counts by file."""
     refusals: list[Refusal] = field(default_factory=list)
     late_signatures: list[LateSignature] = field(default_factory=list)
@@ -140,14 +141,20 @@ def _parse_piece(piece: Piece, parsed: Parsed, redactor: Redactor) -> pl.DataFra
 
 def _is_receipt(piece: Piece, index: int, line: bytes, parsed: Parsed, redactor: Redactor) -> bool:
     """Notes the refusal of a line that is none."""
-    try:
-        parse_receipt(line)
-    except InvalidReceiptError as error:
-        count = parsed.refused[piece.file] = parsed.refused.get(piece.file, 0) + 1
-        if count <= MAX_LISTED_REFUSALS:
-            parsed.refusals.append(_refusal(piece.file, piece.first_line + index, line, str(error), redactor))
-        return False
-    return True
+    is_listed = parsed.refused[piece.file] < MAX_LISTED_REFUSALS
+    # Finding the cause is slow, and a wrong file may have millions of lines.
+    if is_listed or line.startswith(b"{"):
+        try:
+            parse_receipt(line)
+        except InvalidReceiptError as error:
+            if is_listed:
+                parsed.refusals.append(
+                    _refusal(piece.file, piece.first_line + index, line, str(error), redactor)
+                )
+        else:
+            return True
+    parsed.refused[piece.file] += 1
+    return False
 
 
 def _refusal(file: str, number: int, line: bytes, reason: str, redactor: Redactor) -> Refusal:

@@ -8,10 +8,9 @@ from itertools import chain
 from typing import IO, Final, NamedTuple
 
 from glassmind_platform.evidence.receipt import MAX_LINE_BYTES
+from glassmind_platform.importers.reading.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION
 
 READ_BYTES: Final = 4 * 1024 * 1024
-MAX_EXPANSION: Final = 500
-"""How many times its size a gzip file may grow, once it is past 64 MiB."""
 
 _GZIP: Final = b"\x1f\x8b"
 _UTF16: Final = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -67,7 +66,7 @@ def whole_lines(chunks: Iterable[bytes]) -> Iterator[Block]:
 
 
 def _unzip(file: IO[bytes], size: int) -> Iterator[bytes]:
-    allowed = max(64 * 1024 * 1024, MAX_EXPANSION * size)
+    allowed = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * size)
     unzipped, chunk = gzip.GzipFile(fileobj=file), bytearray()
     try:
         # `read1` hands over what came before any damage, which `read` would drop.

@@ -114,6 +114,7 @@ class Reader:
             self.redactor,
             file.source.run,
             self._is_given,
+            self._given_files,
         )
         try:
             imported = import_file(file.path, options, self._advance)
@@ -180,6 +181,9 @@ class Reader:
 
     def _is_given(self, path: Path) -> bool:
         return path in self._paths or shown_name(path, self.workspace.home) in self.bookmarks
+
+    def _given_files(self) -> set[Path]:
+        return {*self._paths, *(self.workspace.home / name for name in self.bookmarks)}
 
     def _read_pipe(self, file: InputFile) -> Iterator[Piece]:
         """Recognising a format takes more than one look, which a pipe does not allow."""
