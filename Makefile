@@ -2,10 +2,11 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --no-sync
+PYTEST = pytest --numprocesses auto --dist loadgroup $(ARGS)
 # As a wheel would be, also where PYTHONDONTWRITEBYTECODE is set.
 COMPILE := $(RUN) python -m compileall -q glassmind_platform assets checks
 
-.PHONY: install demo test lint format bench
+.PHONY: install demo test test-oldest test-newest lint format bench
 
 install: $(UV)
 	$(UV) sync --frozen --all-extras --compile-bytecode --quiet
@@ -17,7 +18,18 @@ demo: $(UV)
 	.venv/bin/glassmind demo
 
 test: install
-	$(RUN) pytest --numprocesses auto --dist loadgroup $(ARGS)
+	$(RUN) $(PYTEST)
+
+# The oldest Python with the lowest versions that pyproject.toml allows, and the newest with the locked ones.
+test-oldest: $(UV)
+	$(UV) venv --quiet --clear --python 3.11 .tools/oldest
+	$(UV) pip install --quiet --compile-bytecode --python .tools/oldest --resolution lowest-direct \
+		--editable '.[agent,dask]' --group dev
+	.tools/oldest/bin/$(PYTEST)
+
+test-newest: $(UV)
+	UV_PROJECT_ENVIRONMENT=.tools/newest $(UV) sync --frozen --all-extras --compile-bytecode --quiet --python 3.13
+	.tools/newest/bin/$(PYTEST)
 
 bench: install
 	$(RUN) python benchmarks/run.py $(ARGS)

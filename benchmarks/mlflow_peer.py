@@ -7,6 +7,9 @@ import time
 
 from tool_calls import CALLS_PER_TASK, tool_calls
 
+CALLS_BETWEEN_FLUSHES = 800
+"""MLflow's queues hold 2,048 spans and 1,000 tasks, and drop what comes on top."""
+
 
 def main(database: str, count: int) -> None:
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -22,9 +25,13 @@ def main(database: str, count: int) -> None:
                 with mlflow.start_span(call["tool"], span_type="TOOL") as span:
                     span.set_inputs({"observation": seen, "call": call})
                     span.set_outputs(result)
+        if (first + CALLS_PER_TASK) % CALLS_BETWEEN_FLUSHES == 0:
+            mlflow.flush_trace_async_logging()
     mlflow.flush_trace_async_logging()
     seconds = time.perf_counter() - started
     traces = mlflow.search_traces(return_type="list", include_spans=False)
+    if len(traces) != count // CALLS_PER_TASK:
+        sys.exit(f"MLflow kept only {len(traces)} traces, so its time means nothing.")
     print(json.dumps({"version": mlflow.__version__, "seconds": seconds, "traces": len(traces)}))
 
 

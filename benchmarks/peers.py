@@ -59,7 +59,7 @@ def mlflow(scratch: Path) -> dict[str, Any]:
             str(MLFLOW_CALLS),
         ]
         theirs = json.loads(
-            subprocess.run(peer, cwd=home, check=True, capture_output=True).stdout.splitlines()[-1]
+            subprocess.run(peer, cwd=home, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1]
         )
     return {
         "tool_calls": MLFLOW_CALLS,

@@ -7,6 +7,7 @@ import shutil
 import statistics
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,15 @@ from report import measure_report
 from timing import GLASSMIND, median_seconds, timed
 
 from glassmind_platform.evidence.stream import Stream
+from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.pipeline.decisions import review_claims
 from glassmind_platform.pipeline.ingest.files import Source
 from glassmind_platform.pipeline.ingest.intake import ingest
+from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS
+from glassmind_platform.pipeline.views.evidence import ADAPTATIONS, DECISION_GRAPH
+from glassmind_platform.pipeline.views.inputs import MemoryInputs, derive_in_memory
+from glassmind_platform.pipeline.views.reflective import DIAGNOSTIC_VIEWS
+from glassmind_platform.pipeline.views.refresh import inputs_in_groups
 from glassmind_platform.pipeline.workspace import Workspace
 
 TURNS = 200_000
@@ -78,6 +85,22 @@ def ten_times(scratch: Path) -> dict[str, Any]:
         "report_seconds": report_seconds,
         "report_kilobytes": report_bytes / 1000,
     }
+
+
+def each_view(scratch: Path) -> dict[str, Any]:
+    """CPU seconds that deriving each view takes on the base corpus, whose agent does not reflect."""
+    home = _new_workspace(scratch / "base")
+    timed(GLASSMIND, "run", _corpus(scratch, TURNS), "--home", home)
+    workspace = Workspace.open(home)
+    seconds: dict[str, float] = defaultdict(float)
+    for inputs in inputs_in_groups(workspace, SESSION_VIEWS[0], list(workspace.state.sessions)):
+        in_memory = MemoryInputs(inputs.config, [], {RECEIPTS.name: inputs.read(RECEIPTS).rechunk()})
+        for view in SESSION_VIEWS:
+            started = time.process_time()
+            derive_in_memory(view, in_memory)
+            seconds[view.table.name] += time.process_time() - started
+    reflective = sum(seconds[view.table.name] for view in (DECISION_GRAPH, ADAPTATIONS, *DIAGNOSTIC_VIEWS))
+    return {**seconds, "all": sum(seconds.values()), "reflective": reflective}
 
 
 def small_commands(scratch: Path) -> dict[str, Any]:

@@ -16,6 +16,7 @@ import sequential
 BENCHMARKS = {
     "throughput": pipeline.throughput,
     "ten-times": pipeline.ten_times,
+    "views": pipeline.each_view,
     "small": pipeline.small_commands,
     "many-runs": pipeline.after_many_runs,
     "recorder": peers.recorder,
