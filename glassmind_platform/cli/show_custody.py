@@ -9,6 +9,7 @@ from glassmind_platform.pipeline.custody.erasing import Erased
 from glassmind_platform.pipeline.custody.failures import Failure
 from glassmind_platform.pipeline.custody.rotation import KeyStatus
 from glassmind_platform.pipeline.custody.verification import Verification
+from glassmind_platform.proof.canonical import canonical_json
 from glassmind_platform.text import figure, plural
 
 _MOST_LISTED = 10
@@ -70,7 +71,8 @@ def show_bundle(proven: ProvenClaim, *, as_json: bool) -> None:
     )
     say(f"Claim: {statement.claim_text}")
     assured = f", at assurance {statement.min_assurance} or better" if statement.min_assurance else ""
-    say(f"It asserts {statement.describe_threshold()} on {statement.suite}{assured}.")
+    tagged = f", where {canonical_json(statement.where).decode()}" if statement.where else ""
+    say(f"It asserts {statement.describe_threshold()} on {statement.suite}{tagged}{assured}.")
     measured = f"{figure(statement.measured_value)} (n = {statement.n:,})"
     receipts = plural(proven.receipts, "receipt")
     say(f"At its adoption, the {receipts} that it binds gave {measured}. Later evidence is not in a bundle.")

@@ -11,7 +11,7 @@ from glassmind_platform.pipeline.custody.bundle_proof import verify_bundle
 from glassmind_platform.pipeline.custody.bundling import export_bundle
 from glassmind_platform.pipeline.custody.failures import ProofError
 from support.cli import glassmind
-from support.lake import Lab
+from support.lake import Lab, claim_block
 from support.receipts import Script, id_of
 
 CHECKER = Path(__file__).parents[2] / "examples" / "check_bundle.py"
@@ -48,6 +48,14 @@ def test_a_bundle_verifies_with_no_workspace_and_says_when_its_state_was_known(t
     assert glassmind("verify", "--bundle", "goal.json").code == 2
     refused = glassmind("verify", "--bundle", "goal.json", "--key", STRANGER.key_id, "--json")
     assert (refused.code, refused.json["failure"]["place"]) == (7, "bundle signed_head")
+
+
+def test_a_claim_on_part_of_a_suite_is_not_printed_as_one_on_all_of_it(lab):
+    lab.configure(claim_block(text="Always arrives", where={"level": "easy"}))
+    lab.run(Script().open().scores([1] * 20, tags={"level": "easy"}).scores([0] * 20).close())
+    (lab.home / "goal.json").write_bytes(export_bundle(lab.workspace(), "goal"))
+    ran = glassmind("verify", "--bundle", lab.home / "goal.json", "--key", lab.workspace().key.key_id)
+    assert 'It asserts success at least 0.9 on corridor, where {"level":"easy"}.' in ran.out
 
 
 def test_a_bundle_discloses_neither_other_sessions_nor_the_config(told):
