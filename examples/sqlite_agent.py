@@ -14,8 +14,7 @@ import sqlite3
 from contextlib import closing
 from typing import Any
 
-from glassmind_platform import Recorder
-from glassmind_platform.evidence.recorder import Episode
+from glassmind_platform import Episode, Recorder
 
 Json = dict[str, Any]
 

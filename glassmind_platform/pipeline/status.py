@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 import polars as pl
 
@@ -10,6 +10,7 @@ from glassmind_platform.errors import UsageError
 from glassmind_platform.pipeline.evidence import LakeEvidence
 from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
 from glassmind_platform.pipeline.workspace import Workspace
+from glassmind_platform.proof.canonical import canonical_json
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.claims import Claim
 from glassmind_platform.selfmodel.judging import judge_missed
@@ -39,6 +40,8 @@ class ClaimStatus:
     direction: Literal["at_least", "at_most"]
     threshold: float
     tolerance: float
+    where: dict[str, Any]
+    """The tags of the episodes that it is about. Empty for the whole suite."""
     rule: Literal["fixture", "sequential"] | None
     measured_value: float | None
     """The newest measurement. For a falsified claim, the one that falsified it."""
@@ -53,7 +56,8 @@ class ClaimStatus:
 
     @property
     def asserts(self) -> str:
-        return f"{self.metric} {'≥' if self.direction == 'at_least' else '≤'} {self.threshold:g}"
+        tagged = f" where {canonical_json(self.where).decode()}" if self.where else ""
+        return f"{self.metric} {'≥' if self.direction == 'at_least' else '≤'} {self.threshold:g}{tagged}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +137,7 @@ def claim_status(workspace: Workspace, state: State, claim: Claim) -> ClaimStatu
         reason=reason,
         warning=warning,
         suite=claim.suite,
+        where=claim.where,
         metric=claim.metric,
         direction=claim.direction,
         threshold=claim.threshold,

@@ -10,6 +10,7 @@ import pytest
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.evidence.signatures import sign_receipt
+from glassmind_platform.pipeline.decisions import use_current_config
 from glassmind_platform.pipeline.ingest import batches, lines
 from glassmind_platform.pipeline.views import refresh
 from glassmind_platform.proof.signing import SigningKey
@@ -176,6 +177,13 @@ def test_a_new_lake_reads_everything_again(lab):
     shutil.rmtree(lab.home / "lake")
     intake = lab.run()
     assert (intake.created_lake, intake.taken) == (True, 9)
+
+
+def test_a_lake_is_new_to_its_first_run_even_if_a_decision_came_before(lab):
+    workspace = lab.workspace()
+    with workspace.writing():
+        use_current_config(workspace)
+    assert [lab.run().created_lake for _ in range(2)] == [True, False]
 
 
 def test_late_evidence_completes_its_packet_and_only_its_session_is_joined_again(lab):

@@ -113,6 +113,7 @@ def test_where_picks_episodes_by_their_own_tags_and_their_sessions(lab):
     )
     lab.run(script.close())
     assert [(claim.state, claim.n) for claim in lab.agent().claims] == [("live", 20), ("unsupported", None)]
+    assert lab.claim("none").asserts == 'success ≥ 0.9 where {"lang":"fr"}'
 
 
 def test_a_claim_may_demand_more_assurance_than_the_agents_own_word(lab):

@@ -61,7 +61,8 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
     """Read the source, and the output of suite commands that no run has read yet."""
     sources = [source, *unread_outputs(workspace)]
     files = [file for each in sources for file in find_files(workspace, each)]
-    intake = Intake(created_lake=not workspace.state.size, files=len(files), was_named=bool(source.paths))
+    is_new = workspace.table(RECEIPTS).version is None
+    intake = Intake(created_lake=is_new, files=len(files), was_named=bool(source.paths))
     use_current_config(workspace)
     admit_leftovers(workspace)
     finish_erasures(workspace)
