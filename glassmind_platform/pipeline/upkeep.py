@@ -19,8 +19,12 @@ from glassmind_platform.pipeline.workspace import Workspace, step
 
 # Compressed. Larger files would slow the reading and rewriting of a single session.
 _MERGED_BYTES: Final = 8 * 1024 * 1024
-_REMEMBERS: Final = "delta.deletedFileRetentionDuration"
-_DELTA_REMEMBERS_HOURS: Final = 7 * 24
+_DELTA_REMEMBERS_HOURS: Final = {
+    # Once a checkpoint forgets when a file was replaced, vacuum goes by when it was written.
+    "delta.deletedFileRetentionDuration": 7 * 24,
+    # Without its entries in the log, an older version cannot be read, whichever files are kept.
+    "delta.logRetentionDuration": 30 * 24,
+}
 
 
 @dataclass
@@ -89,11 +93,10 @@ def _hours_kept(workspace: Workspace) -> int:
 
 
 def _remember_removals(table: Table, hours: int) -> None:
-    """Once a checkpoint forgets when a file was replaced, vacuum goes by when it was written."""
-    wanted = f"interval {hours} hours"
+    wanted = {name: f"interval {hours} hours" for name, own in _DELTA_REMEMBERS_HOURS.items() if hours > own}
     with _opened(table) as delta:
-        if hours > _DELTA_REMEMBERS_HOURS and delta.metadata().configuration.get(_REMEMBERS) != wanted:
-            delta.alter.set_table_properties({_REMEMBERS: wanted})
+        if not wanted.items() <= delta.metadata().configuration.items():
+            delta.alter.set_table_properties(wanted)
 
 
 def _vacuum(workspace: Workspace, table: Table, *, dry_run: bool) -> list[str]:

@@ -4,7 +4,11 @@ import os
 import sys
 import time
 
+import polars as pl
+
 from glassmind_platform.definitions.chores import upkeep_job
+from glassmind_platform.pipeline.ingest.files import Source
+from glassmind_platform.pipeline.ingest.intake import ingest
 from glassmind_platform.pipeline.suites import run_suites
 from glassmind_platform.pipeline.upkeep import is_upkeep_due, keep_up
 from glassmind_platform.pipeline.views.catalog import TABLES
@@ -65,6 +69,17 @@ def test_a_replaced_file_is_kept_for_longer_than_deltas_own_week_if_asked(lab, m
     lab.configure()
     keep_up(lab.workspace())
     assert not any(path.exists() for path in replaced)
+
+
+def test_an_older_version_can_be_read_for_longer_than_deltas_own_month_if_asked(lab):
+    lab.configure('[schedule]\nkeep_removed_files = "60d"')
+    receipts = lab.home / "lake" / "receipts"
+    for day in range(2):
+        ingest(lab.workspace(), Source([Script(f"s{day}").open().scores([1]).close().write(lab.inbox)]))
+    keep_up(lab.workspace())
+    age(*receipts.glob("_delta_log/*"), days=40)
+    keep_up(lab.workspace())
+    assert pl.read_delta(str(receipts), version=1).height == 3
 
 
 def test_old_suite_output_goes_unless_no_run_has_read_it(lab):
