@@ -11,7 +11,7 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.errors import LakeError
+from glassmind_platform.errors import GlassmindError, LakeError
 from glassmind_platform.evidence.rows import SESSION_KEY
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.lake.store import Store
@@ -91,7 +91,7 @@ def writing(store: Store, spec: TableSpec) -> Iterator[None]:
         raise unwritable(store, spec, error) from error
 
 
-def unreadable(store: Store, spec: TableSpec, error: BaseException | str) -> LakeError:
+def unreadable(store: Store, spec: TableSpec, error: BaseException | str) -> GlassmindError:
     remedy = (
         "Restore it from a backup." if spec.holds_truth else "Run `glassmind rebuild` to derive it again."
     )
@@ -100,7 +100,7 @@ def unreadable(store: Store, spec: TableSpec, error: BaseException | str) -> Lak
     )
 
 
-def unwritable(store: Store, spec: TableSpec, error: BaseException) -> LakeError:
+def unwritable(store: Store, spec: TableSpec, error: BaseException) -> GlassmindError:
     return store.as_outage(error) or LakeError(
         f"{store.uri(spec.name)}: the table cannot be written: {_first_line(error)}\n"
         "Nothing is lost. Clear the cause and run again."

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.errors import LakeError
+from glassmind_platform.errors import GlassmindError
 
 
-class UnreachableError(LakeError):
-    """The store did not answer, or refused. That says nothing about the files in it."""
+class UnreachableError(GlassmindError):
+    """The store did not answer, or refused. It is no `LakeError`, since it says nothing about the files."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from glassmind_platform.lake.parts import (
     write_part,
 )
 from glassmind_platform.lake.schema import TableSpec
-from glassmind_platform.lake.store import Store
+from glassmind_platform.lake.store import Store, UnreachableError
 
 _SMALL_PART_BYTES: Final = 1024 * 1024
 _MOST_SMALL_PARTS: Final = 32
@@ -174,7 +174,7 @@ class Table:
             self._commit(
                 self.write(read_parts(self.store, self.spec, small)), remove=small, data_change=False
             )
-        except LakeError:
+        except (LakeError, UnreachableError):
             return  # The rows are committed already, and the next commit tries again.
 
     def _commit(

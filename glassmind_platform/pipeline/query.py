@@ -21,6 +21,8 @@ def run_query(workspace: Workspace, sql: str) -> pl.DataFrame:
     try:
         result: pl.DataFrame = pl.SQLContext(frames).execute(sql).collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if outage := workspace.store.as_outage(error):
+            raise outage from None
         cause = str(error).split("\n\nResolved plan")[0].strip()[:600]
         raise UsageError(f"The query failed: {cause}\nThe tables are: {', '.join(TABLES)}.") from None
     return result

@@ -221,18 +221,19 @@ def report_on(run: Run, commands: Sequence[ev.SuiteRan] = ()) -> RunReport:
         measurement_count=measurements.height,
         thin_evidence=[f"claim {each.claim_id}: {each.reason}" for each in thin.values()],
         failed_commands=failed,
-        not_judged=_why_not_judged(workspace, intake, measurements),
+        not_judged=_why_not_judged(run, intake, measurements),
         checks=run.checks,
         alerts=run.told.alerts,
         undelivered=run.told.undelivered,
     )
 
 
-def _why_not_judged(workspace: Workspace, intake: Intake, measurements: pl.DataFrame) -> list[str]:
-    claimed = {(each.agent, each.suite) for each in workspace.config.claim}
+def _why_not_judged(run: Run, intake: Intake, measurements: pl.DataFrame) -> list[str]:
+    claimed = {(each.agent, each.suite) for each in run.workspace.config.claim}
     if not intake.was_named or not claimed:
         return []
-    if not intake.taken and not intake.refusals:
+    # What a failed run took in is judged by this one.
+    if not intake.taken and not intake.refusals and not run.unreviewed:
         return [
             "this input was taken in before, and is not judged again. If it is a new run with the same "
             "results, tell it apart with --profile, such as --profile commit=abc123"

@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from glassmind_platform.config.claims import ClaimBlock
+from glassmind_platform.pipeline.ingest.files import Source
+from glassmind_platform.pipeline.ingest.intake import ingest
 from glassmind_platform.pipeline.suites import due_suites, run_suites
 from glassmind_platform.selfmodel.drafting import draft_claim
 from glassmind_platform.selfmodel.measuring import summarize
@@ -216,6 +218,15 @@ def test_a_fresh_run_with_equal_results_renews_and_is_then_not_due(lab):
         assert due_suites(lab.workspace()) == []
         lab.wait(days=20)
     assert lab.claim().state == "live"
+
+
+def test_input_that_a_failed_run_took_in_is_judged_by_the_next(lab):
+    lab.configure(claim_block(suite="smoke", metric="passed"))
+    good, workspace = scores_csv(lab.home / "good.csv"), lab.workspace()
+    with workspace.writing():
+        ingest(workspace, Source([good], agent="walker", suite="smoke"))
+    ran = glassmind("run", good, "--agent", "walker", "--suite", "smoke", "--json", home=lab.home)
+    assert (ran.claims["goal"]["state"], ran.json["not_judged"]) == ("live", [])
 
 
 def test_input_that_reaches_no_claim_is_never_a_silent_pass(lab):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from custody.story import STRANGER, first_delivery, session
 
-from glassmind_platform.pipeline.custody import bundle_proof
+from glassmind_platform.errors import GlassmindError
+from glassmind_platform.pipeline.custody import bundle_proof, bundling
 from glassmind_platform.pipeline.custody.bundle_proof import verify_bundle
 from glassmind_platform.pipeline.custody.bundling import export_bundle
 from glassmind_platform.pipeline.custody.failures import ProofError
@@ -162,6 +163,19 @@ def test_what_is_no_bundle_is_refused(text, monkeypatch):
     monkeypatch.setattr(bundle_proof, "MAX_BUNDLE_BYTES", 2000)
     with pytest.raises(ProofError, match=r"^bundle: it is (not a|larger)"):
         verify_bundle(text, [STRANGER.key_id])
+
+
+@pytest.mark.parametrize(
+    ("limit", "measure"),
+    [("MAX_BUNDLE_BYTES", len), ("MAX_BUNDLE_ENTRIES", lambda text: len(json.loads(text)["entries"]))],
+)
+def test_no_bundle_is_written_that_would_be_too_large_to_verify(told, monkeypatch, limit, measure):
+    bundle = export_bundle(told.workspace(), "goal")
+    monkeypatch.setattr(bundling, limit, measure(bundle))
+    assert export_bundle(told.workspace(), "goal") == bundle
+    monkeypatch.setattr(bundling, limit, measure(bundle) - 1)
+    with pytest.raises(GlassmindError, match="more than a bundle holds"):
+        export_bundle(told.workspace(), "goal")
 
 
 def test_a_bundle_follows_a_rotation_from_either_key(lake):

@@ -9,6 +9,7 @@ from glassmind_platform.definitions.pending import is_busy
 from glassmind_platform.errors import LakeError
 from glassmind_platform.lake import lease
 from glassmind_platform.lake.bucket import BucketStore
+from glassmind_platform.lake.store import UnreachableError
 from glassmind_platform.lake.table import Table
 from glassmind_platform.pipeline.ingest import mirror
 from glassmind_platform.pipeline.upkeep import keep_up
@@ -104,7 +105,7 @@ def test_a_run_outlasts_or_completes_after_a_restart_of_the_server(server, prefi
     monkeypatch.setattr(Table, "_commit", commit_after_a_restart)
     try:
         remote.run(script)
-    except LakeError:
+    except UnreachableError:
         restart.join()
         remote.run()
     restart.join()

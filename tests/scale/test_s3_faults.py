@@ -4,14 +4,16 @@ import itertools
 
 import pytest
 
-from glassmind_platform.errors import LakeError
+from glassmind_platform.errors import GlassmindError, LakeError
 from glassmind_platform.lake import bucket
 from glassmind_platform.lake.bucket import BucketStore
 from glassmind_platform.lake.store import UnreachableError
 from glassmind_platform.lake.table import OvertakenError, Table
 from glassmind_platform.pipeline.ingest import mirror
+from support.cli import glassmind
 from support.notes import NOTES, note
-from support.s3 import BUCKET
+from support.receipts import Script
+from support.s3 import BUCKET, BucketLab
 from support.s3_relay import Relay
 
 pytestmark = pytest.mark.xdist_group("s3")
@@ -94,6 +96,21 @@ def test_an_outage_in_the_middle_of_a_read_is_not_called_damage(relay, store, fi
         sessions_in(store)
 
 
+@pytest.mark.parametrize("files", ["receipts/part", "episodes/_delta_log", "episodes/part"])
+def test_an_outage_fails_no_proof_and_costs_no_view(relay, prefix, tmp_path, files):
+    lab = BucketLab(tmp_path, prefix)
+    lab.run(Script("s1").open().scores([1] * 20).close().write(tmp_path))
+    before = lab.workspace().store.sizes("episodes")
+    relay.fault = lambda request: 403 if files in request.path else None
+    table = files.split("/")[0]
+    for command in (["verify"], ["rebuild"], ["query", f"SELECT * FROM {table}"]):
+        ran = glassmind(*command, home=lab.home)
+        assert (ran.code, "the bucket cannot be reached" in ran.err) == (1, True), (command, ran.err)
+    relay.fault = lambda request: None
+    assert lab.workspace().store.sizes("episodes") == before
+    assert glassmind("verify", home=lab.home).code == 0
+
+
 def test_a_missing_file_is_not_called_an_outage(store):
     add(store, "s1")
     store.delete(NOTES.name, *Table(store, NOTES).parts)
@@ -118,7 +135,7 @@ def test_a_server_where_no_lease_can_hold_is_refused(server, relay, store, prefi
         return status or 200
 
     relay.fault = fault
-    with pytest.raises(LakeError, match=message), store.exclusive(lambda: None):
+    with pytest.raises(GlassmindError, match=message), store.exclusive(lambda: None):
         pass
 
 

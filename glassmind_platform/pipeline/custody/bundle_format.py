@@ -9,6 +9,7 @@ from glassmind_platform.pipeline.custody.standings import ClaimStanding
 
 BUNDLE_FORMAT: Final = "glassmind-bundle-v1"
 MAX_BUNDLE_BYTES: Final = 512 * 1024 * 1024
+MAX_BUNDLE_ENTRIES: Final = 10_000
 _ANY_FORMAT: Final = re.compile(r"glassmind-bundle-v[1-9][0-9]{0,8}")
 
 

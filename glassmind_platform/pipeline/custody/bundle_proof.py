@@ -14,6 +14,7 @@ from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.pipeline.custody.bundle_format import (
     BUNDLE_FORMAT,
     MAX_BUNDLE_BYTES,
+    MAX_BUNDLE_ENTRIES,
     Bundle,
     BundledReceipt,
     newer_format,
@@ -42,7 +43,6 @@ from glassmind_platform.selfmodel.statements import ClaimStatement
 
 Kind = TypeVar("Kind", bound=ev.Event)
 
-_MOST_ENTRIES: Final = 10_000
 _LONGEST_HEAD: Final = 4096
 _ASK_AGAIN: Final = "Do not rely on this bundle. Ask its sender for a new one, and check their public key."
 
@@ -145,7 +145,7 @@ def _decode(text: bytes) -> Bundle:
             cause = f"its format is {newer}, and this release reads up to {BUNDLE_FORMAT}"
             raise ProofError("bundle", cause, "Upgrade Glass Mind, and verify it again.") from None
         raise _wrong("", f"it is not a {BUNDLE_FORMAT} document: {str(error)[:200]}") from None
-    if not 0 < len(bundle.entries) <= _MOST_ENTRIES or len(bundle.signed_head) > _LONGEST_HEAD:
+    if not 0 < len(bundle.entries) <= MAX_BUNDLE_ENTRIES or len(bundle.signed_head) > _LONGEST_HEAD:
         raise _wrong("", "it has no entries, too many, or an overlong head")
     return bundle
 

@@ -12,6 +12,7 @@ from glassmind_platform.pipeline.custody.blanking import blanked, links_of_rows
 from glassmind_platform.pipeline.custody.bundle_format import (
     BUNDLE_FORMAT,
     MAX_BUNDLE_BYTES,
+    MAX_BUNDLE_ENTRIES,
     Bundle,
     BundledReceipt,
     ProvenEntry,
@@ -36,6 +37,9 @@ def export_bundle(workspace: Workspace, claim_id: str, agent: str | None = None)
     signed_at = next(entry.position for entry in state.entries if entry.event is record.added)
     standings = standings_of(state)
     index = [each.claim_hash for each in standings].index(record.added.claim_hash)
+    positions = sorted(set(_positions(state, record, signed_at)))
+    if len(positions) > MAX_BUNDLE_ENTRIES:
+        raise _too_large(claim_id, f"{MAX_BUNDLE_ENTRIES:,} audit events")
     bundle = Bundle(
         format=BUNDLE_FORMAT,
         signed_head=log.signed_head or "",
@@ -44,11 +48,13 @@ def export_bundle(workspace: Workspace, claim_id: str, agent: str | None = None)
         ),
         entries=[
             ProvenEntry(log.leaves[position].decode(), _proof(log.leaf_hashes, position))
-            for position in sorted(set(_positions(state, record, signed_at)))
+            for position in positions
         ],
         receipts=list(_receipts(workspace, record.statement, signed_at)),
     )
-    return msgspec.json.encode(bundle) + b"\n"
+    text = msgspec.json.encode(bundle) + b"\n"
+    _require_room(len(text), claim_id)
+    return text
 
 
 def receipts_disclosed(text: bytes) -> int:
@@ -100,12 +106,7 @@ def _receipts(workspace: Workspace, statement: ClaimStatement, signed_at: int) -
         rows = blanked(workspace.table(RECEIPTS).read(sessions=group, where=had_come), state.erased)
         rows = rows.sort("session", "source", "seq", "receipt_sha256")
         size += int(rows["canonical"].str.len_bytes().cast(pl.Int64).sum())
-        if size > MAX_BUNDLE_BYTES:
-            raise GlassmindError(
-                f'The evidence of claim "{statement.claim_id}" is over {MAX_BUNDLE_BYTES >> 20} MiB, '
-                "more than a bundle holds.\n"
-                "Give the auditor a copy of the lake, for `glassmind verify --key`."
-            )
+        _require_room(size, statement.claim_id)
         links = {
             row["receipt_sha256"]: row for row in links_of_rows(rows.filter(pl.col("canonical").is_null()))
         }
@@ -114,6 +115,18 @@ def _receipts(workspace: Workspace, statement: ClaimStatement, signed_at: int) -
         ).rows():
             first = [] if key is None else [(key, ed25519)]
             yield BundledReceipt(name, text, links.get(name), first + late.get(name, []))
+
+
+def _require_room(size: int, claim_id: str) -> None:
+    if size > MAX_BUNDLE_BYTES:
+        raise _too_large(claim_id, f"{MAX_BUNDLE_BYTES >> 20} MiB")
+
+
+def _too_large(claim_id: str, limit: str) -> GlassmindError:
+    return GlassmindError(
+        f'The evidence of claim "{claim_id}" is over {limit}, more than a bundle holds.\n'
+        "Give the auditor a copy of the lake, for `glassmind verify --key`."
+    )
 
 
 def _proof(leaf_hashes: list[bytes], index: int) -> list[str]:

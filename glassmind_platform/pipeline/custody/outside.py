@@ -32,22 +32,36 @@ class Files:
     names: tuple[str, ...]
 
     def read(self, columns: Iterable[str] | None = None, where: pl.Expr | None = None) -> pl.DataFrame:
-        with _reading(self.spec):
-            rows = self._scan() if where is None else self._scan().filter(where)
+        with self.reading():
+            rows = self.scan() if where is None else self.scan().filter(where)
             return rows.select(list(columns or self.spec.columns)).collect()
 
     def read_slice(self, offset: int, length: int) -> pl.DataFrame:
-        with _reading(self.spec):
-            return self._scan().slice(offset, length).collect()
+        with self.reading():
+            return self.scan().slice(offset, length).collect()
 
     def of_sessions(self, sessions: Collection[SessionKey]) -> pl.DataFrame:
         return self.read(where=in_sessions(sessions))
 
-    def _scan(self) -> pl.LazyFrame:
+    def scan(self) -> pl.LazyFrame:
         if not self.names:
             return self.spec.empty().lazy()
-        uris = [self.store.uri(self.spec.name, name) for name in self.names]
-        return pl.scan_parquet(uris, glob=False, use_statistics=False, cache=False, hive_partitioning=False)
+        return pl.scan_parquet(
+            [self.store.uri(self.spec.name, name) for name in self.names],
+            glob=False,
+            use_statistics=False,
+            cache=False,
+            hive_partitioning=False,
+            **self.store.polars_options,
+        )
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except _UNREADABLE as error:
+            damage = wrong(self.spec, f"a file cannot be read: {_first_line(error)}")
+            raise self.store.as_outage(error) or damage from None
 
 
 @dataclass(frozen=True)
@@ -152,10 +166,10 @@ def _name(row: Mapping[str, object]) -> str:
 
 def _sessions_in(file: Files, part: Part) -> set[SessionKey]:
     spec, uri = file.spec, file.store.uri(file.spec.name, part.name)
-    with _reading(spec):
-        if pl.read_parquet_schema(uri) != spec.empty().schema:
+    with file.reading():
+        if file.scan().collect_schema() != spec.empty().schema:
             raise wrong(spec, f"its file {part.name} has other columns than the table")
-        listed = pl.read_parquet_metadata(uri).get(SESSIONS_IN_FOOTER)
+        listed = pl.read_parquet_metadata(uri, **file.store.polars_options).get(SESSIONS_IN_FOOTER)
         has_sessions = spec.columns.keys() >= set(SESSION_KEY)
         keys = file.read(SESSION_KEY if has_sessions else list(spec.columns)[:1])
         if keys.height != part.rows:
@@ -173,14 +187,6 @@ def _lists_exactly(listed: str, sessions: set[SessionKey]) -> bool:
         return {tuple(each) for each in json.loads(listed)} == sessions
     except (ValueError, TypeError, RecursionError):
         return False
-
-
-@contextmanager
-def _reading(spec: TableSpec) -> Iterator[None]:
-    try:
-        yield
-    except _UNREADABLE as error:
-        raise wrong(spec, f"a file cannot be read: {_first_line(error)}") from None
 
 
 def _first_line(error: BaseException) -> str:
