@@ -77,7 +77,10 @@ def canonicalize(text: bytes) -> tuple[Any, bytes]:
         _check_limits(value, depth=1)
     canonical = encode_prepared(value)
     if _may_repeat_a_key(text, canonical):
-        json.loads(text, object_pairs_hook=_refuse_duplicates)
+        try:
+            json.loads(text, object_pairs_hook=_refuse_duplicates)
+        except RecursionError:  # In a value that its duplicate replaced, and that no limit has seen.
+            raise NotCanonicalError(_TOO_DEEP) from None
     return value, canonical
 
 

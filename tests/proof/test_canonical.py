@@ -1,5 +1,6 @@
 import json
 import struct
+import sys
 
 import pytest
 import rfc8785
@@ -81,6 +82,12 @@ def test_text_without_one_meaning_is_refused_with_its_cause(text, cause):
     for texts in ([text], [b'{"b": 1, "a": 2}', text, b"{}"]):
         with pytest.raises(NotCanonicalError, match=cause):
             canonicalize_each(texts)
+
+
+def test_a_duplicate_key_is_refused_however_deep_the_value_that_it_hides():
+    for depth in range(sys.getrecursionlimit()):
+        with pytest.raises(NotCanonicalError, match=r"appears twice|nested"):
+            canonicalize_each([b'{"a":' + b"[" * depth + b"0" + b"]" * depth + b',"a":1}'])
 
 
 @pytest.mark.parametrize("text", [b"[" * 64 + b"]" * 64, b"[9007199254740991]", b'[" 12345678901234567890"]'])
