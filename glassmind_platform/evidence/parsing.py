@@ -65,12 +65,12 @@ def parse_receipt(line: bytes) -> tuple[str, bytes, AnyReceipt, Signature | None
     return parsed.ids[0], parsed.texts[0], parsed.receipts[0], parsed.signatures[0]
 
 
-def parse_lines(lines: Sequence[bytes]) -> ParsedLines:
+def parse_lines(lines: Sequence[bytes], most_bytes: int = MAX_LINE_BYTES) -> ParsedLines:
     """All or none: one bad line raises its `InvalidReceiptError`.
 
     Each step passes over all the lines, which takes half the time of all steps for each line.
     """
-    if max(map(len, lines), default=0) > MAX_LINE_BYTES:
+    if max(map(len, lines), default=0) > most_bytes:
         raise InvalidReceiptError(LINE_TOO_LONG)
     try:
         untyped, texts = canonicalize_each(lines)

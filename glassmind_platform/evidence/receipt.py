@@ -13,6 +13,8 @@ from msgspec import Meta, Raw, Struct
 
 ABSENT: Final = Raw()
 MAX_LINE_BYTES: Final = 16 * 1024 * 1024
+MAX_CANONICAL_BYTES: Final = 5 * MAX_LINE_BYTES
+"""A line can grow in its RFC 8785 form, which spells `1e20` with 21 digits."""
 PPM: Final = 1_000_000
 
 IMPORT_SOURCE_PREFIX: Final = "import:"

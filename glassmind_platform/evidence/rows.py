@@ -11,6 +11,7 @@ import polars as pl
 
 from glassmind_platform.evidence.links import LINK_NAMES
 from glassmind_platform.evidence.parsing import parse_lines
+from glassmind_platform.evidence.receipt import MAX_LINE_BYTES
 from glassmind_platform.evidence.signatures import signature_holds
 
 TIME: Final = pl.Datetime("us", "UTC")
@@ -57,9 +58,9 @@ class ReceiptRows:
     def __init__(self) -> None:
         self._columns: dict[str, list[Any]] = defaultdict(list)
 
-    def add(self, lines: Sequence[bytes]) -> None:
+    def add(self, lines: Sequence[bytes], most_bytes: int = MAX_LINE_BYTES) -> None:
         """If one of them is no receipt, adds none and raises `InvalidReceiptError`."""
-        parsed, columns = parse_lines(lines), self._columns
+        parsed, columns = parse_lines(lines, most_bytes), self._columns
         columns["receipt_sha256"] += parsed.ids
         columns["canonical"] += parsed.texts
         for name in ("agent", "session", "source", "seq", "prev", "kind"):
@@ -84,11 +85,11 @@ class ReceiptRows:
         return rows.with_columns(microseconds.cast(TIME), pl.col("canonical").cast(pl.String))
 
 
-def rows_of_lines(lines: Sequence[bytes]) -> pl.DataFrame:
+def rows_of_lines(lines: Sequence[bytes], most_bytes: int = MAX_LINE_BYTES) -> pl.DataFrame:
     """A row for each line. Raises `InvalidReceiptError`."""
     rows = ReceiptRows()
     for start in range(0, len(lines), LINES_AT_A_TIME):
-        rows.add(lines[start : start + LINES_AT_A_TIME])
+        rows.add(lines[start : start + LINES_AT_A_TIME], most_bytes)
     return rows.frame()
 
 

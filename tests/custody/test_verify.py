@@ -50,6 +50,16 @@ def test_a_sound_lake_verifies_and_is_not_touched(told):
     assert fingerprint(told.home) == before
 
 
+@pytest.mark.parametrize("number", ["1e14", "1e20"])
+def test_a_line_that_grows_past_16_mib_in_its_canonical_form_verifies(still, number):
+    opening, numbers = json.dumps(Script("long").open().receipts[0]), ",".join([number] * 100)
+    text = f'{opening[:-1]},"far":[{numbers}],"filler":"'.ljust(16 * 2**20 - 2, "x") + '"}\n'
+    (still.home / "long.jsonl").write_text(text)
+    still.run(still.home / "long.jsonl")
+    assert len(still.table("receipts")["canonical"].item()) > 16 * 2**20
+    assert verify(still).verified
+
+
 def test_a_patch_after_an_edit_to_the_config_leaves_a_lake_that_verifies(lake):
     lake.configure(claim_block())
     assert glassmind("patch", "accept", lake.home / "glassmind.toml", home=lake.home).code == 0

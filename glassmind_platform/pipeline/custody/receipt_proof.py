@@ -8,8 +8,8 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.evidence.parsing import InvalidReceiptError, parse_receipt
-from glassmind_platform.evidence.receipt import Signature
+from glassmind_platform.evidence.parsing import InvalidReceiptError, parse_lines
+from glassmind_platform.evidence.receipt import MAX_CANONICAL_BYTES, Signature
 from glassmind_platform.evidence.rows import SIGNATURE_COLUMNS, rows_of_lines
 from glassmind_platform.evidence.signatures import signature_holds
 from glassmind_platform.lake.schema import RECEIPTS
@@ -61,7 +61,7 @@ def prove_receipts(workspace: Workspace, receipts: Survey, state: State) -> int:
 
 def rows_of_texts(texts: Iterable[str]) -> pl.DataFrame:
     """Raises `InvalidReceiptError`."""
-    return rows_of_lines([_as_line(text) for text in texts])
+    return rows_of_lines([_as_line(text) for text in texts], MAX_CANONICAL_BYTES)
 
 
 def holds(receipt_id: str, key: str | None, ed25519: str | None) -> bool | None:
@@ -82,7 +82,7 @@ def _as_line(text: str) -> bytes:
 
 def _is_receipt(line: bytes) -> bool:
     try:
-        parse_receipt(line)
+        parse_lines([line], MAX_CANONICAL_BYTES)
     except InvalidReceiptError:
         return False
     return True
