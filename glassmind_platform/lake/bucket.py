@@ -25,8 +25,10 @@ PATIENCE_SECONDS = 60.0
 _SHORT_PATIENCE_SECONDS: Final = 3
 _MOST_RETRIES: Final = 200
 _LONGEST_PAUSE_SECONDS: Final = 2
-# Delta and Polars pass on only the client's words. A 404 or a 416 is about the file, and is not among these.
-_FAILED_REQUEST: Final = re.compile(r"HTTP error|status code:? (5\d\d|40[0138]|429)")
+# Delta and Polars pass on only the client's words. A 404, 409, 412 or 416 is about the file.
+_FAILED_REQUEST: Final = re.compile(
+    r"HTTP error|Received redirect|status code:? (?!404|409|412|416)[345]\d\d"
+)
 _DECORATION: Final = re.compile(r"\x1b\[\d+m|↳")
 
 

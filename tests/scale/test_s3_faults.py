@@ -96,6 +96,15 @@ def test_an_outage_in_the_middle_of_a_read_is_not_called_damage(relay, store, fi
         sessions_in(store)
 
 
+@pytest.mark.parametrize("status", [301, 307, 405, 407])
+@pytest.mark.parametrize("files", ["_delta_log", ".parquet"], ids=["Delta", "Polars"])
+def test_a_redirect_or_a_proxy_that_refuses_is_not_called_damage(relay, store, files, status):
+    add(store, "s1")
+    relay.fault = lambda request: status if files in request.path else None
+    with pytest.raises(UnreachableError, match="Nothing is lost"):
+        sessions_in(store)
+
+
 @pytest.mark.parametrize("files", ["receipts/part", "episodes/_delta_log", "episodes/part"])
 def test_an_outage_fails_no_proof_and_costs_no_view(relay, prefix, tmp_path, files):
     lab = BucketLab(tmp_path, prefix)
