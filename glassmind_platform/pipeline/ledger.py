@@ -12,7 +12,7 @@ import polars as pl
 from glassmind_platform.errors import GlassmindError, LakeError, UsageError
 from glassmind_platform.lake.audit_log import AuditLog, DamagedLogError
 from glassmind_platform.lake.schema import AUDIT_EVENTS, FORMAT_VERSION
-from glassmind_platform.lake.store import Store
+from glassmind_platform.lake.store import Store, UnreachableError
 from glassmind_platform.lake.table import Table
 from glassmind_platform.pipeline.custody.standings import standings_line, standings_of
 from glassmind_platform.pipeline.custody.trust import endorse
@@ -125,7 +125,7 @@ def fold(store: Store, state: State, entry: ev.Entry) -> None:
 def require_known_format(store: Store) -> None:
     """Read only the events that state a version. Whatever else is wrong is for the log's readers to say."""
     states_a_version = (pl.col("position") == 0) | (pl.col("event_type") == _UPGRADE)
-    with contextlib.suppress(LakeError):
+    with contextlib.suppress(LakeError, UnreachableError):
         for leaf in Table(store, AUDIT_EVENTS).read(["entry"], where=states_a_version)["entry"]:
             _refuse_newer(store, leaf or "")
 

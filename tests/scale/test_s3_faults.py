@@ -120,6 +120,13 @@ def test_an_outage_fails_no_proof_and_costs_no_view(relay, prefix, tmp_path, fil
     assert glassmind("verify", home=lab.home).code == 0
 
 
+def test_a_run_that_cannot_reach_its_lake_raises_an_alert(relay, prefix, tmp_path):
+    lab = BucketLab(tmp_path, prefix)
+    relay.fault = lambda request: 403
+    ran = glassmind("run", home=lab.home)
+    assert (ran.code, "alert: The job glassmind_run failed" in ran.err) == (1, True), ran.err
+
+
 def test_a_missing_file_is_not_called_an_outage(store):
     add(store, "s1")
     store.delete(NOTES.name, *Table(store, NOTES).parts)
