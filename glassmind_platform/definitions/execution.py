@@ -1,6 +1,7 @@
 """Running the job from this process, as a Dagster run that the UI shows."""
 
 import json
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,7 +63,7 @@ def _execute(run: Run, config: dict[str, Any]) -> None:
         warnings.simplefilter("ignore")
         job = PIPELINE.resolve_job_def(JOB_NAME)
         try:
-            with open_instance(run.workspace) as instance, kept_open(instance):
+            with open_instance(run.workspace) as instance, kept_open(instance), _sigterm_kept():
                 job.execute_in_process(
                     config, instance=instance, resources={"run": run}, tags={COMMAND_LINE_TAG: "true"}
                 )
@@ -70,6 +71,17 @@ def _execute(run: Run, config: dict[str, Any]) -> None:
             raise KeyboardInterrupt from None
         except dg.DagsterError as error:
             raise _failure(run, error) from error
+
+
+@contextmanager
+def _sigterm_kept() -> Iterator[None]:
+    """Dagster leaves SIGTERM with the handler of SIGINT, which a shell's background job ignores."""
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) != before:
+            signal.signal(signal.SIGTERM, before)
 
 
 def _failure(run: Run, error: dg.DagsterError) -> GlassmindError:

@@ -1,5 +1,6 @@
 import json
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -44,6 +45,15 @@ def test_init_writes_a_valid_config_keeps_keys_out_of_git_and_never_overwrites(t
     assert glassmind("init", home=tmp_path).code == 0
     assert (tmp_path / "glassmind.toml").read_text() == "# mine"
     assert not (tmp_path / "lake").exists()
+
+
+def test_a_run_in_the_background_can_still_be_terminated_after_its_job(lab):
+    terminate, interrupt = signal.getsignal(signal.SIGTERM), signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        assert glassmind("run", home=lab.home).code == 0
+        assert signal.getsignal(signal.SIGTERM) == terminate != signal.SIG_IGN
+    finally:
+        signal.signal(signal.SIGINT, interrupt)
 
 
 def test_run_goes_from_receipts_to_a_falsified_claim_as_a_dagster_run(lab):
