@@ -1,5 +1,7 @@
 """A run, told to a person."""
 
+from operator import itemgetter
+
 from glassmind_platform.alerts.troubles import refusal_headline
 from glassmind_platform.cli.output import note, say, styled_state, table
 from glassmind_platform.cli.show_claims import show_status
@@ -54,7 +56,7 @@ def _show_measurements(report: RunReport) -> None:
                 count_of(each["n"], each["n_missing"]),
                 each["session"],
             ]
-            for each in report.measurements[:_MEASUREMENTS_SHOWN]
+            for each in sorted(report.measurements[:_MEASUREMENTS_SHOWN], key=itemgetter("agent"))
         ),
     )
     if (more := report.measurement_count - _MEASUREMENTS_SHOWN) > 0:

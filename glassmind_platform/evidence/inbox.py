@@ -47,7 +47,9 @@ def load_settings(inbox: str | os.PathLike[str] | None, home: Path | None = None
         raise UsageError(f'{path}: [storage] inbox must be a string. Write inbox = "inbox".')
     local = path.parent / "inbox"
     if "://" in named:
-        log.warning("The inbox is remote, so receipts go to %s. Pass that folder to `glassmind run`.", local)
+        log.warning(
+            "The inbox is remote, so receipts go to %s. Upload them, or run `glassmind run` here.", local
+        )
         return local, redactor
     if home is None:
         log.warning("No %s was found, so receipts go to %s. Run `glassmind init` here.", CONFIG_NAME, local)

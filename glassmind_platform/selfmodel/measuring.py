@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 import msgspec
 
 Z_95: Final = 1.959963984540054
+_T_95_OF_FEW_DEGREES: Final = {1: 12.7062, 2: 4.3027, 3: 3.1824, 4: 2.7764, 5: 2.5706}
 
 
 class Unit(NamedTuple):
@@ -54,8 +55,9 @@ def summarize(
         low, high = wilson_interval((mean - lowest) / (highest - lowest), n)
         return Measurement(mean, n, n_missing, *(lowest + end * (highest - lowest) for end in (low, high)))
     # Without bounds, only the spread of units that are listed one by one gives an interval.
-    spread = math.sqrt(sum((value - mean) * (value - mean) for value in values) / max(n - 1, 1))
-    margin = Z_95 * spread / math.sqrt(n)
+    degrees = max(n - 1, 1)
+    spread = math.sqrt(sum((value - mean) * (value - mean) for value in values) / degrees)
+    margin = _student_t_95(degrees) * spread / math.sqrt(n)
     if n != len(values) or not margin or not math.isfinite(abs(mean) + margin):
         return Measurement(mean, n, n_missing)
     return Measurement(mean, n, n_missing, mean - margin, mean + margin)
@@ -68,6 +70,13 @@ def wilson_interval(share: float, n: int) -> tuple[float, float]:
     centre = (share + pull / 2) / (1 + pull)
     margin = Z_95 * math.sqrt(share * (1 - share) / n + pull / (4 * n)) / (1 + pull)
     return min(share, max(0.0, centre - margin)), max(share, min(1.0, centre + margin))
+
+
+def _student_t_95(degrees: int) -> float:
+    """Fisher's expansion, good to 0.0002. SciPy's last digits vary by version, which `verify` would see."""
+    if degrees in _T_95_OF_FEW_DEGREES:
+        return _T_95_OF_FEW_DEGREES[degrees]
+    return Z_95 + (2.372271 + (2.822499 + (2.555850 + 1.589534 / degrees) / degrees) / degrees) / degrees
 
 
 def _mean(values: Sequence[float], weights: Sequence[int]) -> float:

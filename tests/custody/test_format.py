@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
@@ -47,6 +49,28 @@ def test_a_lake_of_version_1_opens_verifies_rebuilds_and_grows(key, tmp_path):
     assert expected["selfmodel_root"] in lab.table("selfmodel_records")["parent_selfmodel_root"]
     assert verify(lab, key, head=head).grown_from == expected["events"]
     assert verify(lab, key, head=head).verified
+
+
+WITH_A_NEW_METRIC = """
+from glassmind_platform.reflection.episodes import TURN_SHARES
+TURN_SHARES["twin"] = TURN_SHARES["forecast_accuracy"]
+from glassmind_platform.cli import main
+main()
+"""
+
+
+def test_a_release_with_a_new_metric_derives_it_for_old_sessions_and_sees_no_damage(key, tmp_path):
+    lab = StillLab(shutil.copytree(FIXTURE, tmp_path / "home"))
+    codes = [
+        subprocess.run(
+            [sys.executable, "-c", WITH_A_NEW_METRIC, *command, "--home", tmp_path / "home"], check=False
+        ).returncode
+        for command in (["verify", "--key", key], ["run"], ["verify", "--key", key])
+    ]
+    assert (codes[0], codes[2]) == (4, 0)
+    measured = lab.table("measurements").sort("session")
+    old, new = (measured.filter(metric=name)["value"].to_list() for name in ("forecast_accuracy", "twin"))
+    assert new == old != []
 
 
 def test_a_bundle_of_version_1_verifies(key):

@@ -66,5 +66,15 @@ def test_wilsons_interval_equals_the_published_example():
     assert wilson_interval(81 / 263, 263) == pytest.approx((0.2553, 0.3662), abs=5e-5)
 
 
+@pytest.mark.parametrize(
+    ("n", "t"),
+    [(2, 12.706), (3, 4.303), (4, 3.182), (5, 2.776), (6, 2.571), (7, 2.447), (11, 2.228), (101, 1.984)],
+)
+def test_a_metric_without_bounds_gets_students_interval(n, t):
+    # One unit lies n above the others, so the standard error is 1. The t are from NIST's table.
+    measured = summarize([9 + n] + [9] * (n - 1), [1] * n, 0)
+    assert (measured.low, measured.high) == pytest.approx((10 - t, 10 + t), abs=6e-4)
+
+
 def test_huge_scores_have_a_finite_mean():
     assert summarize([1.7e308, 1.7e308], [1, 1], 0) == Measurement(1.7e308, 2, 0)

@@ -136,7 +136,7 @@ def first_difference(stored: pl.DataFrame, derived: pl.DataFrame) -> str | None:
             (([name for name in columns if each[name] != row[name]], each) for each in candidates),
             key=lambda pair: len(pair[0]),
         )
-        return f"the row {_name(right)} has a wrong {', '.join(changed[:5])}"
+        return f"the row {_name(right)} is wrong in {', '.join(changed[:5])}"
     if not lacking.is_empty():
         return f"the row {_name(lacking.row(0, named=True))} is missing"
     if not extra.is_empty():

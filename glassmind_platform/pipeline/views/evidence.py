@@ -159,6 +159,7 @@ EPISODES: Final[SessionView] = SessionView(
     ),
     _episodes,
     views=(SESSIONS, PACKETS, VERDICTS, DECISION_GRAPH, ADAPTATIONS),
+    rules=tuple(episodes.TURN_SHARES),
 )
 MEASUREMENTS: Final[SessionView] = SessionView(
     TableSpec(

@@ -74,6 +74,8 @@ class SessionView:
     reads_receipts: bool = True
     settings: tuple[str, ...] = ()
     """The fields of `ConfigUsed` that it depends on. When one changes, all of it is derived again."""
+    rules: tuple[str, ...] = ()
+    """Names the rules that fill it without changing its schema. A change has the same effect."""
 
     @property
     def reads(self) -> list[TableSpec]:
@@ -84,6 +86,7 @@ class SessionView:
         return {
             "schema": self.table.delta_schema(),
             "settings": {name: getattr(config, name) for name in ("verdict_rules", *self.settings)},
+            "rules": self.rules,
             "views": [view.basis(config) for view in self.views],
         }
 

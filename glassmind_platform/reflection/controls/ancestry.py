@@ -27,7 +27,7 @@ def check_ancestry(derived_ids: pl.Series, receipts: Iterable[pl.DataFrame]) -> 
     faults = found.drop_nulls("fault")
     figures = {"dreams_and_projections": derived_ids.len(), "faults": faults.height}
     if found.is_empty():
-        reason = f"nothing rests on what it imagined or said ({derived_ids.len():,} dreams and projections)"
+        reason = f"nothing rests on what it imagined or said (dreams and projections: {derived_ids.len():,})"
         return Finding("pass", reason, figures)
     if faults.is_empty():
         place = Place.of(found.row(0, named=True))

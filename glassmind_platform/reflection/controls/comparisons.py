@@ -21,6 +21,7 @@ from glassmind_platform.reflection.controls.trials import (
     summary,
 )
 from glassmind_platform.reflection.settings import Controls
+from glassmind_platform.text import plural
 
 NEEDS_STATES: Final = "morphology_counterexample"
 """The control whose trials must also hold the `forecast` and `afterstate` texts."""
@@ -65,9 +66,8 @@ def _observer_parity(observed: Trial, unobserved: Trial, _: Controls) -> Finding
             if not conflicting.is_empty():
                 place = Place.of(conflicting.row(0, named=True))
                 return Finding("not_comparable", f"the record is inconsistent at {place}", turns=[place])
-        return Finding(
-            "pass", f"all {turns.height:,} actions are the same with and without the observer", figures
-        )
+        reason = f"the observer changed none of {plural(turns.height, 'action')}"
+        return Finding("pass", reason, figures)
     first = Place(observed.setup.key[1], *apart.select("episode", "turn").row(0))
     return Finding(
         "fail", f"{apart.height:,} of {turns.height:,} turns differ, from {first}", figures, [first]
