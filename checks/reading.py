@@ -8,7 +8,7 @@ from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.pipeline.runs import Run
 from glassmind_platform.pipeline.views.refresh import in_groups
 
-_RECEIPTS_AT_A_TIME = 1_000_000
+_RECEIPTS_AT_A_TIME = 400_000
 
 
 def written(run: Run, table: TableSpec, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:

@@ -70,7 +70,7 @@ def distinct(frames: Iterable[pl.DataFrame], example: Sequence[str]) -> pl.DataF
     A million packets come to a handful of combinations, and an expectation on a row's own values says
     the same of them as of all the rows.
     """
-    counted = [frame if "rows" in frame.columns else frame.with_columns(rows=1) for frame in frames]
+    counted = (frame if "rows" in frame.columns else frame.with_columns(rows=1) for frame in frames)
     merged = [_merge(frame, example) for frame in counted]
     return _merge(pl.concat(merged), example) if merged else pl.DataFrame()
 

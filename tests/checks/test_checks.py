@@ -1,6 +1,7 @@
 """Each check passes on a sound lake, and fails when the fault that it guards against is put in."""
 
 import shutil
+import weakref
 
 import dagster as dg
 import polars as pl
@@ -9,7 +10,7 @@ from deltalake import write_deltalake
 
 from glassmind_platform.checks.health import HEALTH_CHECKS
 from glassmind_platform.checks.honesty import HONESTY_CHECKS
-from glassmind_platform.checks.suite import run_check
+from glassmind_platform.checks.suite import distinct, run_check
 from glassmind_platform.definitions.jobs import PIPELINE
 from glassmind_platform.errors import UsageError
 from glassmind_platform.pipeline.decisions import review_claims
@@ -152,3 +153,17 @@ def test_materializing_the_claims_alone_cannot_skip_the_checks(copy, monkeypatch
     job = PIPELINE.resolve_job_def("glassmind_run")
     with pytest.raises(UsageError, match="checks"):
         job.execute_in_process(asset_selection=[dg.AssetKey("claim_evaluations")])
+
+
+def test_counting_lets_go_of_each_group_of_rows_before_it_has_read_them_all():
+    read, held = [], []
+
+    def groups():
+        for number in range(10):
+            held.append(sum(each() is not None for each in read))
+            frame = pl.DataFrame({"turn": [number] * 2, "state": ["whole"] * 2, "rows": [1, 2]})
+            read.append(weakref.ref(frame))
+            yield frame
+
+    assert distinct(groups(), ["turn"]).rows() == [(0, "whole", 30)]
+    assert max(held) == 1
