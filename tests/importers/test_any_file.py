@@ -109,7 +109,8 @@ def test_receipts_and_unknown_json_lines_are_left_to_ingest(save, name, content)
         ("pom.xml", "<project><testsuite/></project>", "known format"),
         ("image.png", b"\x89PNG\r\n\x1a\n\0\0", "known format"),
         ("broken.json", '{"a": 1,\n"b": oops,\n"c": 3}', "not valid JSON"),
-        ("deep.json", '{"a":' * 5000, "nested too deeply"),
+        ("deep.json", '{"a":' * 5000 + "1" + "}" * 5000, "nested too deeply"),
+        ("endless.json", '{"a":' * 100_000, "nested too deeply"),
         ("pasted.json", "```json\n{}\n```", "code fence"),
         ("sheet.xlsx", zipped({"xl/workbook.xml": b""}), "save the sheet as CSV"),
         ("receipts.json", [json.loads(RECEIPTS.splitlines()[0])], "one receipt on each line"),
@@ -118,6 +119,17 @@ def test_receipts_and_unknown_json_lines_are_left_to_ingest(save, name, content)
 )
 def test_any_other_file_is_refused_with_the_cause(save, name, content, cause):
     assert cause in str(refusal(save(name, content)))
+
+
+@pytest.mark.parametrize(("opener", "closer"), [("[", "]"), ('{"a":', "}")])
+def test_json_may_be_nested_500_deep_and_no_more(save, opener, closer):
+    def rows(levels):
+        notes = opener * (levels - 1) + '"[{"' + closer * (levels - 1)
+        return save("rows.jsonl", f'{{"id":"a","score":1}}\n{{"id":"b","score":0,"notes":{notes}}}\n')
+
+    assert imported(rows(500))
+    error = refusal(rows(501))
+    assert ("the limit is 500 levels" in str(error), error.line) == (True, 2)
 
 
 @pytest.mark.parametrize("name", ["receipts.json", "receipts.jsonl"])

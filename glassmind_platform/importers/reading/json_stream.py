@@ -12,7 +12,13 @@ from contextlib import suppress
 from typing import Any
 
 from glassmind_platform.importers.interface import RefusedFileError
-from glassmind_platform.importers.reading.limits import MAX_VALUE_BYTES, MAX_VALUE_MARKS, MIB, too_large
+from glassmind_platform.importers.reading.limits import (
+    MAX_JSON_DEPTH,
+    MAX_VALUE_BYTES,
+    MAX_VALUE_MARKS,
+    MIB,
+    too_large,
+)
 
 KeyPath = tuple[str, ...]
 Shrinkers = Mapping[KeyPath, Callable[[Any], Any]]
@@ -23,7 +29,8 @@ _PREVIEW_ITEMS = 3
 _PREVIEW_DEPTH = 8
 _LONGEST_TOKEN = len("-Infinity") + len(r"\ud83d")
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_decode = json.JSONDecoder(strict=False).raw_decode
+_CONTAINERS = (dict, list)
+_DECODER = json.JSONDecoder(strict=False)
 
 
 class CutOffError(RefusedFileError):
@@ -152,8 +159,8 @@ class JsonStream:
                     raise self._explain(error, cut_off=_runs_to_the_end(error)) from None
             except (RecursionError, ValueError):
                 raise RefusedFileError(
-                    "a JSON value is nested too deeply, or is a number of thousands of digits; "
-                    "export the run again without it",
+                    f"a JSON value is nested too deeply (the limit is {MAX_JSON_DEPTH} levels), "
+                    "or is a number of thousands of digits; export the run again without it",
                     self.line,
                 ) from None
             else:
@@ -199,6 +206,29 @@ class JsonStream:
     def _explain(self, error: json.JSONDecodeError, *, cut_off: bool) -> RefusedFileError:
         line = self.line + self._text.count("\n", self._at, error.pos)
         return _cut_off(line) if cut_off else _not_json(error.msg.removesuffix(" at"), line)
+
+
+def _decode(text: str, start: int) -> tuple[Any, int]:
+    """The value at `start`, and its end. The decoder's own limit on depth differs between Python versions."""
+    value, end = _DECODER.raw_decode(text, start)
+    openers = text.count("[", start, end) + text.count("{", start, end)
+    if openers > MAX_JSON_DEPTH and _is_too_deep(value):
+        raise RecursionError
+    return value, end
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, _CONTAINERS) else []
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, _CONTAINERS)
+        ]
+        if not level:
+            return False
+    return True
 
 
 def _count_marks(text: str, start: int, end: int) -> int:
