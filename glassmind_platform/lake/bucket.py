@@ -76,9 +76,9 @@ class BucketStore(Store):
             except FileNotFoundError:
                 return None
 
-    def put(self, data: bytes | memoryview, *parts: str) -> None:
+    def put(self, data: bytes, *parts: str) -> None:
         with talking_to(self.root) as bucket:
-            obstore.put(bucket, "/".join(parts), bytes(data), use_multipart=False)
+            obstore.put(bucket, "/".join(parts), data, use_multipart=False)
 
     def delete(self, *parts: str) -> None:
         with talking_to(self.root) as bucket:

@@ -37,7 +37,7 @@ def write_part(store: Store, spec: TableSpec, frame: pl.DataFrame) -> Part:
     buffer, name = io.BytesIO(), f"part-{uuid.uuid4().hex}.parquet"
     frame.write_parquet(buffer, compression="zstd", compression_level=1, metadata=footer)
     with writing(store, spec):
-        store.put(buffer.getbuffer(), spec.name, name)
+        store.put(buffer.getvalue(), spec.name, name)
     return Part(name, buffer.tell(), frame.height)
 
 

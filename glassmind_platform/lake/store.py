@@ -44,7 +44,7 @@ class Store:
         except FileNotFoundError:
             return None
 
-    def put(self, data: bytes | memoryview, *parts: str) -> None:
+    def put(self, data: bytes, *parts: str) -> None:
         path = Path(self.root, *parts)
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
