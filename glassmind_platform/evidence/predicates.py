@@ -41,6 +41,7 @@ _ORDER_OPS: Final[dict[str, Callable[[Any, Any], bool]]] = {
 OPS: Final = ("eq", "ne", *_ORDER_OPS, "in", "contains", "near")
 _COMBINATORS: Final = frozenset({"all", "any", "not"})
 _POINTER = re.compile(r"(?:/(?:[^/~]|~[01])*)*")
+_LONGEST_KEPT_POINTER: Final = 256
 _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,15}")
 
 
@@ -202,11 +203,17 @@ _COMPARISONS: Final[dict[str, _Comparison]] = {
 }
 
 
-@lru_cache(maxsize=4096)
 def _steps(pointer: str) -> tuple[str, ...] | None:
+    return _split_once(pointer) if len(pointer) <= _LONGEST_KEPT_POINTER else _split(pointer)
+
+
+def _split(pointer: str) -> tuple[str, ...] | None:
     if not _POINTER.fullmatch(pointer):
         return None
     return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+
+
+_split_once = lru_cache(maxsize=4096)(_split)
 
 
 def _follow(steps: tuple[str, ...], value: Any) -> Any:

@@ -1,5 +1,6 @@
 import itertools
 import sqlite3
+import tracemalloc
 
 import pytest
 
@@ -109,3 +110,16 @@ def test_a_predicate_reads_as_python_beside_what_was_there():
     predicate = {"all": [check("list/0", "gt", ref="/before/n"), {"not": check("gone", "in", ["x"])}]}
     assert describe_predicate(predicate) == '(after.list[0] > before.n) and (not (after.gone in ["x"]))'
     assert describe_observed(predicate, STATES) == "after.list[0] is 1, before.n is 1, after.gone is absent"
+
+
+def test_long_paths_are_followed_and_not_kept_in_memory():
+    length = 10_000
+    tracemalloc.start()
+    try:
+        for number in range(20):
+            key = str(number).zfill(length)
+            assert evaluate(check(key, "eq", 1), {"after": {key: 1}}) is TRUE
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 10 * length
