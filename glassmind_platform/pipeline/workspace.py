@@ -11,6 +11,7 @@ from typing import Concatenate, Final, ParamSpec, Self, TypeVar
 from glassmind_platform.config.loading import load_config
 from glassmind_platform.config.model import Config, is_bucket
 from glassmind_platform.errors import LakeError, UsageError
+from glassmind_platform.evidence.redaction import Redactor
 from glassmind_platform.home import CONFIG_NAME, find_home
 from glassmind_platform.lake.parts import Part
 from glassmind_platform.lake.schema import TableSpec
@@ -83,6 +84,10 @@ class Workspace:
     @cached_property
     def key(self) -> SigningKey:
         return signing_key(self.private("keys") / KEY_FILE)
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.config.redaction.patterns, self.config.redaction.keys)
 
     def table(self, spec: TableSpec) -> Table:
         if spec.name not in self._tables:
