@@ -31,7 +31,7 @@ from glassmind_platform.evidence.gated import Gated, result_of
 from glassmind_platform.evidence.inbox import load_settings, with_unique_suffix
 from glassmind_platform.evidence.receipt import IMPORT_SOURCE_PREFIX, OutcomeStatus, ProgramDecision
 from glassmind_platform.evidence.session import MAIN_SOURCE, Alarm, RecordingError, Session
-from glassmind_platform.evidence.turn import Turn
+from glassmind_platform.evidence.turn import Turn, TurnContext
 
 __all__ = [
     "BodyError",
@@ -201,7 +201,10 @@ class Episode:
     def __init__(self, recorder: Recorder, name: str, tags: Tags | None) -> None:
         self.name = name
         self._recorder, self._tags = recorder, tags
-        self._turn_numbers = {recorder._session_here(): itertools.count()}
+        source = recorder._producers["forecast"]
+        self._turns = TurnContext(
+            name, recorder._bodies, recorder._alarm, recorder._gate, source, recorder._session_here
+        )
         self._ended = self._has_body = False
 
     def reset(self, **options: object) -> Any:
@@ -250,14 +253,14 @@ class Episode:
             "reason_code": reason,
             "option_id": option,
         }
-        turn = Turn(self, action, option)
+        turn = Turn(self._turns, action, option)
         required = {"observation": observation, "selected_candidate": action}
         turn._write("forecast", self._recorder._bodies.encode, required, optional)
         return turn
 
     def without_forecast(self, action: Action) -> Turn[Action]:
         """A turn for an action that nothing chose on record. Its packet is `partial`, and says why."""
-        return Turn(self, action)
+        return Turn(self._turns, action)
 
     def abstain(self, *, reason: object = None) -> Turn[None]:
         """A turn in which the agent chooses not to act."""
@@ -292,7 +295,7 @@ class Episode:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         # A forked child that only passes through its parent's block has nothing to report.
-        if not self._ended and any(not session.is_inherited for session in self._turn_numbers):
+        if not self._ended and any(not session.is_inherited for session in self._turns.numbers):
             self.outcome(status="scored" if error is None else "errored")
 
     def _reset_request(self, options: Mapping[str, object]) -> tuple[GateClient, Reset]:
@@ -313,13 +316,9 @@ class Episode:
         return self._tags if tags is None else tags
 
     def _decline(self, decision: ProgramDecision, reason: object) -> Turn[None]:
-        turn = Turn(self, None)
+        turn = Turn(self._turns, None)
         turn.revise(decision, reason=reason)
         return turn
-
-    def _next_turn(self) -> tuple[Session, int]:
-        session = self._recorder._session_here()
-        return session, next(self._turn_numbers.setdefault(session, itertools.count()))
 
 
 def _is_failure(error: BaseException | None) -> bool:

@@ -5,20 +5,21 @@ action is recorded only by running it, so the two cannot change places.
 """
 
 import itertools
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, cast
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.evidence import gate_wire as wire
+from glassmind_platform.evidence.bodies import Bodies
 from glassmind_platform.evidence.gate_client import GateError
 from glassmind_platform.evidence.gated import Gated, result_of
 from glassmind_platform.evidence.receipt import ProgramDecision
+from glassmind_platform.evidence.session import Alarm, Session
 from glassmind_platform.proof.canonical import sha256_hex
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
-
-    from glassmind_platform.evidence.recorder import Episode
 
     Result = TypeVar("Result", default=Any)  # What `act()` returns when a gate runs the action.
 else:
@@ -28,6 +29,27 @@ else:
 
 Action = TypeVar("Action")
 Errors = type[BaseException] | tuple[type[BaseException], ...]
+
+
+@dataclass
+class TurnContext:
+    """What the turns of one episode share."""
+
+    name: str
+    bodies: Bodies
+    alarm: Alarm
+    gate: Gated | None
+    forecast_source: str
+    session_here: Callable[[], Session]
+    numbers: dict[Session, Iterator[int]] = field(init=False)
+    """By session, since a forked child counts its own turns."""
+
+    def __post_init__(self) -> None:
+        self.numbers = {self.session_here(): itertools.count()}
+
+    def next_turn(self) -> tuple[Session, int]:
+        session = self.session_here()
+        return session, next(self.numbers.setdefault(session, itertools.count()))
 
 
 class _Readers(NamedTuple):
@@ -54,14 +76,14 @@ class _Readers(NamedTuple):
 class Turn(Generic[Action]):
     """Made by `Episode.forecast`, `without_forecast`, `abstain` and `stop`."""
 
-    def __init__(self, episode: "Episode", action: Action, option: object = None) -> None:
+    def __init__(self, episode: TurnContext, action: Action, option: object = None) -> None:
         self._episode, self._action, self._option = episode, action, option
-        self._bodies, self._alarm = episode._recorder._bodies, episode._recorder._alarm
-        self._session, self._number = episode._next_turn()
+        self._bodies, self._alarm = episode.bodies, episode.alarm
+        self._session, self._number = episode.next_turn()
         self._ids: dict[str, str | None] = {}
         self._attempts = itertools.count()
         self._refused = False
-        self._gate = episode._recorder._gate
+        self._gate = episode.gate
         self._forecast_line: bytes | None = None
         self._nonce_sha256: str | None = None
 
@@ -225,12 +247,12 @@ class Turn(Generic[Action]):
         return gate.admit(self._forecast_line) if self._forecast_line else None
 
     def _no_admission(self, gate: Gated) -> wire.Admitted:
-        source = self._episode._recorder._producers["forecast"]
+        source = self._episode.forecast_source
         return gate.no_admission(self._session.name, self._episode.name, self._number, source)
 
     def _links(self, call_id: object) -> dict[str, str | None]:
         names = {"option_id": self._option, "sdk_call_id": call_id}
-        links = {field: self._bodies.name(name) or None for field, name in names.items() if name is not None}
+        links = {link: self._bodies.name(name) or None for link, name in names.items() if name is not None}
         return links | {"critic_attestation_sha256": self._ids.get("attestation")}
 
     def _note_spent(self, spend: wire.Spend, done: wire.Done) -> wire.Done:
