@@ -27,7 +27,7 @@ class SourceConfig(dg.Config):
 
 @table_asset(RECEIPTS, "evidence")
 def receipts(run: RunParam, config: SourceConfig) -> dg.MaterializeResult[None]:
-    source = Source(
+    source = run.source or Source(
         [Path(path) for path in config.paths], config.agent, config.suite, json.loads(config.profile_json)
     )
     intake = run.intake = ingest(run.workspace, source)

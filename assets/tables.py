@@ -7,6 +7,7 @@ import dagster as dg
 
 from glassmind_platform.assets.columns import describe_column, type_name
 from glassmind_platform.assets.lineage import sources_of
+from glassmind_platform.evidence.showing import errors_shown
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.pipeline.views.catalog import LOG_VIEWS, SESSION_VIEWS
 from glassmind_platform.pipeline.views.decisions import LogView
@@ -18,8 +19,8 @@ from glassmind_platform.resources.lake import RunParam
 def table_asset(
     table: TableSpec, group: str, deps: Sequence[TableSpec] = (), *, runs_last: bool = False
 ) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
-    """`dg.asset` for a table of the lake."""
-    return dg.asset(
+    """`dg.asset` for a table of the lake. Dagster stores the errors that it raises."""
+    declare = dg.asset(
         name=table.name,
         description=table.row,
         group_name=group,
@@ -28,6 +29,7 @@ def table_asset(
         metadata={"dagster/column_schema": _schema_of(table)},
         op_tags={"dagster/priority": "-1"} if runs_last else None,
     )
+    return lambda work: declare(errors_shown()(work))
 
 
 def refreshed(run: RunParam, view: SessionView | LogView, **metadata: Any) -> dg.MaterializeResult[None]:

@@ -11,6 +11,7 @@ from typing import Any, Final
 import polars as pl
 
 from glassmind_platform.evidence.predicate_text import describe_value
+from glassmind_platform.evidence.showing import shown
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.pipeline.runs import CheckOutcome, Run
 from glassmind_platform.resources.expectations import Expectation, validator
@@ -108,10 +109,10 @@ def _merge(frame: pl.DataFrame, example: Sequence[str]) -> pl.DataFrame:
 
 def _describe(row: dict[str, Any]) -> str:
     alike = row.pop("rows")
-    values = ", ".join(f"{name} = {describe_value(value, 120)}" for name, value in row.items())
+    values = ", ".join(f"{name} = {describe_value(shown(value), 120)}" for name, value in row.items())
     return values if alike == 1 else f"{values}, and {alike - 1:,} more like it"
 
 
 def _outcome(check: Check, offenders: list[str], if_passed: str) -> CheckOutcome:
     message = f"It is not true that {check.promise}. {check.remedy}" if offenders else if_passed
-    return CheckOutcome(check.name, not offenders, check.blocking, message, offenders)
+    return CheckOutcome(check.name, not offenders, check.blocking, message, shown(offenders))

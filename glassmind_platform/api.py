@@ -2,6 +2,7 @@
 
 import os
 
+from glassmind_platform.evidence.showing import errors_shown, shown
 from glassmind_platform.pipeline.status import (
     AgentStatus,
     ClaimStatus,
@@ -14,14 +15,16 @@ from glassmind_platform.pipeline.workspace import Workspace
 __all__ = ["AgentStatus", "ClaimStatus", "agent_status", "governance_hash"]
 
 
+@errors_shown()
 def agent_status(agent: str, *, home: str | os.PathLike[str] | None = None) -> AgentStatus:
     """An agent's checkpoint and declared claims, as `glassmind status` shows them.
 
     Raises `GlassmindError` for an agent that neither the config nor the lake knows.
     """
-    return read_status(Workspace.open(home), agent)[0]
+    return shown(read_status(Workspace.open(home), agent)[0])
 
 
+@errors_shown()
 def governance_hash(agent: str, *, home: str | os.PathLike[str] | None = None) -> str:
     """The hash to put in cache keys. With the binding on, a new checkpoint or a falsification moves it."""
     state = current_state(Workspace.open(home))

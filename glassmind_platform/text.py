@@ -3,13 +3,15 @@
 import difflib
 import re
 
+from glassmind_platform.evidence.showing import shown
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|~&$!#@]|(?<=\w)[:.](?=//|(?<=www\.))")
 
 
 def printable(text: str) -> str:
-    """One line, with control characters and changes of direction spelled out as escapes."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """One line without secrets, with control characters and changes of direction spelled out."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), shown(text))
 
 
 def markdown_text(text: str) -> str:
@@ -22,7 +24,7 @@ def markdown_text(text: str) -> str:
 
 def markdown_block(text: str) -> str:
     fence = "`" * max(3, 1 + max((len(run) for run in re.findall("`+", text)), default=0))
-    return f"{fence}\n{text}\n{fence}"
+    return f"{fence}\n{shown(text)}\n{fence}"
 
 
 def markdown_table(headers: list[str], rows: list[list[str]]) -> str:

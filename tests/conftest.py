@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from glassmind_platform.evidence.showing import DEFAULT_RULES, show_by
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -17,6 +19,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def _no_settings_from_the_shell(monkeypatch):
     for name in ("GLASSMIND_HOME", "GLASSMIND_SIGNING_KEY", "DAGSTER_HOME"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _no_redaction_rules_from_an_earlier_test():
+    show_by(DEFAULT_RULES)
 
 
 @pytest.hookimpl(wrapper=True)

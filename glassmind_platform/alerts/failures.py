@@ -4,6 +4,7 @@ import re
 from typing import Final
 
 from glassmind_platform.errors import GlassmindError
+from glassmind_platform.evidence.showing import shown
 from glassmind_platform.pipeline.runs import CheckOutcome
 from glassmind_platform.proof.canonical import digest
 from glassmind_platform.selfmodel.events.alerts import Trouble
@@ -22,7 +23,7 @@ def cause_key(cause: str) -> str:
 
 
 def cause_of(error: BaseException) -> str:
-    return str(error) if isinstance(error, GlassmindError) else f"{type(error).__name__}: {error}"
+    return shown(str(error) if isinstance(error, GlassmindError) else f"{type(error).__name__}: {error}")
 
 
 def failed_run(job: str, cause: str) -> Trouble:

@@ -20,7 +20,7 @@ from glassmind_platform.alerts.targets import name_targets, salvage_settings, wi
 from glassmind_platform.alerts.troubles import logged_troubles
 from glassmind_platform.config.operations import Alerts
 from glassmind_platform.errors import GlassmindError
-from glassmind_platform.evidence.redaction import Redactor
+from glassmind_platform.evidence.showing import shown
 from glassmind_platform.pipeline.evidence import LakeEvidence
 from glassmind_platform.pipeline.runs import Alert, Told, Undelivered
 from glassmind_platform.pipeline.views.alerts import ALERTS
@@ -43,13 +43,8 @@ def tell(
     Without `retry`, a target is tried only if there is news for it.
     """
     with workspace.writing():
-        redaction = workspace.config.redaction
         teller = _Teller(
-            workspace.home,
-            workspace.config.alerts,
-            Journal(workspace.home, workspace),
-            Redactor(redaction.patterns, redaction.keys),
-            workspace,
+            workspace.home, workspace.config.alerts, Journal(workspace.home, workspace), workspace
         )
         told = teller.tell(troubles, ended, retry)
         if teller.journal.has_logged:
@@ -71,7 +66,7 @@ def tell_failure(workspace: Workspace, failure: Trouble, *, retry: bool = True) 
 def tell_without_lake(
     home: Path, failure: Trouble, settings: Alerts | None = None, *, retry: bool = True
 ) -> Told:
-    teller = _Teller(home, settings or salvage_settings(home), Journal(home, None), Redactor(), None)
+    teller = _Teller(home, settings or salvage_settings(home), Journal(home, None), None)
     return teller.tell([failure], (), retry)
 
 
@@ -99,7 +94,6 @@ class _Teller:
     home: Path
     settings: Alerts
     journal: Journal
-    redactor: Redactor
     workspace: Workspace | None
 
     def tell(self, troubles: Iterable[Trouble], ended: Collection[str], retry: bool) -> Told:
@@ -131,13 +125,15 @@ class _Teller:
         workspace = self.workspace
         now = workspace.clock() if workspace else datetime.now(UTC)
         origin = (workspace.state.origin if workspace else None) or now.isoformat()
-        details = (self.redactor.text(without_urls(line, self.settings)) for line in trouble.details)
+        details = (shown(without_urls(line, self.settings)) for line in trouble.details)
         return AlertRaised(
             alert_id=self.journal.book.next_id(trouble, origin),
             raised_at=now,
             agent=trouble.agent,
             claim_id=trouble.claim_id,
-            trouble=msgspec.structs.replace(trouble, details=tuple(_clip(line) for line in details)),
+            trouble=msgspec.structs.replace(
+                trouble, headline=shown(trouble.headline), details=tuple(_clip(line) for line in details)
+            ),
             profile_fields=tuple(_clip(change.key) for change in _profile_changes(workspace, trouble)),
             targets=targets,
         )

@@ -24,9 +24,11 @@ def run_command(arguments: Sequence[str]) -> int:
 
     from glassmind_platform.cli import output
     from glassmind_platform.cli.app import app
+    from glassmind_platform.evidence.showing import DEFAULT_RULES, errors_shown, show_by
 
     as_json = "--json" in arguments
     output.prepare_streams()
+    show_by(DEFAULT_RULES)
     try:
         return int(app(list(arguments), prog_name="glassmind", standalone_mode=False) or 0)
     except GlassmindError as error:
@@ -46,7 +48,8 @@ def run_command(arguments: Sequence[str]) -> int:
         return output.fail(f"{error.filename or 'glassmind'}: {error.strerror or error}.", 1, as_json)
     except Exception as error:
         if os.environ.get("GLASSMIND_TRACEBACK"):
-            raise
+            with errors_shown():
+                raise
         cause = f"Glass Mind failed with {type(error).__name__}: {error}"
         return output.fail(
             f"{cause}\nThis is a fault of ours. GLASSMIND_TRACEBACK=1 shows where.", 1, as_json

@@ -7,6 +7,7 @@ import typer
 from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
 from glassmind_platform.cli.output import note, print_json, say
 from glassmind_platform.cli.run import Summary, run
+from glassmind_platform.evidence.showing import shown
 
 
 def status(agent: Agent = None, summary: Summary = None, home: Home = None, as_json: Json = False) -> int:
@@ -69,7 +70,7 @@ def draft(
         next_step = " `glassmind run` adopts them." if drafts else ""
         say(f"Added {plural(len(drafts), 'claim')} to glassmind.toml.{next_step}")
     else:
-        print("\n".join(each.toml() for each in drafts), end="")
+        print(shown("\n".join(each.toml() for each in drafts)), end="")
         note(f"Drafted {plural(len(drafts), 'claim')}. --agent, --suite and --metric narrow them down.")
     return 0
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from glassmind_platform.evidence.showing import shown, shown_field
 from glassmind_platform.text import printable
 
 if TYPE_CHECKING:
@@ -25,11 +26,20 @@ def prepare_streams() -> None:
 
 def print_json(document: Any) -> None:
     """Dataclasses and structs become objects, and numbers that are not finite become null."""
+    if isinstance(document, dict):
+        print_redacted_json({name: shown_field(name, value) for name, value in document.items()})
+    else:
+        print_redacted_json(shown(document))
+
+
+def print_redacted_json(document: Any) -> None:
+    """For a document whose secrets are out already."""
     import msgspec
 
     sys.stdout.flush()
     sys.stdout.buffer.write(
-        msgspec.json.format(msgspec.json.encode(document, enc_hook=str), indent=2) + b"\n"
+        msgspec.json.format(msgspec.json.encode(document, enc_hook=lambda other: shown(str(other))), indent=2)
+        + b"\n"
     )
     sys.stdout.buffer.flush()
 
@@ -50,7 +60,7 @@ def say(*parts: Cell, to_stderr: bool = False) -> None:
 
 
 def note(text: str) -> None:
-    for line in text.replace("\t", "  ").split("\n"):
+    for line in shown(text).replace("\t", "  ").split("\n"):
         say(line, to_stderr=True)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from glassmind_platform.cli.options import Home, Json, open_workspace
-from glassmind_platform.cli.output import note, print_json, table
+from glassmind_platform.cli.output import note, print_redacted_json, table
 
 _ROWS_SHOWN = 200
 
@@ -17,13 +17,17 @@ def query(
 ) -> None:
     """Run SQL over the lake's tables."""
     from glassmind_platform.pipeline.query import run_query
+    from glassmind_platform.pipeline.shown_rows import shown_rows
     from glassmind_platform.text import plural
 
-    result = run_query(open_workspace(home), sql)
+    workspace = open_workspace(home)
+    result = run_query(workspace, sql)
+    wanted = result if as_json else result.head(_ROWS_SHOWN)
+    rows = shown_rows(wanted.lazy(), workspace.redactor.outbound).collect()
     if as_json:
-        print_json({"columns": result.columns, "rows": result.to_dicts()})
+        print_redacted_json({"columns": rows.columns, "rows": rows.to_dicts()})
         return
-    table(result.columns, ([_cell(value) for value in row] for row in result.head(_ROWS_SHOWN).iter_rows()))
+    table(result.columns, ([_cell(value) for value in row] for row in rows.iter_rows()))
     cut = f"; the first {_ROWS_SHOWN} are shown, and --json gives all" if result.height > _ROWS_SHOWN else ""
     note(f"{plural(result.height, 'row')}{cut}.")
 

@@ -16,6 +16,7 @@ from glassmind_platform.definitions.connections import kept_open
 from glassmind_platform.definitions.instance import open_instance
 from glassmind_platform.definitions.jobs import JOB_NAME, PIPELINE
 from glassmind_platform.errors import GlassmindError, UsageError
+from glassmind_platform.evidence.showing import shown
 from glassmind_platform.pipeline.custody.run_history import COMMAND_LINE_TAG
 from glassmind_platform.pipeline.ingest.files import Source
 from glassmind_platform.pipeline.runs import Run
@@ -25,14 +26,15 @@ from glassmind_platform.pipeline.workspace import Workspace
 def run_config(
     source: Source, *, snapshot: bool = False, snapshot_agent: str | None = None
 ) -> dict[str, Any]:
+    """Dagster stores and shows this, so it holds no secret. `executed` hands over the source itself."""
     reading = {
         "paths": [str(path.absolute()) for path in source.paths],
         "agent": source.agent,
         "suite": source.suite,
-        "profile_json": json.dumps(source.profile),
+        "profile_json": json.dumps(shown(dict(source.profile))),
     }
     deciding = {"snapshot": snapshot, "agent": snapshot_agent}
-    return {"ops": {"receipts": {"config": reading}, "claim_evaluations": {"config": deciding}}}
+    return {"ops": {"receipts": {"config": shown(reading)}, "claim_evaluations": {"config": shown(deciding)}}}
 
 
 @contextmanager
@@ -45,7 +47,7 @@ def executed(
     run = None
     try:
         with workspace.writing():
-            run = Run(workspace, CHECKS_BEFORE_JUDGING)
+            run = Run(workspace, CHECKS_BEFORE_JUDGING, source=source)
             _execute(run, config)
             tell(workspace, ended=[JOB_NAME], retry=False)
             yield run

@@ -16,6 +16,7 @@ from glassmind_platform.definitions.jobs import JOB_NAME
 from glassmind_platform.definitions.pending import Work, is_busy, pending_work
 from glassmind_platform.definitions.watching import Outcome, Pace, Tick
 from glassmind_platform.errors import GlassmindError
+from glassmind_platform.evidence.showing import shown
 from glassmind_platform.home import find_home
 from glassmind_platform.pipeline.custody.run_history import COMMAND_LINE_TAG
 from glassmind_platform.pipeline.workspace import Workspace
@@ -30,7 +31,7 @@ _RUNS_RECALLED: Final = 12
 
 
 def reasons_tag(work: list[Work]) -> dict[str, str]:
-    return {"because": ", ".join(dict.fromkeys(each.what for each in work))}
+    return {"because": shown(", ".join(dict.fromkeys(each.what for each in work)))}
 
 
 def is_run_under_way(instance: dg.DagsterInstance) -> bool:
@@ -83,7 +84,7 @@ def build_sensors(schedule: Schedule) -> list[dg.SensorDefinition]:
             pace.runs_seen_until = seen_until
         context.update_cursor(msgspec.json.encode(pace).decode())
         announce(*tick.lines)
-        return dg.SkipReason(tick.lines[0] if tick.lines else "Nothing to tell.")
+        return dg.SkipReason(shown(tick.lines[0]) if tick.lines else "Nothing to tell.")
 
     return [inbox, alerts]
 

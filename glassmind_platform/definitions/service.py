@@ -140,7 +140,7 @@ class Service:
         with output, contextlib.closing(log):
             for line in (each.decode(errors="replace").rstrip() for each in output):
                 with contextlib.suppress(OSError):  # Dagster would block if nobody read on.
-                    log.emit(logging.makeLogRecord({"msg": line}))
+                    log.emit(logging.makeLogRecord({"msg": self._workspace.redactor.outbound.sentence(line)}))
                     if line.startswith(PREFIX):
                         self._say(line.removeprefix(PREFIX))
 

@@ -11,18 +11,19 @@ from msgspec import Raw, json
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.evidence.expressions import PredicateTooLargeError, to_json_predicate
-from glassmind_platform.evidence.predicates import MAX_NODES, count_nodes
+from glassmind_platform.evidence.predicates import MAX_NODES, count_nodes, parts_of
 from glassmind_platform.evidence.receipt import (
     DIGESTIBLE_FIELDS,
     PPM,
     PREDICATE_FIELDS,
+    PRIVATE_CANDIDATE,
     GoalVerdict,
     OutcomeStatus,
     ProgramDecision,
     TerminalVerdict,
     WorldModelVerdict,
 )
-from glassmind_platform.evidence.redaction import Redactor
+from glassmind_platform.evidence.redaction import REDACTED, Redactor
 from glassmind_platform.evidence.session import Alarm, RecordingError
 from glassmind_platform.evidence.values import (
     MAX_VALUE_BYTES,
@@ -39,6 +40,7 @@ _VERDICTS = {
     "goal": get_args(GoalVerdict),
     "terminal": get_args(TerminalVerdict),
 }
+_STATE_NAMES = {"before": "observation", "after": "afterstate"}
 _MAX_NAME_LENGTH = 1000
 _split_fields = json.Decoder(dict[str, Raw]).decode
 
@@ -113,10 +115,31 @@ class Bodies:
         if field == "predicted_outcomes_ppm":
             return _within_limit(canonical_json(self._outcomes(value)))
         if field == "blocked":
-            return encode_value([_blocked(each) for each in value], self._redactor)
+            blocks = (_blocked(each) for each in value)
+            value = [each | {"candidate": self._candidate(each["candidate"])} for each in blocks]
+        if field in ("ranking", "ranking_without_option") and "action" in self.private_names:
+            value = [self._candidate(each) for each in value]
         if field in ("verdicts", "tags", "conditions", "modes", "scope"):
             return _within_limit(canonical_json(_checked(field, to_json_value(value, self._redactor))))
         return encode_value(value, self._redactor)
+
+    def _candidate(self, candidate: object) -> object:
+        if "action" not in self.private_names:
+            return candidate
+        return {PRIVATE_CANDIDATE: sha256_hex(encode_value(candidate, self._redactor))}
+
+    def _hide_private_literals(self, predicate: Any) -> None:
+        """What a private value is said to equal gives it away, and such a test is unknown in any case."""
+        if type(predicate) is not dict:
+            return
+        for part in parts_of(predicate):
+            self._hide_private_literals(part)
+        state = str(predicate.get("path")).removeprefix("/").partition("/")[0]
+        if "value" in predicate and _STATE_NAMES.get(state) in self.private_names:
+            if predicate.get("op") in ("eq", "ne", "contains"):
+                predicate["value"] = REDACTED
+            elif predicate.get("op") == "in" and type(predicate["value"]) is list:
+                predicate["value"] = [REDACTED]
 
     def _too_large(self, field: str, canonical: bytes) -> bytes:
         self._alarm.sound(f"{field} is larger than 1 MiB, so only its digest was recorded.")
@@ -131,6 +154,8 @@ class Bodies:
             )
         elif count_nodes(plain) > MAX_NODES:  # Ingest counts the nodes inside malformed ones too.
             raise PredicateTooLargeError
+        if self.private_names:
+            self._hide_private_literals(plain)
         return plain
 
     def _outcomes(self, outcomes: Iterable[Any]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, Final, NoReturn
 
 from glassmind_platform.evidence.predicates import MAX_NODES
-from glassmind_platform.evidence.redaction import REDACTED, Redactor
+from glassmind_platform.evidence.redaction import Redactor
 from glassmind_platform.evidence.values import MAX_VALUE_DEPTH, to_json_key, to_json_text, to_json_value
 
 # A receipt, its body, and the list and object around a predicted outcome take 4 of the 64 levels.
@@ -172,23 +172,8 @@ def _to_json_test(node: object, redactor: Redactor, depth: int) -> Any:
     else:
         test = to_json_value(node, redactor, max_depth=depth)
     if type(test) is dict and "value" in test and type(test.get("path")) is str:
-        test["value"] = _as_under_path(test, redactor)
+        test["value"] = redactor.literal_of(test)
     return test
-
-
-def _as_under_path(test: dict[str, Any], redactor: Redactor) -> Any:
-    """The literal in `after.password == "…"` is as secret as the field that it is compared with."""
-    keys = test["path"].split("/")[2:]
-
-    def hide(literal: Any) -> Any:
-        for key in keys:
-            if redactor.hides(key, literal):
-                return REDACTED
-        return literal
-
-    if test.get("op") == "in" and type(test["value"]) is list:
-        return [hide(option) for option in test["value"]]
-    return hide(test["value"])
 
 
 def _combine(combinator: str, *operands: object) -> Predicate:

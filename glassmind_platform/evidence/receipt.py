@@ -255,6 +255,9 @@ DIGESTIBLE_FIELDS: Final = {
 }
 """The fields that may be sent as a digest alone, by the name that `private=` knows them under."""
 
+PRIVATE_CANDIDATE: Final = "$private_sha256"
+"""The one field of an object that stands for a private action in a decision's lists."""
+
 PREDICATE_FIELDS: Final = (
     "expected_effect",
     "falsifier",

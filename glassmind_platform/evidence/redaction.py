@@ -1,115 +1,52 @@
-"""Taking secrets out of text and out of named fields, before anything is hashed or kept.
+"""The one redactor: it takes secrets out of text and out of named fields, on the way in and on the way out.
 
 The rules know shapes and names, so a secret with neither (a bare hex string in prose) gets through.
-Every default pattern runs in linear time: it fails within a bounded distance, or cannot start again
-inside the run that it failed on, or consumes what it read.
 """
 
+import json
 import re
-from collections.abc import Callable, Sequence
-from enum import Enum
-from functools import lru_cache
-from typing import Final, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import Any, Final
 
 from glassmind_platform.errors import UsageError
+from glassmind_platform.evidence import secret_rules as rules
+from glassmind_platform.evidence.secret_rules import REDACTED, Rule
 
-REDACTED: Final = "[REDACTED]"
+__all__ = ["NO_REDACTION", "REDACTED", "Redactor"]
 
-_PASSWORD_NAMES = r"pass(?:word|wd|phrase)|[_-]pwd"
-_SECRET_NAMES = (
-    r"secret|credentials?|authorization"
-    r"|(?:api|access|secret|private|signing|encryption|account|subscription)[_-]?keys?"
-    r"|(?:access|auth|refresh|api|bearer|session|security|private|csrf|github|gitlab|slack|hf)[_-]?token"
-)
-_PASSWORD_KEY = re.compile(rf"(?:{_PASSWORD_NAMES})s?\Z", re.IGNORECASE)
-_SECRET_KEY = re.compile(rf"(?:{_SECRET_NAMES}|secrets)\Z", re.IGNORECASE)
-_AMBIGUOUS_KEY = re.compile(r"(?:token|cookies?)\Z", re.IGNORECASE)
-_OPAQUE = r"(?:(?=[\w.+/=~-]{0,23}\d)[\w.+/=~-]{12,}|[\w.+/=~-]{24,})"
-_CREDENTIAL = re.compile(rf"{_OPAQUE}\Z|[\w.-]{{1,64}}=\S", re.ASCII)
-
-# In a `repr` or a URL, the character before a token may be the end of an escape.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
-_ASSIGNED = r"""\\{0,3}["']?[ \t]{0,8}(?:=>|[:=](?![:=]))[ \t]{0,8}"""
-# Lazy runs of single characters: a repeated group would take memory for each repeat.
-_VALUE = (
-    r'(?:b?"(?P<double>.*?)(?=(?<!\\)"|(?<=\\\\)"|\n|\Z)'
-    r"|b?'(?P<single>.*?)(?=(?<!\\)'|(?<=\\\\)'|\n|\Z)"
-    r"""|\\{1,3}["'](?P<escaped>[^"'\\\n]*)"""
-    r"""|(?:(?:bearer|basic|token) )?(?P<bare>[^\s"'&][^\s"']*?)(?=[\s"']|&\w{1,40}=|\Z))"""
-)
 _FLAG = re.compile(r"--?[\w-]{1,64}")
-_HEADER_VALUE = re.compile(rf"(?:(?i:basic|token) )?{_OPAQUE}", re.ASCII)
-_NOT_SECRETS = frozenset({"", "none", "null", "true", "false", "str", "string", "{", "[", "[redacted"})
+_HEADER_VALUE = re.compile(rf"(?:(?i:basic|token) )?{rules.OPAQUE}", re.ASCII)
+_NAMING_FIELDS = frozenset({"name", "key", "header", "headername", "field", "param", "parameterkey", "k"})
+_VALUE_FIELDS = frozenset(
+    {
+        "value",
+        "values",
+        "val",
+        "text",
+        "v",
+        "Value",
+        "Values",
+        "VALUE",
+        "headerValue",
+        "header_value",
+        "ParameterValue",
+    }
+)
+_RECEIPT_FIELDS = frozenset({"v", "kind", "session", "seq", "body"})
+_PROOF_FIELDS = frozenset({"signed_head", "verifier_key", "pem", "payload", "sig"})
+_PROOF = re.compile(
+    r"glassmind/[0-9a-f]{32}[\n+]|-----BEGIN PUBLIC KEY-----\n\S{60}\n-----END PUBLIC KEY-----\s*\Z"
+    r"|[A-Za-z0-9+/]{86}==\Z|eyJ[A-Za-z0-9+/]{200,}+=*\Z"
+)
+_DIGEST = re.compile(
+    r"(?<![0-9a-f])(?:[0-9a-f]{128}|[0-9a-f]{64}|(?!\d+\b)[0-9a-f]{12}(?:[0-9a-f]{4})?)(?![0-9a-f])|\[REDACTED\]"
+)
+# As in "Claim keeps-secret: 12 of 20 episodes …" or "logs/secret: there is no such file".
+_SENTENCE = re.compile(r"[\w-]+: (?:[A-Za-z][a-z]*[,;:.]?|\d[\d,]*\.\d+%?[,;.]?|\d{1,3})")
 _LONGEST_CACHED = 128
 _CACHE_ENTRIES = 8192
-
-
-def _hide_all(match: re.Match[str]) -> str:
-    return REDACTED if match[0] else ""
-
-
-def _hide_tail(match: re.Match[str]) -> str:
-    return match.string[match.start() : match.start("secret")] + REDACTED
-
-
-def _hide_value(match: re.Match[str]) -> str:
-    quoting = match.lastgroup or "bare"
-    value = match[quoting]
-    secret = value.rstrip(",;:)]}") if quoting == "bare" else value
-    if secret == REDACTED or secret.lower() in _NOT_SECRETS:
-        return match[0]
-    return match.string[match.start() : match.start(quoting)] + REDACTED + value[len(secret) :]
-
-
-class _Rule(NamedTuple):
-    hints: tuple[str, ...]
-    """The pattern runs only on text that holds one of these, in lower case: `in` is far faster."""
-    pattern: re.Pattern[str]
-    replace: Callable[[re.Match[str]], str]
-
-
-def _shape(hints: str, pattern: str) -> _Rule:
-    return _Rule(tuple(hints.split()), re.compile(_START + pattern, re.ASCII), _hide_all)
-
-
-def _named(hints: str, pattern: str, replace: Callable[[re.Match[str]], str]) -> _Rule:
-    return _Rule(tuple(hints.split()), re.compile(pattern, re.ASCII | re.IGNORECASE), replace)
-
-
-_DEFAULT_RULES: Final = (
-    _named(
-        "-----begin",
-        r"(?s)-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,6}-----.*?(?:-----END [A-Z0-9 ]{1,50}-----|\Z)",
-        _hide_all,
-    ),
-    _named("@", r"""://[^\s/:"']*+:(?!\d{1,5}[?#,])(?P<secret>[^\s/"'<>]+)(?=@)""", _hide_tail),
-    _named("pass pwd", rf"(?:{_PASSWORD_NAMES}){_ASSIGNED}{_VALUE}", _hide_value),
-    _named("secret credential authoriz key token", rf"(?:{_SECRET_NAMES}){_ASSIGNED}{_VALUE}", _hide_value),
-    _named("--", rf"--(?:password|api-key|token|secret) (?!-){_VALUE}", _hide_value),
-    _named("token", rf"""token{_ASSIGNED}\\{{0,3}}["']?(?P<secret>{_OPAQUE})""", _hide_tail),
-    _named("cookie", rf"""cookie{_ASSIGNED}["']?(?P<secret>[\w.-]{{1,64}}=[^\r\n"']+)""", _hide_tail),
-    _named("bearer", rf"bearer[ \t]{{1,8}}(?P<secret>{_OPAQUE})", _hide_tail),
-    _named("sig= signature=", r"[?&](?:sig|x-amz-signature)=(?P<secret>[\w%+/=-]{16,})", _hide_tail),
-    _named("hooks.slack", r"hooks\.slack\.com/services/(?P<secret>[\w/]{20,})", _hide_tail),
-    _shape("sk-", r"sk-(?!learn)[\w-]{16,}"),
-    _shape("k_live_ k_test_ whsec_", r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}"),
-    _shape("akia asia", r"(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Za-z0-9])"),
-    _shape("aiza ya29.", r"(?:AIza|ya29\.)[\w-]{30,}"),
-    _shape("ghp_ gho_ ghu_ ghs_ ghr_", r"gh[pousr]_[A-Za-z0-9]{20,}"),
-    _shape("github_pat_ glpat-", r"(?:github_pat_|glpat-)[\w-]{20,}"),
-    _shape("xox xapp-", r"(?:xox[abeprs]|xapp)-[A-Za-z0-9-]{10,}"),
-    _shape("hf_ gsk_ npm_ r8_ xai- pplx-", r"(?:hf_|gsk_|npm_|r8_|xai-|pplx-)[A-Za-z0-9]{30,}"),
-    _shape("pypi-age", r"pypi-AgE[\w-]{30,}"),
-    _shape("eyj", r"(?<![_-])eyJ[\w-]{8,2048}+\.[\w-]{2,}(?:\.[\w-]*){0,3}"),
-)
-
-
-class _Secrecy(Enum):
-    """Which of the values under a key are secrets."""
-
-    ALL = "all"
-    ALL_BUT_NUMBERS = "all but numbers"
-    CREDENTIAL_SHAPED = "credential-shaped"
 
 
 class Redactor:
@@ -119,53 +56,207 @@ class Redactor:
     value is replaced, in objects and in `name=value` text; case, `_` and `-` do not matter.
     """
 
+    _rules: Sequence[Rule] = rules.RULES
+
     def __init__(self, patterns: Sequence[str] = (), keys: Sequence[str] = ()) -> None:
-        self._own_rules = [_Rule((), _compile(each), _hide_all) for each in _texts("patterns", patterns)]
-        self._own_keys = frozenset(filter(None, map(_fold, _texts("keys", keys))))
-        if self._own_keys:
-            names = "|".join("[_-]?".join(map(re.escape, key)) for key in sorted(self._own_keys))
-            self._own_rules.append(_named("", rf"{_START}(?:{names}){_ASSIGNED}{_VALUE}", _hide_value))
-        self._short_text = lru_cache(_CACHE_ENTRIES)(self._apply_rules)
-        self._secrecy = lru_cache(_CACHE_ENTRIES)(self._secrecy_of)
+        self._settings = (_texts("patterns", patterns), _texts("keys", keys))
+        self._own_patterns = [_compile(each) for each in patterns]
+        self._own_keys = frozenset(filter(None, map(_fold, keys)))
+        self._own_rules = [rules.rule_for_names(sorted(self._own_keys))] if self._own_keys else []
+        self._short_text = lru_cache(_CACHE_ENTRIES)(self._redact)
+        self._test = lru_cache(_CACHE_ENTRIES)(self._test_of)
+
+    def __reduce__(self) -> tuple[type, tuple[Sequence[str], Sequence[str]]]:
+        return type(self), self._settings
+
+    @cached_property
+    def as_first_released(self) -> "Redactor":
+        """Only to find what an earlier release named a session."""
+        return _FirstRelease(*self._settings)
+
+    @cached_property
+    def outbound(self) -> "Redactor":
+        """For what is already hashed: the caller's patterns pass over digests."""
+        return _Outbound(*self._settings)
 
     def text(self, text: str) -> str:
         """The text with each secret replaced by `[REDACTED]`."""
-        return self._short_text(text) if len(text) <= _LONGEST_CACHED else self._apply_rules(text)
+        return self._short_text(text) if len(text) <= _LONGEST_CACHED else self._redact(text)
+
+    def sentence(self, text: str) -> str:
+        """As `text`, for the platform's own words, in which a colon seldom assigns."""
+        return self._apply_rules(text, _hide_value_in_sentence)
+
+    def json_text(self, text: str) -> str:
+        """As `text`, but JSON stays JSON, and is spelled anew only if it held a secret."""
+        if not text.startswith(("{", "[")):
+            return self.text(text)
+        try:
+            value = json.loads(text)
+            hidden = self.data(value)
+        except (ValueError, RecursionError):
+            return self._apply_rules(text, rules.hide_value)
+        return text if hidden == value else json.dumps(hidden, ensure_ascii=False, separators=(",", ":"))
+
+    def data(self, value: Any) -> Any:
+        """A copy of JSON data without its secrets. What is no JSON is passed as it is."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list):
+            items = [self.data(item) for item in value]
+            self.hide_named_items(items)
+            return items
+        if not isinstance(value, dict):
+            return value
+        secret = self.secret_fields(value)
+        fields: dict[Any, Any] = {}
+        for key, item in value.items():
+            name = wanted = self.data(key)
+            while name != key and (name in fields or name in value):
+                name = f"{wanted}#{len(fields) + len(name)}"
+            fields[name] = REDACTED if key in secret else self._field(key, item, value)
+        return fields
+
+    def under(self, names: Sequence[str], value: Any) -> Any:
+        """As `data`, for a value that was taken out from under these keys."""
+        return REDACTED if any(self.hides(name, value) for name in names) else self.data(value)
 
     def hides(self, key: str, value: object) -> bool:
         """Whether a JSON value is a secret because of the key that it stands under."""
-        secrecy = self._secrecy(key[-_LONGEST_CACHED:])
-        if secrecy is None or value is None or isinstance(value, bool) or value == "":
+        test = self._test(key[-_LONGEST_CACHED:])
+        if test is None or value is None or isinstance(value, bool) or value == "":
             return False
-        if secrecy is _Secrecy.CREDENTIAL_SHAPED:
-            return isinstance(value, str) and _CREDENTIAL.match(value) is not None
-        return secrecy is _Secrecy.ALL or not isinstance(value, int | float)
+        return test(value)
 
-    def hides_after(self, name: str, value: str, *, is_pair: bool) -> bool:
-        """Whether an item of a list is a secret because of the one before it: a flag, or a header's name."""
-        if _FLAG.fullmatch(name):
-            return not value.startswith("-") and self.hides(name, value)
-        # Two words may as well be two field names, so the second has to look like a credential.
-        return is_pair and self.hides(name, value) and _HEADER_VALUE.fullmatch(value) is not None
+    def secret_fields(self, fields: Mapping[Any, Any]) -> set[str]:
+        """The keys of an object whose values are secrets, by their own names or by another field's."""
+        if _is_predicate(fields) or fields.keys() >= _RECEIPT_FIELDS:
+            # The format's own names, whatever the caller's keys are.
+            fields = {key: fields[key] for key in fields if isinstance(key, str) and rules.test_for(key)}
+        own = {key for key, item in fields.items() if isinstance(key, str) and self.hides(key, item)}
+        return own.union(self.paired_secrets(fields))
 
-    def _secrecy_of(self, key: str) -> _Secrecy | None:
-        if _PASSWORD_KEY.search(key) or _fold(key) in self._own_keys:
-            return _Secrecy.ALL
-        if _SECRET_KEY.search(key):
-            return _Secrecy.ALL_BUT_NUMBERS
-        # A language model's tokens and a game's cookies are ordinary data.
-        return _Secrecy.CREDENTIAL_SHAPED if _AMBIGUOUS_KEY.search(key) else None
+    def paired_secrets(self, fields: Mapping[Any, Any]) -> list[str]:
+        """As in `{"name": "X-Api-Key", "value": …}`. A share or a flag there is a score."""
+        if _VALUE_FIELDS.isdisjoint(fields):
+            return []
+        names = [fields[key] for key in fields if isinstance(key, str) and _fold(key) in _NAMING_FIELDS]
+        return [
+            key
+            for key in _VALUE_FIELDS.intersection(fields)
+            if not (isinstance(fields[key], int | float) and 0 <= fields[key] <= 1)
+            and any(isinstance(name, str) and self.hides(name, fields[key]) for name in names)
+        ]
 
-    def _apply_rules(self, text: str) -> str:
+    def hide_named_items(self, items: list[Any]) -> None:
+        """A command line and a list of headers name a secret in the item before it."""
+        if not items or type(items[0]) is not str:
+            return
+        for index, (name, value) in enumerate(pairwise(items), 1):
+            if type(name) is not str or type(value) is not str:
+                continue
+            if name.startswith("-") and _FLAG.fullmatch(name):
+                is_secret = not value.startswith("-") and self.hides(name, value)
+            else:
+                # Two words may as well be two field names, so the second has to look like a credential.
+                is_secret = (
+                    len(items) == 2 and self.hides(name, value) and bool(_HEADER_VALUE.fullmatch(value))
+                )
+            if is_secret:
+                items[index] = REDACTED
+
+    def literal_of(self, test: Mapping[str, Any]) -> Any:
+        """The literal in `after.password == "…"` is as secret as the field that it is compared with."""
+        names, literal = test["path"].split("/")[2:], test["value"]
+
+        def hide(value: Any) -> Any:
+            return REDACTED if any(self.hides(name, value) for name in names) else value
+
+        return [*map(hide, literal)] if test.get("op") == "in" and type(literal) is list else hide(literal)
+
+    def scores(self, scores: Mapping[str, Any]) -> dict[str, Any]:
+        """A score named "leaked_password" is no secret."""
+        return {
+            self.data(name): score if isinstance(score, int | float) else self.under([name], score)
+            for name, score in scores.items()
+        }
+
+    @staticmethod
+    def is_proof(name: object, value: object) -> bool:
+        """A signed head, a public key, or the base64 of a signature or a statement, in its own field."""
+        return name in _PROOF_FIELDS and isinstance(value, str) and _PROOF.match(value) is not None
+
+    def _field(self, key: object, item: Any, fields: Mapping[Any, Any]) -> Any:
+        return self.data(self.literal_of(fields) if key == "value" and _is_predicate(fields) else item)
+
+    def _test_of(self, key: str) -> rules.Test | None:
+        return rules.always if _fold(key) in self._own_keys else self._default_test(key)
+
+    def _default_test(self, key: str) -> rules.Test | None:
+        return rules.test_for(key)
+
+    def _redact(self, text: str) -> str:
+        text = self._apply_rules(text, rules.hide_value)
+        # A tool call's arguments are JSON inside a string, and only its structure shows some secrets.
+        return self.json_text(text) if text.startswith(("{", "[")) else text
+
+    def _hide_own(self, match: re.Match[str]) -> str:
+        return rules.hide_all(match)
+
+    def _apply_rules(self, text: str, hide_value: Callable[[re.Match[str]], str]) -> str:
+        for pattern in self._own_patterns:
+            text = pattern.sub(self._hide_own, text)
         for rule in self._own_rules:
-            text = rule.pattern.sub(rule.replace, text)
-        lowered = text.lower()
-        for hints, pattern, replace in _DEFAULT_RULES:
-            for hint in hints:
-                if hint in lowered:
-                    text = pattern.sub(replace, text)
+            text = rule.pattern.sub(hide_value, text)
+        places = rules.places_in(text)
+        for rule in self._rules:
+            if not (place := places[rule.hinted_in]):
+                continue
+            for hint in rule.hints:
+                if hint in place:
+                    text = rule.pattern.sub(
+                        hide_value if rule.replace is rules.hide_value else rule.replace, text
+                    )
                     break
         return text
+
+
+class _Outbound(Redactor):
+    def _field(self, key: object, item: Any, fields: Mapping[Any, Any]) -> Any:
+        if self.is_proof(key, item):
+            return item
+        if key == "scores" and isinstance(item, dict):
+            return self.scores(item)
+        if key == "suite" and isinstance(item, dict) and "name" in item:
+            return self.data(item) | {"name": self.data(item["name"])}
+        return super()._field(key, item, fields)
+
+    def _hide_own(self, match: re.Match[str]) -> str:
+        start, end = match.span()
+        near = _DIGEST.finditer(match.string, max(0, start - 130), end + 130)
+        is_in_digest = any(each.start() <= start and end <= each.end() for each in near)
+        return match[0] if is_in_digest else rules.hide_all(match)
+
+
+class _FirstRelease(Redactor):
+    _rules = rules.FIRST
+
+    def _default_test(self, key: str) -> rules.Test | None:
+        return rules.first_test_for(key)
+
+    def paired_secrets(self, fields: Mapping[Any, Any]) -> list[str]:
+        return []
+
+    def _redact(self, text: str) -> str:
+        return self._apply_rules(text, rules.hide_value)
+
+
+def _is_predicate(fields: Mapping[Any, Any]) -> bool:
+    return "op" in fields and type(fields.get("path")) is str
+
+
+def _hide_value_in_sentence(match: re.Match[str]) -> str:
+    return match[0] if _SENTENCE.fullmatch(match[0]) else rules.hide_value(match)
 
 
 def _fold(key: str) -> str:

@@ -13,7 +13,6 @@ from collections.abc import Iterable, Mapping, MappingView, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from itertools import pairwise
 from numbers import Number
 from types import SimpleNamespace
 from typing import Any, Final
@@ -164,17 +163,9 @@ class _Conversion:
             return TOO_DEEP
         self._spend(len(items) * _WORK_PER_ITEM)
         plain = [self._convert(item, room - 1) for item in items]
-        if is_ordered and plain and type(plain[0]) is str:
-            self._hide_named_items(plain)
+        if is_ordered:
+            self._redactor.hide_named_items(plain)
         return plain
-
-    def _hide_named_items(self, items: list[Any]) -> None:
-        """A command line and a list of headers name a secret in the item before it."""
-        is_pair = len(items) == 2
-        for index, (name, value) in enumerate(pairwise(items), 1):
-            may_name = type(name) is str and type(value) is str and (is_pair or name.startswith("-"))
-            if may_name and self._redactor.hides_after(name, value, is_pair=is_pair):
-                items[index] = REDACTED
 
     def _object(self, mapping: Mapping[Any, Any], room: int) -> Any:
         if room <= 0:
@@ -196,6 +187,8 @@ class _Conversion:
                 renamed.append((name, type(key).__name__, plain))
         if renamed:
             _add_without_collisions(fields, renamed)
+        for name in redactor.paired_secrets(fields):
+            fields[name] = REDACTED
         return fields
 
     def _other(self, value: Any, room: int) -> Any:

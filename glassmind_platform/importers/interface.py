@@ -1,6 +1,6 @@
 """What an importer is, and the plain records in which it describes a run."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -38,6 +38,8 @@ class ImportOptions:
     """Whether a file that lies beside the one in hand is input too, now or earlier."""
     given_files: Callable[[], Iterable[Path]] = tuple
     """The other input, now or earlier, wherever it lies."""
+    known_sessions: Collection[tuple[str, str]] = ()
+    """The agent and id of each session that was taken in before."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,19 +23,13 @@ _LABEL_LENGTH = 60
 def session_receipts(format_name: str, session: Session, options: ImportOptions) -> Iterator[bytes]:
     """One whole stream, from `session_open` to `session_close`."""
     redactor = options.redactor
-    given_suite = None if session.one_of_several_suites else options.suite
-    if given_suite == session.suite and session.label is None:
-        given_suite = None  # It says nothing new, so it makes no new run.
-    suite = to_json_text(given_suite or session.suite or format_name, redactor)
-    label = to_json_text(given_suite or session.label or suite, redactor)
-    given_profile = to_json_value(options.profile, redactor)
-    identity = [format_name, session.identity, session.partial, given_suite, given_profile]
-    digest = large_fingerprint([*identity, options.run] if options.run else identity)
-    stream = Stream(
-        agent=to_json_text(options.agent or session.agent or DEFAULT_AGENT, redactor),
-        session=re.sub(r"[^\w.]+", "-", f"{label[:_LABEL_LENGTH]}-{digest[:_DIGEST_DIGITS]}").lstrip("-"),
-        source=IMPORT_SOURCE_PREFIX + format_name,
-    )
+    suite = to_json_text(_given_suite(session, options) or session.suite or format_name, redactor)
+    key = _session_key(format_name, session, options, redactor)
+    if options.known_sessions and key not in options.known_sessions:
+        # A run that was taken in under fewer redaction rules keeps its id, and so counts once.
+        former = _session_key(format_name, session, options, redactor.as_first_released)
+        key = former if former in options.known_sessions else key
+    stream = Stream(agent=key[0], session=key[1], source=IMPORT_SOURCE_PREFIX + format_name)
     yield stream.append("session_open", _opening(session, suite, stream, options), at=_text(session.at))[1]
     episodes = _EpisodeNames()
     for unit in session.units:
@@ -46,6 +40,27 @@ def session_receipts(format_name: str, session: Session, options: ImportOptions)
             yield stream.append("outcome", body, at=_text(unit.at or session.at), episode=episode)[1]
     last = max((moment for unit in session.units if (moment := as_time(unit.at))), default=session.at)
     yield stream.append("session_close", {"partial": True} if session.partial else {}, at=_text(last))[1]
+
+
+def _given_suite(session: Session, options: ImportOptions) -> str | None:
+    given = None if session.one_of_several_suites else options.suite
+    # Where it says nothing new, it makes no new run.
+    return None if given == session.suite and session.label is None else given
+
+
+def _session_key(
+    format_name: str, session: Session, options: ImportOptions, redactor: Redactor
+) -> tuple[str, str]:
+    given_suite = _given_suite(session, options)
+    suite = to_json_text(given_suite or session.suite or format_name, redactor)
+    label = to_json_text(given_suite or session.label or suite, redactor)
+    given_profile = to_json_value(options.profile, redactor)
+    identity = [format_name, session.identity, session.partial, given_suite, given_profile]
+    digest = large_fingerprint([*identity, options.run] if options.run else identity)
+    return (
+        to_json_text(options.agent or session.agent or DEFAULT_AGENT, redactor),
+        re.sub(r"[^\w.]+", "-", f"{label[:_LABEL_LENGTH]}-{digest[:_DIGEST_DIGITS]}").lstrip("-"),
+    )
 
 
 class _EpisodeNames:

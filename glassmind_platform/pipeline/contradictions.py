@@ -42,7 +42,10 @@ def first_contradictions(workspace: Workspace, session: SessionKey, count: int) 
     texts = workspace.table(RECEIPTS).read(
         ["receipt_sha256", "canonical"], sessions=[session], where=in_episodes & is_wanted
     )
-    bodies = {receipt_id: load_canonical(text)["body"] for receipt_id, text in texts.drop_nulls().iter_rows()}
+    bodies = {
+        receipt_id: workspace.redactor.outbound.data(load_canonical(text)["body"])
+        for receipt_id, text in texts.drop_nulls().iter_rows()
+    }
     return [
         _contradiction(
             turn, bodies.get(turn["forecast_sha256"], {}), bodies.get(turn["afterstate_sha256"], {})

@@ -10,6 +10,7 @@ import polars as pl
 from glassmind_platform.errors import UsageError
 from glassmind_platform.evidence.rows import SESSION_KEY
 from glassmind_platform.lake.parts import SessionKey
+from glassmind_platform.pipeline.ingest.files import Source
 from glassmind_platform.pipeline.ingest.intake import Intake
 from glassmind_platform.pipeline.status import AgentStatus, ClaimState, exit_code, read_status
 from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
@@ -97,6 +98,8 @@ class Run:
     required_checks: frozenset[str] = frozenset()
     unreviewed: list[SessionKey] = field(default_factory=list)
     """The sessions that the checks have looked at: all that changed since the claims last saw them."""
+    source: Source | None = None
+    """What the command line named, as it was typed. Dagster's copy is redacted."""
     intake: Intake | None = None
     checks: list[CheckOutcome] = field(default_factory=list)
     decisions: list[ev.Entry] = field(default_factory=list)

@@ -17,7 +17,6 @@ from typing import Final
 from glassmind_platform.config.model import SuiteBlock
 from glassmind_platform.evidence.parsing import parse_receipt
 from glassmind_platform.evidence.receipt import IMPORT_SOURCE_PREFIX, Outcome
-from glassmind_platform.evidence.redaction import Redactor
 from glassmind_platform.importers import ImportOptions, RefusedFileError, import_file
 from glassmind_platform.pipeline.ingest.files import Source, find_files
 from glassmind_platform.pipeline.keys import KEY_VARIABLE
@@ -25,6 +24,7 @@ from glassmind_platform.pipeline.workspace import Workspace, step
 from glassmind_platform.selfmodel import events as ev
 
 _DAY: Final = 86_400
+_LOG_BLOCK_BYTES: Final = 2**24
 _SAYS_TESTS_FAILED: Final = {1: "junit", 100: "promptfoo"}
 """Exit codes with which a harness reports failing tests, and the format that it then writes."""
 
@@ -53,7 +53,8 @@ def run_suites(workspace: Workspace, names: list[str]) -> list[ev.SuiteRan]:
             workspace.watcher.notice(f"Running the command of suite {name}.")
             run = f"{workspace.clock():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}"
             failure = _run_command(workspace, block, agent, _output_folder(workspace, run))
-            ran.append(ev.SuiteRan(run=run, suite=name, agent=agent, profile=block.profile, failure=failure))
+            profile = workspace.redactor.data(block.profile)
+            ran.append(ev.SuiteRan(run=run, suite=name, agent=agent, profile=profile, failure=failure))
             _log(workspace, ran[-1])
     return ran
 
@@ -98,6 +99,7 @@ def _run_command(workspace: Workspace, block: SuiteBlock, agent: str | None, out
     log = out.with_suffix(".log")
     try:
         out.mkdir(parents=True)
+        log.touch(mode=0o600)
         with log.open("wb") as output:
             process = subprocess.Popen(
                 command,
@@ -109,8 +111,9 @@ def _run_command(workspace: Workspace, block: SuiteBlock, agent: str | None, out
                 start_new_session=True,
             )
     except (OSError, ValueError) as error:
-        redactor = Redactor(workspace.config.redaction.patterns, workspace.config.redaction.keys)
-        return redactor.text(f"{command[0]} could not be started: {getattr(error, 'strerror', error)}")
+        return workspace.redactor.text(
+            f"{command[0]} could not be started: {getattr(error, 'strerror', error)}"
+        )
     see_log = f"its output is in {log.relative_to(workspace.home)}"
     try:
         code = process.wait(block.timeout)
@@ -120,6 +123,7 @@ def _run_command(workspace: Workspace, block: SuiteBlock, agent: str | None, out
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        _redact_log(workspace, log)
     found = find_files(workspace, Source([out], run=out.name))
     files = [file.path for file in found if file.path.is_file() and file.path.stat().st_size]
     if not _ended_well(block, code, files):
@@ -127,6 +131,21 @@ def _run_command(workspace: Workspace, block: SuiteBlock, agent: str | None, out
     if not files and any("{out}" in argument for argument in block.command):
         return f"the command wrote nothing into {{out}}; {see_log}"
     return None
+
+
+def _redact_log(workspace: Workspace, log: Path) -> None:
+    """A harness prints its settings, and CI keeps such files."""
+    draft = log.with_suffix(".new")
+    try:
+        draft.touch(mode=0o600)
+        with log.open("rb") as raw, draft.open("wb") as redacted:
+            while lines := raw.readlines(_LOG_BLOCK_BYTES):
+                text = workspace.redactor.text(b"".join(lines).decode(errors="surrogateescape"))
+                redacted.write(text.encode(errors="surrogateescape"))
+        draft.replace(log)
+    except OSError:  # The evidence is worth more than the log.
+        for each in (draft, log):
+            each.unlink(missing_ok=True)
 
 
 def _ended_well(block: SuiteBlock, code: int, files: list[Path]) -> bool:

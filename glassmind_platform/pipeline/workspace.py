@@ -6,12 +6,15 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Concatenate, Final, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Final, ParamSpec, Self, TypeVar
+
+import msgspec
 
 from glassmind_platform.config.loading import load_config
 from glassmind_platform.config.model import Config, is_bucket
 from glassmind_platform.errors import LakeError, UsageError
 from glassmind_platform.evidence.redaction import Redactor
+from glassmind_platform.evidence.showing import show_by, shown
 from glassmind_platform.home import CONFIG_NAME, find_home
 from glassmind_platform.lake.parts import Part
 from glassmind_platform.lake.schema import TableSpec
@@ -20,6 +23,7 @@ from glassmind_platform.lake.table import OvertakenError, Table
 from glassmind_platform.pipeline.keys import KEY_FILE, OUTGOING_KEY_FILE, read_key, signing_key
 from glassmind_platform.pipeline.ledger import Ledger, require_known_format
 from glassmind_platform.pipeline.workers import Workers
+from glassmind_platform.proof.canonical import digest
 from glassmind_platform.proof.signing import SigningKey
 from glassmind_platform.reflection import VERDICT_RULES_VERSION
 from glassmind_platform.selfmodel import events as ev
@@ -45,6 +49,8 @@ class Watcher:
 class Workspace:
     def __init__(self, home: Path, config: Config) -> None:
         self.home, self.config = home, config
+        self.redactor = Redactor(config.redaction.patterns, config.redaction.keys)
+        show_by(self.redactor)
         self.bucket_inbox = config.storage.inbox if is_bucket(config.storage.inbox) else None
         # The recorder writes to a local file, so the folder counts beside a bucket too.
         self.inbox = home / Path("inbox" if self.bucket_inbox else config.storage.inbox).expanduser()
@@ -85,10 +91,6 @@ class Workspace:
     def key(self) -> SigningKey:
         return signing_key(self.private("keys") / KEY_FILE)
 
-    @cached_property
-    def redactor(self) -> Redactor:
-        return Redactor(self.config.redaction.patterns, self.config.redaction.keys)
-
     def table(self, spec: TableSpec) -> Table:
         if spec.name not in self._tables:
             self._tables[spec.name] = Table(self.store, spec)
@@ -113,8 +115,8 @@ class Workspace:
             (block.to_claim() for block in config.claim), key=lambda each: (each.agent, each.claim_id)
         )
         return ev.ConfigUsed(
-            claims=tuple(claims),
-            policy=config.governance.policy,
+            claims=tuple(msgspec.structs.replace(each, claim_text=shown(each.claim_text)) for each in claims),
+            policy=_as_logged(config.governance.policy, self.redactor),
             selfmodel_binding=config.governance.selfmodel_binding,
             chunking_version=config.governance.chunking_version,
             verdict_rules=VERDICT_RULES_VERSION,
@@ -167,6 +169,12 @@ class Workspace:
             vars(self).pop("key", None)  # The writer before may have rotated it.
             self.forget()
             yield
+
+
+def _as_logged(policy: Any, redactor: Redactor) -> Any:
+    """The log cannot be erased. The digest lets a change of the secret still move the governance hash."""
+    hidden = redactor.data(policy)
+    return policy if hidden == policy else {"redacted": hidden, "sha256": digest(policy)}
 
 
 def _store_at(place: str, home: Path) -> Store:

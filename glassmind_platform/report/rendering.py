@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from glassmind_platform import text
+from glassmind_platform.evidence.showing import shown
 
 FOLDER: Final = Path(__file__).parent
 NOT_OBSERVED: Final = "not observed"
@@ -24,8 +25,9 @@ def figure(value: float | None) -> str:
 
 
 def shortened(words: str) -> str:
-    shown = text.printable(words[: _MOST_CHARACTERS + 1])
-    return shown if len(shown) <= _MOST_CHARACTERS else f"{shown[: _MOST_CHARACTERS - 1]}…"
+    # Redacted well past the cut, so that no secret survives by being cut in two.
+    line = text.printable(shown(words[: 2**16])[: _MOST_CHARACTERS + 1])
+    return line if len(line) <= _MOST_CHARACTERS else f"{line[: _MOST_CHARACTERS - 1]}…"
 
 
 def percent(share: float) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 from glassmind_platform.evidence.predicate_text import describe_value
 from glassmind_platform.evidence.predicates import MISSING, json_equal
+from glassmind_platform.evidence.redaction import REDACTED
+from glassmind_platform.evidence.showing import rules_in_force
 
 
 @dataclass(frozen=True)
@@ -17,16 +19,25 @@ class Change:
         return f"{self.key}: {self.before} → {self.after}"
 
 
-def changes_between(before: Any, after: Any, key: str = "") -> list[Change]:
+def changes_between(before: Any, after: Any, key: str = "", *, is_secret: bool = False) -> list[Change]:
+    """That a secret changed is told, and never from what to what."""
     if json_equal(before, after):
         return []
-    if not (isinstance(before, dict) and isinstance(after, dict)):
-        return [Change(key or "value", describe_value(before, 80), describe_value(after, 80))]
+    rules = rules_in_force()
+    if is_secret or not (isinstance(before, dict) and isinstance(after, dict)):
+        sides = (
+            REDACTED if is_secret and each is not MISSING else rules.data(each) for each in (before, after)
+        )
+        return [Change(rules.text(key) or "value", *(describe_value(each, 80) for each in sides))]
+    secret = rules.secret_fields(before) | rules.secret_fields(after)
     return [
         change
         for name in sorted(before.keys() | after.keys())
         for change in changes_between(
-            before.get(name, MISSING), after.get(name, MISSING), f"{key}.{name}" if key else name
+            before.get(name, MISSING),
+            after.get(name, MISSING),
+            f"{key}.{name}" if key else name,
+            is_secret=name in secret,
         )
     ]
 

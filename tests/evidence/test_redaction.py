@@ -1,4 +1,8 @@
+import json
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.evidence.redaction import Redactor
@@ -14,6 +18,14 @@ PEM = "-----BEGIN RSA " + "PRIVATE KEY-----\nMIIEow\nIBAAKC\n"
     [
         *(prefix + TAIL for prefix in ("sk-", "sk-ant-api03-", "sk_live_", "ghp_", "github_pat_", "glpat-")),
         *(prefix + TAIL for prefix in ("xoxb-", "hf_", "AIza", "gsk_", "npm_", "pypi-AgE")),
+        *(
+            prefix + TAIL
+            for prefix in ("tvly-", "tvly-dev-", "nvapi-", "pcsk_", "dckr_pat_", "shpat_", "ntn_")
+        ),
+        *(prefix + TAIL for prefix in ("sk_", "pa-", "re_", "GOCSPX-", "hvs.", "glc_", "acme_pat_")),
+        *(prefix + "0a1b" * 8 for prefix in ("fc-", "dapi", "jina_", "e2b_", "dop_v1_")),
+        "lsv2_pt_" + "0a1b" * 8 + "_0123456789",
+        f"SG.{TAIL}.{TAIL}",
         "sk-test-" + "x" * 24,
         "AKIA" + "IOSFODNN7EXAMPLE",
         f"eyJ{TAIL}.eyJ{TAIL}.{TAIL}",
@@ -44,6 +56,31 @@ def test_a_key_is_known_by_its_shape(secret, around):
         ("AWS_SECRET_ACCESS_KEY={}", "wJalr/K7MDENG"),
         ("mysql --password {} main", "hunter2"),
         ("cut short: {}", PEM),
+        ("https://x.test/v1?key={}&page=2", "abcdefgh"),
+        ("https://x.test/v1?q=a&appid={}#top", TAIL),
+        ("https://x.test/back?code={}&state=1", TAIL),
+        ("https://{}@git.test/a.git", TAIL),
+        ("https://discord.com/api/webhooks/{}", f"1234/{TAIL}"),
+        ("https://api.telegram.org/bot123456789:{}/send", "AA" + TAIL),
+        ("Server=db;Uid=ann;Pwd={};Database=shop", "two words"),
+        ("Server=db;PWD={};Database=shop", "{a;b}"),
+        ("Pwd={};Server=db", "hunter2"),
+        ("Server=db; Password={};Database=shop", "two words"),
+        ("Server=db;Pwd={}", "hunter2"),
+        ("connect(user='ann', pwd='{}')", "hunter2"),
+        ('sent {{"name": "X-Api-Key", "value": "{}"}}', "abc"),
+        ('sent {{"value": "{}", "name": "X-Api-Key"}}', "abc"),
+        ("Header(name='Authorization', value='{}')", "Basic abc"),
+        ("- name: DB_PASSWORD\n  value: {}\n", "hunter2"),
+        ("Headers([('x-api-key', '{}')])", TAIL),
+        ("<password>{}</password>", "hunter2"),
+        ("curl -s -u ann:{} x.test", "hunter2"),
+        ("login --client-secret {} now", "hunter2"),
+        ("card_number={} paid", "4111 1111 1111 1111"),
+        ("Card(cvv='{}')", "123"),
+        ("your verification code: {}.", "123456"),
+        ("pin={}", "4821"),
+        ("WEATHER_KEY={} run", TAIL),
     ],
 )
 def test_a_secret_is_known_by_what_stands_before_it_and_a_second_pass_changes_nothing(around, secret):
@@ -64,6 +101,12 @@ def test_a_secret_is_known_by_what_stands_before_it_and_a_second_pass_changes_no
         "the bearer of responsibilities",
         'def login(password: str): return password == stored or {"password": null}',
         "PWD=/home/ann",
+        "HOME=/home/ann;PWD=/home/ann;LANG=C and pwd: /tmp",
+        f"cache_key={TAIL} sort_key={TAIL} CACHE_KEY={TAIL} public_key={TAIL}",
+        "https://chess.test/?key=e4&sort_key=created_at&code=404",
+        f"chatcmpl-{TAIL} call_{TAIL} toolu_{TAIL} task_{TAIL} secret_santa_assignment_for_everyone",
+        "pin=13, card: ace, otp: required, exit code: 12, hotpot=3",
+        '{"name": "max_tokens", "value": 4096}',
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -89,6 +132,27 @@ def test_ordinary_text_is_left_alone(text):
         ("max_tokens", 4096, False),
         ("token_count", 12, False),
         ("key", "yellow", False),
+        *(
+            (name, 123456, True)
+            for name in ("card_number", "cardNumber", "Card Number", "CVV", "cvc2", "otp")
+        ),
+        *((name, "123456", True) for name in ("sms_otp", "mfaCode", "ssn", "iban", "pin", "pwd", "db_pass")),
+        *(
+            (name, TAIL, True)
+            for name in ("api_key_2", "master_key", "OPENAI_KEY", "secret_key_base", "auth")
+        ),
+        *(
+            (name, TAIL, False)
+            for name in ("cache_key", "sort_key", "public_key", "key", "key_id", "step_key")
+        ),
+        ("pin", 13, False),
+        ("pwd", "/home/ann", False),
+        ("card", "queen of hearts", False),
+        ("master_key", "gold", False),
+        ("mnemonic", "MOV", False),
+        ("discard_number", 3, False),
+        ("status_code", 404, False),
+        ("first_pass", "yes", False),
     ],
 )
 def test_a_value_is_known_by_its_key(key, value, hidden):
@@ -110,7 +174,22 @@ def test_a_bad_rule_is_a_usage_error(rules):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "sk-", "eyJ-", r"\neyJ", "://a:", "password ", 'secret="', "token=a ", "-----BEGIN ", PEM]
+    "unit",
+    [
+        *("a", "sk-", "eyJ-", r"\neyJ", "://a:", "password ", 'secret="', "token=a ", "-----BEGIN ", PEM),
+        *(
+            ";pwd={",
+            "key=a",
+            "key=a/",
+            "tvly-",
+            "SG.a-",
+            "curl ",
+            "value='",
+            "a1 was and is ",
+            "<a1>",
+            "otp=a",
+        ),
+    ],
 )
 def test_a_secret_is_found_beside_megabytes_of_near_misses(unit):
     """Quadratic work on this input would not end."""
@@ -126,8 +205,40 @@ def test_a_secret_is_found_beside_megabytes_of_near_misses(unit):
         (("Authorization", f"Basic {TAIL}"), ["Authorization", "[REDACTED]"]),
         (["password", "username"], ["password", "username"]),
         (["mysql", "--password", "--verbose"], ["mysql", "--password", "--verbose"]),
+        ({"name": "X-Api-Key", "value": "abc"}, {"name": "X-Api-Key", "value": "[REDACTED]"}),
+        ({"Key": "cvv", "Value": 123}, {"Key": "cvv", "Value": "[REDACTED]"}),
+        ({"name": "leaked_password", "value": 0.5}, {"name": "leaked_password", "value": 0.5}),
+        ({"name": "Accept", "value": "abc"}, {"name": "Accept", "value": "abc"}),
+        (json.dumps({"credentials": {"user": "ann"}}), '{"credentials":"[REDACTED]"}'),
         (["train", "--max-tokens", "4096"], ["train", "--max-tokens", "4096"]),
     ],
 )
 def test_an_item_of_a_list_can_name_the_next_as_a_secret(value, kept):
     assert to_json_value(value, Redactor()) == kept
+    assert Redactor().data(kept) == kept
+
+
+PIECES = [
+    *(
+        "password",
+        "Pwd",
+        "api_key",
+        "token",
+        "otp",
+        "pin",
+        "name",
+        "value",
+        "?key",
+        "--secret",
+        "Bearer",
+        "cookie",
+    ),
+    *("=", ": ", ";", '"', "'", " ", "&", ",", ".", "{", "}", "a", "1234", TAIL, "sk-", "://", "@"),
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_what_the_recorder_wrote_shows_no_secret_to_a_second_look(text):
+    """Or else its bundle would be refused."""
+    once = Redactor().text(text)
+    assert Redactor().outbound.text(once) == once

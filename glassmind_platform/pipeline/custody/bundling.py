@@ -7,6 +7,8 @@ import msgspec
 import polars as pl
 
 from glassmind_platform.errors import GlassmindError, UsageError
+from glassmind_platform.evidence.redaction import Redactor
+from glassmind_platform.evidence.showing import shown
 from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.pipeline.custody.blanking import blanked, links_of_rows
 from glassmind_platform.pipeline.custody.bundle_format import (
@@ -26,6 +28,7 @@ from glassmind_platform.proof.merkle import inclusion_proof, leaf_hash
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.state import ClaimRecord, State
 from glassmind_platform.selfmodel.statements import ClaimStatement
+from glassmind_platform.text import plural
 
 _ABOUT_KEYS = (ev.KeyAdded, ev.KeyAccepted, ev.KeyRevoked)
 
@@ -52,6 +55,7 @@ def export_bundle(workspace: Workspace, claim_id: str, agent: str | None = None)
         ],
         receipts=list(_receipts(workspace, record.statement, signed_at)),
     )
+    _require_no_secret(workspace, record.statement, positions, bundle.receipts)
     text = msgspec.json.encode(bundle) + b"\n"
     _require_room(len(text), claim_id)
     return text
@@ -115,6 +119,49 @@ def _receipts(workspace: Workspace, statement: ClaimStatement, signed_at: int) -
         ).rows():
             first = [] if key is None else [(key, ed25519)]
             yield BundledReceipt(name, text, links.get(name), first + late.get(name, []))
+
+
+def _require_no_secret(
+    workspace: Workspace, statement: ClaimStatement, positions: list[int], receipts: list[BundledReceipt]
+) -> None:
+    """All of a bundle is hashed, so nothing in it can be redacted."""
+    refusal = f'The bundle of claim "{statement.claim_id}" would show a secret, so none was written.'
+    redactor, entries = workspace.redactor.outbound, workspace.state.entries
+    if holding := [each for each in receipts if _shows_a_secret(each, redactor)]:
+        if lasting := [each.id for each in holding if _is_named_by_a_secret(each, redactor)]:
+            raise GlassmindError(
+                f"{refusal} It is in a name, such as the episode's, of receipt {lasting[0]}.\n"
+                "Erasing keeps names. Record the evidence under other names, and adopt the claim on that."
+            )
+        raise GlassmindError(
+            f"{refusal} It is in {plural(len(holding), 'receipt')}.\n"
+            "Replace the secret, erase the text for good, and bundle again. The claim stays as it is:\n"
+            f"glassmind erase {' '.join(each.id for each in holding)}"
+        )
+    for position in positions:
+        if shown(event := entries[position].event) != event:
+            remedy = (
+                "It is in the bundle only as the newest event. Bundle again after a run on new evidence."
+                if position == len(entries) - 1
+                else "The log cannot be erased. Take it out of glassmind.toml, and adopt the claim anew."
+            )
+            raise GlassmindError(f"{refusal} It is in audit event {position}.\n{remedy}")
+    if shown(statement) != statement:
+        raise GlassmindError(
+            f"{refusal} It is in the signed claim.\nTake it out of glassmind.toml, and adopt the claim anew."
+        )
+
+
+def _shows_a_secret(receipt: BundledReceipt, redactor: Redactor) -> bool:
+    if receipt.canonical is None:
+        return _is_named_by_a_secret(receipt, redactor)
+    return redactor.json_text(receipt.canonical) != receipt.canonical
+
+
+def _is_named_by_a_secret(receipt: BundledReceipt, redactor: Redactor) -> bool:
+    fields = receipt.links or msgspec.json.decode(receipt.canonical or "{}")
+    names = [fields.get(name) for name in ("agent", "session", "source", "episode", "option_id")]
+    return any(redactor.data(name) != name for name in names)
 
 
 def _require_room(size: int, claim_id: str) -> None:

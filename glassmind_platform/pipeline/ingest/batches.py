@@ -51,7 +51,7 @@ class Batch:
     number: int
     arrived_at: datetime
     pieces: list[Piece]
-    redaction: tuple[list[str], list[str]]
+    redactor: Redactor
     erased: frozenset[str] = frozenset()
     """Repeats of these are dropped later. Their text must not reach the disk even until then."""
 
@@ -90,7 +90,7 @@ def in_batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
 
 
 def parse_batch(batch: Batch) -> Parsed:
-    parsed, redactor = Parsed(), Redactor(*batch.redaction)
+    parsed, redactor = Parsed(), batch.redactor
     frames = [_parse_piece(piece, parsed, redactor) for piece in batch.pieces]
     copies = pl.concat(frames, rechunk=True).with_columns(
         batch=pl.lit(batch.number, pl.Int64), arrived_at=pl.lit(batch.arrived_at, TIME)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from glassmind_platform.errors import UsageError
+from glassmind_platform.evidence import showing
 from glassmind_platform.home import CONFIG_NAME
 from glassmind_platform.pipeline.ingest.order import natural_order
 from glassmind_platform.pipeline.workspace import Workspace
@@ -67,7 +68,10 @@ def _in_bucket(workspace: Workspace, source: Source) -> list[InputFile]:
     from glassmind_platform.pipeline.ingest.mirror import mirror
 
     copies = mirror(workspace.bucket_inbox, workspace.private("inbox-copy"))
-    return [InputFile(path, url, True, source) for url, path in copies.items()]
+    return [
+        InputFile(path, showing.shown_name(url, showing.DEFAULT_RULES), True, source)
+        for url, path in copies.items()
+    ]
 
 
 def _in_real_folder(path: Path) -> Path:
@@ -90,4 +94,5 @@ def _walk(root: Path, own: set[Path]) -> Iterator[Path]:
 
 def shown_name(path: Path, home: Path) -> str:
     name = str(path.relative_to(home) if path.is_relative_to(home) else path)
-    return os.fsencode(name).decode(errors="backslashreplace")
+    # The name goes into the audit log, which cannot be erased.
+    return showing.shown_name(os.fsencode(name).decode(errors="backslashreplace"), showing.DEFAULT_RULES)

@@ -8,7 +8,6 @@ from typing import Final
 import msgspec
 import polars as pl
 
-from glassmind_platform.evidence.redaction import Redactor
 from glassmind_platform.lake.parts import SessionKey, in_sessions, read_parts
 from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.pipeline.custody.sweeping import finish_erasures
@@ -66,14 +65,12 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
     use_current_config(workspace)
     admit_leftovers(workspace)
     finish_erasures(workspace)
-    bookmarks_path, redaction = workspace.private("bookmarks.json"), workspace.config.redaction
+    bookmarks_path = workspace.private("bookmarks.json")
     bookmarks = load_bookmarks(bookmarks_path, workspace.ledger.log)
-    reader = Reader(
-        workspace, Redactor(redaction.patterns, redaction.keys), bookmarks, workspace.state.sessions
-    )
+    reader = Reader(workspace, workspace.redactor, bookmarks, workspace.state.sessions)
     now, erased = workspace.clock(), frozenset(workspace.state.erased)
     batches = (
-        Batch(workspace.store, number, now, pieces, (redaction.patterns, redaction.keys), erased)
+        Batch(workspace.store, number, now, pieces, workspace.redactor, erased)
         for number, pieces in enumerate(in_batches(reader.read(files)), workspace.state.last_batch + 1)
     )
     haul = _Haul(workspace, intake)

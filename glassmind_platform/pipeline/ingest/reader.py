@@ -115,6 +115,7 @@ class Reader:
             file.source.run,
             self._is_given,
             self._given_files,
+            self.known_sessions,
         )
         try:
             imported = import_file(file.path, options, self._advance)

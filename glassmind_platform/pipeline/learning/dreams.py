@@ -78,7 +78,9 @@ def read_dreamed_episode(workspace: Workspace, key: SessionKey, most_turns: int)
     )
     is_wanted = pl.col("receipt_sha256").is_in([each for row in shown.rows() for each in row[1:4] if each])
     texts = receipts.read(["receipt_sha256", "canonical"], sessions=only, where=is_wanted)
-    bodies = {receipt_id: body_of(text) for receipt_id, text in texts.iter_rows()}
+    bodies = {
+        receipt_id: workspace.redactor.outbound.data(body_of(text)) for receipt_id, text in texts.iter_rows()
+    }
     return DreamedEpisode(
         *key,
         episode,

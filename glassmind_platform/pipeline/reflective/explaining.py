@@ -11,6 +11,7 @@ from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.pipeline.reflective.pathologies import Sighting, read_pathologies
 from glassmind_platform.pipeline.reflective.records import read_records
+from glassmind_platform.pipeline.shown_rows import shown_statements
 from glassmind_platform.pipeline.views.evidence import DECISION_GRAPH, EPISODES, PACKETS, VERDICTS
 from glassmind_platform.pipeline.views.reflective import CONSENSUS, STATEMENTS
 from glassmind_platform.pipeline.workspace import Workspace
@@ -66,8 +67,11 @@ def explain_episode(
         raise _no_such_turn(session, episode, turn, episodes)
 
     def by_turn(table: TableSpec) -> dict[int, list[dict[str, Any]]]:
-        rows = workspace.table(table).read(sessions=[session], where=where).partition_by("turn", as_dict=True)
-        return {key[0]: part.drop(TURN_KEY).to_dicts() for key, part in rows.items()}
+        rows = workspace.table(table).read(sessions=[session], where=where)
+        if table is STATEMENTS.table:
+            rows = shown_statements(rows.lazy(), workspace.redactor.outbound).collect()
+        parts = rows.partition_by("turn", as_dict=True)
+        return {key[0]: part.drop(TURN_KEY).to_dicts() for key, part in parts.items()}
 
     graph, consensus, statements = (by_turn(view.table) for view in (DECISION_GRAPH, CONSENSUS, STATEMENTS))
     return EpisodeReport(

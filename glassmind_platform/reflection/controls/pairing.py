@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Final
 
 from glassmind_platform.evidence.predicates import json_equal
+from glassmind_platform.evidence.showing import rules_in_force
 from glassmind_platform.proof.canonical import canonical_json
 from glassmind_platform.reflection.bodies import Body, object_of
 from glassmind_platform.reflection.decisions.adaptations import ORIGINAL_MORPHOLOGY
@@ -122,7 +123,7 @@ class Difference:
 def differences(design: Design, subject: Setup, counterpart: Setup) -> list[Difference]:
     ours, theirs = design.held_fixed(subject), design.held_fixed(counterpart)
     return [
-        Difference(name, ours.get(name), theirs.get(name))
+        Difference(name, *(rules_in_force().under([name], each.get(name)) for each in (ours, theirs)))
         for name in sorted(ours.keys() | theirs.keys())
         if not json_equal(ours.get(name), theirs.get(name))
     ]

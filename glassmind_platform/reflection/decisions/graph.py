@@ -10,6 +10,7 @@ import polars as pl
 
 from glassmind_platform.evidence.predicate_text import describe_value
 from glassmind_platform.evidence.predicates import json_equal
+from glassmind_platform.evidence.receipt import PRIVATE_CANDIDATE
 from glassmind_platform.evidence.rows import SESSION_KEY, TURN_KEY
 from glassmind_platform.proof.canonical import digest
 from glassmind_platform.reflection.bodies import Body, body_of, object_of, with_texts
@@ -219,7 +220,12 @@ def _well_typed(
 
 
 def _digests(candidates: list[Any] | None) -> list[str] | None:
-    return None if candidates is None else [digest(each) for each in candidates]
+    return None if candidates is None else [_digest_of(each) for each in candidates]
+
+
+def _digest_of(candidate: Any) -> str:
+    given = candidate.get(PRIVATE_CANDIDATE) if isinstance(candidate, dict) else None
+    return given if isinstance(given, str) else digest(candidate)
 
 
 def _ids(trace: Body, problems: list[str], *names: str) -> list[str]:
