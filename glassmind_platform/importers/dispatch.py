@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from glassmind_platform.evidence.values import to_json_value
-from glassmind_platform.importers.interface import Importer, ImportOptions, RefusedFileError
+from glassmind_platform.importers.interface import Importer, ImportOptions
 from glassmind_platform.importers.reading.input_file import InputFile
+from glassmind_platform.importers.reading.limits import RefusedFileError
 from glassmind_platform.importers.receipts import session_receipts
 from glassmind_platform.importers.registry import load_registry
 

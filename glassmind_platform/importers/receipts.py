@@ -10,7 +10,7 @@ from glassmind_platform.evidence.redaction import Redactor
 from glassmind_platform.evidence.stream import Stream
 from glassmind_platform.evidence.values import encode_value, omitted, to_json_text, to_json_value
 from glassmind_platform.importers.interface import ImportOptions, Session, Unit
-from glassmind_platform.importers.naming import DEFAULT_AGENT
+from glassmind_platform.importers.interface.naming import DEFAULT_AGENT
 from glassmind_platform.importers.reading.fields import as_number, as_time, large_fingerprint
 
 MAX_TURN_FIELD_BYTES = 1024

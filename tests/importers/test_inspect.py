@@ -1,4 +1,5 @@
 import pytest
+from backports.zstd import zipfile
 
 from .kit.files import INSPECT_LOG, inspect_archive, inspect_log, inspect_sample
 from .kit.runs import only_run, refusal
@@ -112,3 +113,12 @@ def test_each_of_two_scorers_of_one_name_defines_the_eval(save):
         return only_run(save("log.json", inspect_log(samples("C"), scorers=scorers))).eval
 
     assert evaluation("begin") != evaluation("exact")
+
+
+def test_zstd_and_deflate_give_the_same_receipts(save):
+    deflated = save("deflate/log.eval", inspect_archive(INSPECT_LOG))
+    packed = save("zstd/log.eval", b"")
+    with zipfile.ZipFile(deflated) as old, zipfile.ZipFile(packed, "w", zipfile.ZIP_ZSTANDARD) as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    assert only_run(packed) == only_run(deflated)

@@ -7,14 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from glassmind_platform.importers.interface import (
-    Importer,
-    ImportOptions,
-    RefusedFileError,
-    Session,
-    Turn,
-    Unit,
-)
+from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Turn, Unit
 from glassmind_platform.importers.reading.fields import (
     as_count,
     as_flag,
@@ -28,6 +21,7 @@ from glassmind_platform.importers.reading.fields import (
 )
 from glassmind_platform.importers.reading.input_file import InputFile
 from glassmind_platform.importers.reading.json_stream import CutOffError
+from glassmind_platform.importers.reading.limits import RefusedFileError
 
 _RESET = "RESET"
 _ENDED = ("WIN", "GAME_OVER")

@@ -16,16 +16,10 @@ from glassmind_platform.importers.formats.inspect_scores import (
     reported_metrics,
     score_samples,
 )
-from glassmind_platform.importers.interface import (
-    Importer,
-    ImportOptions,
-    RefusedFileError,
-    Session,
-    Turn,
-    Unit,
-)
-from glassmind_platform.importers.naming import agent_name, natural_order
-from glassmind_platform.importers.reading.archive import list_members, read_member
+from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Turn, Unit
+from glassmind_platform.importers.interface.naming import agent_name, natural_order
+from glassmind_platform.importers.interface.turn_spool import TurnSpool
+from glassmind_platform.importers.reading.archive import open_archive, read_member
 from glassmind_platform.importers.reading.encodings import decode_chunks
 from glassmind_platform.importers.reading.fields import (
     as_count,
@@ -40,7 +34,7 @@ from glassmind_platform.importers.reading.fields import (
 )
 from glassmind_platform.importers.reading.input_file import InputFile
 from glassmind_platform.importers.reading.json_stream import JsonStream
-from glassmind_platform.importers.turn_spool import TurnSpool
+from glassmind_platform.importers.reading.limits import RefusedFileError
 
 _HEADERS = ("header.json", "_journal/start.json")
 _SAMPLE_MEMBER = re.compile(r"samples/.*_epoch_\d+(?:/sample)?\.json", re.DOTALL)
@@ -140,8 +134,9 @@ def _read_archive(file: InputFile, spool: TurnSpool) -> tuple[dict[str, Any], li
     header_name = next(name for name in _HEADERS if name in file.member_names)
     header: dict[str, Any] = {}
     records = []
-    with file.path.open("rb") as archive:
-        for member in list_members(file.path):
+    with open_archive(file.path) as archive:
+        # Of the members with one name, `getinfo` gives the last written.
+        for member in sorted(map(archive.getinfo, file.member_names), key=lambda each: each.header_offset):
             if member.filename == header_name:
                 header = _parse_member(member.filename, read_member(archive, member))
             elif _SAMPLE_MEMBER.fullmatch(member.filename):

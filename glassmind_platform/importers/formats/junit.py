@@ -8,10 +8,15 @@ from hashlib import sha256
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ErrorString
 
-from glassmind_platform.importers.interface import Importer, ImportOptions, RefusedFileError, Session, Unit
+from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
 from glassmind_platform.importers.reading.fields import as_time, earliest, fingerprint, settings, short_labels
 from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import MAX_TOKEN_BYTES, MAX_XML_DEPTH, too_large
+from glassmind_platform.importers.reading.limits import (
+    MAX_TOKEN_BYTES,
+    MAX_XML_DEPTH,
+    RefusedFileError,
+    too_large,
+)
 
 _RESULTS = ("passed", "skipped", "failed", "error")  # From best to worst.
 _CHILD_RESULTS = {"skipped": "skipped", "failure": "failed", "error": "error"}

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from glassmind_platform.importers.formats.lm_eval_results import is_results, task_sessions
-from glassmind_platform.importers.interface import Importer, ImportOptions, RefusedFileError, Session, Unit
-from glassmind_platform.importers.naming import natural_order
+from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
+from glassmind_platform.importers.interface.naming import natural_order
 from glassmind_platform.importers.reading.fields import (
     as_list,
     as_number,
@@ -23,7 +23,7 @@ from glassmind_platform.importers.reading.fields import (
     short_labels,
 )
 from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import MIB
+from glassmind_platform.importers.reading.limits import MIB, RefusedFileError
 
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?")
 _SAMPLES_NAME = re.compile(rf"samples_(.+)_{_STAMP.pattern}")

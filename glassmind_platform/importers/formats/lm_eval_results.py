@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from glassmind_platform.importers.interface import Session, Unit
-from glassmind_platform.importers.naming import agent_name
+from glassmind_platform.importers.interface.naming import agent_name
 from glassmind_platform.importers.reading.fields import (
     MAX_COUNT,
     as_count,

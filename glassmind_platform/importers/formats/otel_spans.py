@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from glassmind_platform.importers.interface import RefusedFileError
 from glassmind_platform.importers.reading.fields import (
     as_flag,
     as_list,
@@ -19,6 +18,7 @@ from glassmind_platform.importers.reading.fields import (
     dig,
 )
 from glassmind_platform.importers.reading.input_file import InputFile
+from glassmind_platform.importers.reading.limits import RefusedFileError
 
 EVALUATION_NAME = "gen_ai.evaluation.name"
 TOOL_ARGUMENTS = (

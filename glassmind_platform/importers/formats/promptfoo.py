@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from glassmind_platform.importers.interface import Importer, ImportOptions, RefusedFileError, Session, Unit
-from glassmind_platform.importers.naming import agent_name
+from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
+from glassmind_platform.importers.interface.naming import agent_name
 from glassmind_platform.importers.reading.fields import (
     as_count,
     as_flag,
@@ -22,6 +22,7 @@ from glassmind_platform.importers.reading.fields import (
     short_labels,
 )
 from glassmind_platform.importers.reading.input_file import InputFile
+from glassmind_platform.importers.reading.limits import RefusedFileError
 
 _ROW_PATHS = (("results",), ("results", "results"), ("data", "results", "results"))
 _ERROR = 2

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from glassmind_platform.importers.interface import Importer, ImportOptions, RefusedFileError, Session, Unit
+from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
 from glassmind_platform.importers.reading.fields import (
     as_count,
     as_flag,
@@ -15,6 +15,7 @@ from glassmind_platform.importers.reading.fields import (
     settings,
 )
 from glassmind_platform.importers.reading.input_file import InputFile
+from glassmind_platform.importers.reading.limits import RefusedFileError
 
 _METRIC = "resolved_rate"
 _SIZES = {"swe-bench-lite": 300, "swe-bench-verified": 500, "swe-bench-full": 2294}

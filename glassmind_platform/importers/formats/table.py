@@ -15,10 +15,11 @@ from glassmind_platform.importers.formats.table_columns import (
     is_score_name,
 )
 from glassmind_platform.importers.formats.table_rows import SCORE_PREFIX, Row, is_table, read_rows
-from glassmind_platform.importers.interface import Importer, ImportOptions, RefusedFileError, Session, Unit
-from glassmind_platform.importers.naming import agent_name, natural_order
+from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
+from glassmind_platform.importers.interface.naming import agent_name, natural_order
 from glassmind_platform.importers.reading.fields import as_count, as_text, earliest, fingerprint, short_labels
 from glassmind_platform.importers.reading.input_file import InputFile
+from glassmind_platform.importers.reading.limits import RefusedFileError
 
 T = TypeVar("T")
 

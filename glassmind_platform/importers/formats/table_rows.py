@@ -17,7 +17,6 @@ from glassmind_platform.importers.formats.table_columns import (
     names_a_score,
 )
 from glassmind_platform.importers.formats.table_totals import count_totals
-from glassmind_platform.importers.interface import RefusedFileError
 from glassmind_platform.importers.reading.fields import as_text
 from glassmind_platform.importers.reading.input_file import InputFile
 from glassmind_platform.importers.reading.limits import (
@@ -25,6 +24,7 @@ from glassmind_platform.importers.reading.limits import (
     MAX_TABLE_ROWS,
     MAX_TOKEN_BYTES,
     MIB,
+    RefusedFileError,
     check_expansion,
     too_large,
 )

@@ -1,4 +1,8 @@
-"""From bytes to text, however the file was saved."""
+"""From bytes to text, however the file was saved.
+
+The text enters receipts' ids, so these rules are part of a stored format. A statistical detector would
+answer differently from one release to the next, and misread all of a UTF-8 file for one stray byte.
+"""
 
 import codecs
 import re
@@ -20,10 +24,7 @@ def decode_chunks(chunks: Iterator[bytes]) -> Iterator[str]:
     first = next(chunks, b"")
     encoding = _encoding_of(first)
     errors = _WINDOWS_FALLBACK if encoding == "utf-8-sig" else "replace"
-    decoder = codecs.getincrementaldecoder(encoding)(errors)
-    for chunk in chain([first], chunks):
-        yield decoder.decode(chunk)
-    yield decoder.decode(b"", final=True)
+    yield from codecs.iterdecode(chain([first], chunks), encoding, errors)
 
 
 def _encoding_of(start: bytes) -> str:

@@ -9,11 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.importers.interface import RefusedFileError
-from glassmind_platform.importers.reading.archive import list_members
+from glassmind_platform.importers.reading.archive import open_archive
 from glassmind_platform.importers.reading.encodings import decode_chunks
 from glassmind_platform.importers.reading.json_stream import JsonStream, Shrinkers
-from glassmind_platform.importers.reading.limits import MIB, check_expansion
+from glassmind_platform.importers.reading.limits import MIB, RefusedFileError, check_expansion
 
 CHUNK_BYTES = MIB
 _PREVIEW_CHUNKS = 20  # More than the longest receipt.
@@ -77,7 +76,11 @@ class InputFile:
     @cached_property
     def member_names(self) -> list[str]:
         """The names in a zip archive; none for any other file."""
-        return [member.filename for member in list_members(self.path)] if self.is_zip else []
+        if not self.is_zip:
+            return []
+        with open_archive(self.path) as archive:
+            check_expansion(self.size, sum(member.file_size for member in archive.infolist()))
+            return list(dict.fromkeys(archive.namelist()))
 
     def text(self) -> Iterator[str]:
         """The whole text, in chunks."""

@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from glassmind_platform.importers.interface import RefusedFileError
 from glassmind_platform.importers.reading.limits import (
     MAX_JSON_DEPTH,
     MAX_VALUE_BYTES,
     MAX_VALUE_MARKS,
     MIB,
+    RefusedFileError,
     too_large,
 )
 

@@ -1,8 +1,6 @@
-"""The limits on a foreign file. docs/importers.md states them."""
+"""Refusing a foreign file, and the limits on one. docs/importers.md states them."""
 
 from typing import Final
-
-from glassmind_platform.importers.interface import RefusedFileError
 
 MIB: Final = 1024 * 1024
 
@@ -19,6 +17,14 @@ MAX_JSON_DEPTH: Final = 500
 MAX_XML_DEPTH: Final = 200
 MAX_TABLE_ROWS: Final = 1_000_000
 MAX_TABLE_BYTES: Final = 1024 * MIB
+
+
+class RefusedFileError(Exception):
+    """A file is unknown, cut off or ambiguous. The message gives the cause and the remedy."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
 
 
 def check_expansion(packed_bytes: int, unpacked_bytes: int) -> None:

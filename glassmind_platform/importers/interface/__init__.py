@@ -4,21 +4,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from glassmind_platform.evidence.receipt import OutcomeStatus
 from glassmind_platform.evidence.redaction import Redactor
-
-if TYPE_CHECKING:
-    from glassmind_platform.importers.reading.input_file import InputFile
-
-
-class RefusedFileError(Exception):
-    """A file is unknown, cut off or ambiguous. The message gives the cause and the remedy."""
-
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.line = line
+from glassmind_platform.importers.reading.input_file import InputFile
 
 
 @dataclass(frozen=True)
@@ -102,7 +92,7 @@ class Importer:
 
     name: str
     """Receipts get the source `import:<name>`."""
-    recognises: Callable[["InputFile"], bool]
+    recognises: Callable[[InputFile], bool]
     """Decides by `head`, `preview` or `member_names`, and never reads the whole file."""
-    read: Callable[["InputFile", ImportOptions], Iterable[Session]]
+    read: Callable[[InputFile, ImportOptions], Iterable[Session]]
     """Raises `RefusedFileError` for a file that it cannot read with certainty."""

@@ -23,5 +23,5 @@ def agent_name(model: str) -> str | None:
 
 
 def natural_order(name: str) -> tuple[str, str]:
-    """A sort key under which `2` comes before `10`."""
+    """A sort key under which `2` comes before `10`. Receipts' ids rest on it, and natsort's order differs."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
