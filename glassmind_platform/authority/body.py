@@ -78,10 +78,10 @@ class EpisodeBody:
         self._instance: Any = None
 
     def reset(self, body: Body, options: dict[str, Any]) -> Any:
+        import gymnasium  # Slow to import, and a gate without a body never needs it.
+
         made = body.call()
-        # Whoever made a Gymnasium environment has imported the library.
-        gymnasium = sys.modules.get("gymnasium")
-        self._instance = _Gymnasium(made) if gymnasium and isinstance(made, gymnasium.Env) else made
+        self._instance = _Gymnasium(made) if isinstance(made, gymnasium.Env) else made
         return self._instance.reset(**options)
 
     def step(self, action: Any) -> Any:

@@ -12,7 +12,6 @@ import dagster as dg
 from glassmind_platform.alerts.failures import cause_of, failed_run
 from glassmind_platform.alerts.telling import tell, tell_failure
 from glassmind_platform.checks.asset_checks import CHECKS_BEFORE_JUDGING
-from glassmind_platform.definitions.connections import kept_open
 from glassmind_platform.definitions.instance import open_instance
 from glassmind_platform.definitions.jobs import JOB_NAME, PIPELINE
 from glassmind_platform.errors import GlassmindError, UsageError
@@ -65,7 +64,7 @@ def _execute(run: Run, config: dict[str, Any]) -> None:
         warnings.simplefilter("ignore")
         job = PIPELINE.resolve_job_def(JOB_NAME)
         try:
-            with open_instance(run.workspace) as instance, kept_open(instance), _sigterm_kept():
+            with open_instance(run.workspace) as instance, _sigterm_kept():
                 job.execute_in_process(
                     config, instance=instance, resources={"run": run}, tags={COMMAND_LINE_TAG: "true"}
                 )

@@ -1,6 +1,5 @@
 """The recorder's dealings with a gate. Whatever goes wrong here is raised: no admission, no action."""
 
-import sys
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -59,9 +58,11 @@ class Gated:
             with suppress(GateError):  # The body goes with its session at the latest.
                 self.client.call(request, wire.Done)
 
+        import asyncio  # Slow to import, and only an enforcing gate gets here.
+
         try:
-            sys.modules["asyncio"].get_running_loop().run_in_executor(None, send)
-        except (KeyError, RuntimeError):
+            asyncio.get_running_loop().run_in_executor(None, send)
+        except RuntimeError:
             send()
 
     def admit(self, forecast: bytes) -> wire.Admit:

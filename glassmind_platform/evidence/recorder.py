@@ -12,6 +12,7 @@ import threading
 import time
 import weakref
 from collections.abc import Collection, Iterable, Mapping
+from multiprocessing.util import Finalize
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -171,8 +172,7 @@ class Recorder:
         session.write("session_open", self._opening)
         weakref.finalize(self, _close_abandoned, session)
         # A `multiprocessing` child leaves through `os._exit`, and runs only these finalizers.
-        if multiprocessing := sys.modules.get("multiprocessing.util"):
-            multiprocessing.Finalize(self, _close_abandoned, (session,), exitpriority=-100)
+        Finalize(self, _close_abandoned, (session,), exitpriority=-100)
         return session
 
     def _name(self, what: str, name: object) -> str:

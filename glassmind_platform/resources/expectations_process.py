@@ -1,7 +1,6 @@
 """The process behind `expectations.Validator`. It ends when its input does."""
 
 import gc
-import importlib.util
 import json
 import os
 import sys
@@ -12,7 +11,6 @@ def serve() -> None:
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     answers, sys.stdout = sys.stdout, sys.stderr
     gc.disable()  # Collecting while so many classes are made slows the import by a third.
-    _spare_the_unused_imports()
     import great_expectations as gx
     import pandas as pd
     from great_expectations.data_context.types.base import ProgressBarsConfig
@@ -42,18 +40,6 @@ def serve() -> None:
         }
         answer = [_answer(name, results[index]) for index, (name, _) in enumerate(request["expectations"])]
         print(json.dumps(answer), file=answers, flush=True)
-
-
-def _spare_the_unused_imports() -> None:
-    """Half of the import time goes to back ends and statistics that no suite here uses."""
-    for optional in ("sqlalchemy", "boto3", "botocore"):
-        sys.modules[optional] = None  # type: ignore[assignment]  # Importing it now raises ImportError.
-    spec = importlib.util.find_spec("scipy.stats")
-    if spec is not None and spec.loader is not None:
-        spec.loader = importlib.util.LazyLoader(spec.loader)  # It still loads if anything uses it.
-        stats = sys.modules["scipy.stats"] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(stats)
-        vars(sys.modules["scipy"])["stats"] = stats
 
 
 def _answer(name: str, result: dict[str, Any]) -> dict[str, Any]:
