@@ -1,12 +1,13 @@
 """The enforcing gate that an agent's command starts for itself."""
 
-import fcntl
 import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final
+
+from filelock import FileLock
 
 from glassmind_platform.authority import start_gate
 from glassmind_platform.authority.credentials import load_key, make_state_folder
@@ -44,8 +45,7 @@ def own_gate(workspace: Workspace) -> Iterator[Path]:
 def _share_key(workspace: Workspace, link: Path) -> bool:
     with suppress(PermissionError):
         folder = make_state_folder(workspace.home)
-        with (folder / "key.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # Or two first runs would each make a key.
+        with FileLock(folder / "key.lock"):  # Or two first runs would each make a key.
             load_key(workspace.home)
         link.symlink_to(folder / _KEY_FILE)
         return True

@@ -1,25 +1,17 @@
 """The sections that say when things run unattended, and who is told."""
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, Final
 from zoneinfo import ZoneInfo
 
+from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator
 
 from glassmind_platform.config.values import Seconds, Section, Text
 
 _DAY: Final = 86_400
-_MONTHS: Final = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_WEEKDAYS: Final = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_MONTH_LENGTHS: Final = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
-_CRON_FIELDS: Final = (
-    ("minute", 0, 59, ()),
-    ("hour", 0, 23, ()),
-    ("day", 1, 31, ()),
-    ("month", 1, 12, _MONTHS),
-    ("weekday", 0, 7, _WEEKDAYS),
-)
-_CRON_TERM = re.compile(r"(?:\*|([0-9]{1,2}|[a-z]{3})(?:-([0-9]{1,2}|[a-z]{3}))?)(?:/([0-9]{1,2}))?")
+_NOT_FOR_DAGSTER = re.compile(r"[^a-z0-9*/,\s-]|(?<![a-z])l")  # "The last" and "the second" of a month.
 
 
 def _cron(line: Any) -> str | None:
@@ -27,31 +19,16 @@ def _cron(line: Any) -> str | None:
     if line is False:
         return None
     fields = line.lower().split() if isinstance(line, str) else []
-    if len(fields) != len(_CRON_FIELDS):
+    if len(fields) != 5 or _NOT_FOR_DAGSTER.search(line.lower()):
         raise ValueError('is not a cron line. Write five fields, like "0 3 * * *", or false for never')
-    _, _, days, months, _ = (
-        _cron_values(text, *field) for text, field in zip(fields, _CRON_FIELDS, strict=True)
-    )
-    if min(days) > max(_MONTH_LENGTHS[month - 1] for month in months):
-        raise ValueError("names a day that never comes. Write false for never")
+    try:
+        # Also its days alone, which Dagster needs to exist, and its steps as values: */90 is not 90 minutes.
+        for each in (line, " ".join([*fields[:4], "*"]), line.replace("/", ",")):
+            CronSim(each, datetime.now(UTC))
+    except CronSimError as error:
+        field = str(error).removeprefix("Bad ")
+        raise ValueError(f'has a wrong {field}, or one that never comes. Write it like "0 3 * * *"') from None
     return " ".join(fields)
-
-
-def _cron_values(text: str, name: str, lowest: int, highest: int, words: tuple[str, ...]) -> set[int]:
-    def number(word: str) -> int:
-        return int(word) if word.isdigit() else words.index(word) + lowest if word in words else -1
-
-    wrong = ValueError(f"has a wrong {name}. Write *, or numbers from {lowest} to {highest}")
-    values: set[int] = set()
-    for term in text.split(","):
-        if not (match := _CRON_TERM.fullmatch(term)):
-            raise wrong
-        first, step = number(match[1]) if match[1] else lowest, int(match[3] or 1)
-        last = number(match[2]) if match[2] else first if match[1] and not match[3] else highest
-        if not (lowest <= first <= last <= highest and 1 <= step <= highest):
-            raise wrong
-        values.update(range(first, last + 1, step))
-    return values
 
 
 def _time_zone(name: str) -> str:

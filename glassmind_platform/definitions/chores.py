@@ -1,12 +1,12 @@
 """The two jobs that materialize nothing: running suite commands, and upkeep."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Final
 
 import dagster as dg
+from filelock import lock_descriptor
 
 from glassmind_platform.definitions.instance import runs_before
 from glassmind_platform.definitions.jobs import JOB_NAME
@@ -24,13 +24,7 @@ JOB_NAMES: Final = [JOB_NAME, SUITES_JOB, UPKEEP_JOB]
 def turn_at_suites(workspace: Workspace) -> Iterator[bool]:
     """False while another run has it. A command may outlast the hour, and is due until it ends."""
     with workspace.private("suites.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            is_ours = False
-        else:
-            is_ours = True
-        yield is_ours
+        yield lock_descriptor(lock.fileno(), blocking=False)
 
 
 def expired_runs(instance: dg.DagsterInstance, workspace: Workspace) -> list[str]:

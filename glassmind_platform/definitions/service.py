@@ -1,7 +1,6 @@
 """Dagster's webserver and daemon for one workspace, started and stopped as one."""
 
 import contextlib
-import fcntl
 import json
 import logging
 import os
@@ -16,6 +15,8 @@ from collections.abc import Callable, Iterator
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import IO, Any, Final
+
+from filelock import lock_descriptor
 
 from glassmind_platform.config.loading import load_config
 from glassmind_platform.config.model import Config
@@ -84,14 +85,12 @@ class Service:
     @contextlib.contextmanager
     def _only_one(self) -> Iterator[None]:
         with (self.folder / "ui.lock").open("a+") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not lock_descriptor(lock.fileno(), blocking=False):
                 lock.seek(0)
                 raise UsageError(
                     f"{self._workspace.home}: `glassmind ui` is running here already, {lock.read()}.\n"
                     "Use that one, or stop it first."
-                ) from None
+                )
             lock.truncate(0)
             lock.write(f"at {self.url} as process {os.getpid()}")
             lock.flush()

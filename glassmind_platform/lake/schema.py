@@ -1,10 +1,12 @@
 """What a table is called and holds, and the two tables that hold truth."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
 import polars as pl
+from deltalake import Schema
 
 from glassmind_platform.evidence.rows import RECEIPT_COLUMNS, TIME
 
@@ -24,7 +26,8 @@ class TableSpec:
         return pl.DataFrame(schema=dict(self.columns))
 
     def delta_schema(self) -> dict[str, Any]:
-        return _delta_struct(self.columns)
+        """Its digest is in every view's `basis` mark, so it must not change while the columns do not."""
+        return dict(json.loads(Schema.from_arrow(pl.Schema(self.columns)).to_json()))
 
 
 RECEIPTS: Final = TableSpec(
@@ -50,28 +53,3 @@ AUDIT_EVENTS: Final = TableSpec(
     },
     holds_truth=True,
 )
-
-_DELTA_PRIMITIVES: Final[dict[Any, str]] = {
-    pl.String: "string",
-    pl.Int64: "long",
-    pl.Int32: "integer",
-    pl.Float64: "double",
-    pl.Boolean: "boolean",
-    pl.Datetime: "timestamp",
-}
-
-
-def _delta_struct(columns: Mapping[str, Any]) -> dict[str, Any]:
-    fields = [
-        {"name": name, "type": _delta_type(dtype), "nullable": True, "metadata": {}}
-        for name, dtype in columns.items()
-    ]
-    return {"type": "struct", "fields": fields}
-
-
-def _delta_type(dtype: Any) -> Any:
-    if isinstance(dtype, pl.List):
-        return {"type": "array", "elementType": _delta_type(dtype.inner), "containsNull": True}
-    if isinstance(dtype, pl.Struct):
-        return _delta_struct(dtype.to_schema())
-    return _DELTA_PRIMITIVES[dtype.base_type()]

@@ -96,6 +96,7 @@ class Store:
 
 
 def _take(lock: int, kind: int, on_wait: Callable[[], None]) -> None:
+    """Not filelock, which has no shared lock that a reader can take without writing."""
     try:
         fcntl.flock(lock, kind | fcntl.LOCK_NB)
     except BlockingIOError:
