@@ -7,7 +7,6 @@ where `…` stands for any text.
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -16,16 +15,10 @@ import pytest
 
 from glassmind_platform.config.loading import load_config
 from support.cli import glassmind
+from support.pages import BLOCK, blocks, run_shell_line, walk_through
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:<!-- ([^>]+) -->\n)?^```(\w+)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-
-
-def blocks(page, language):
-    return [
-        text for marker, found, text in BLOCK.findall(page.read_text()) if found == language and not marker
-    ]
 
 
 def pages(chosen):
@@ -34,30 +27,15 @@ def pages(chosen):
     )
 
 
-def run_shell_line(line):
-    program, *arguments = shlex.split(line, comments=True)
-    if program == "glassmind":
-        ran = glassmind(*arguments)
-        return ran.code, ran.out + ran.err
-    assert program == "python"
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
-    return done.returncode, done.stdout + done.stderr
-
-
 @pages(lambda page: "<!-- file:" in page.read_text())
 def test_a_walkthrough_prints_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for marker, language, text in BLOCK.findall(page.read_text()):
-        if marker.startswith("file: "):
-            with Path(marker.removeprefix("file: ")).open("a") as file:
-                file.write(text)
-        for step in text.split("$ ")[1:] if language == "console" and not marker else ():
-            command, *shown = step.splitlines()
-            code, printed = run_shell_line(command)
-            assert code == int(command.partition("# exits ")[2] or 0), printed
-            for line in shown:
-                pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("…"))
-                assert re.search(pattern, " ".join(printed.split())), f"{line}\n{printed}"
+    for command, shown in walk_through(page):
+        code, printed = run_shell_line(command)
+        assert code == int(command.partition("# exits ")[2] or 0), printed
+        for line in shown:
+            pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("…"))
+            assert re.search(pattern, " ".join(printed.split())), f"{line}\n{printed}"
 
 
 @pages(lambda page: blocks(page, "python"))
