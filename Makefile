@@ -6,7 +6,7 @@ PYTEST = pytest --numprocesses auto --dist loadgroup $(ARGS)
 # As a wheel would be, also where PYTHONDONTWRITEBYTECODE is set.
 COMPILE := $(RUN) python -m compileall -q glassmind_platform assets checks
 
-.PHONY: install demo test test-oldest test-newest lint format bench
+.PHONY: install demo test test-oldest test-newest lint types format bench
 
 install: $(UV)
 	$(UV) sync --frozen --all-extras --compile-bytecode --quiet
@@ -34,11 +34,18 @@ test-newest: $(UV)
 bench: install
 	$(RUN) python benchmarks/run.py $(ARGS)
 
-lint: install
+lint: types
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	$(RUN) mypy
-	$(RUN) lint-imports
+
+# mypy and import-linter name a module by its path, so they get a copy that is laid out as a wheel is.
+types: install
+	rm -rf build/types
+	mkdir -p build/types
+	cp -pR pyproject.toml glassmind_platform build/types
+	cp -pR assets checks build/types/glassmind_platform
+	cd build/types && ../../.venv/bin/mypy --cache-dir ../../.mypy_cache
+	cd build/types && ../../.venv/bin/lint-imports --no-cache
 
 format: install
 	$(RUN) ruff check --fix .
