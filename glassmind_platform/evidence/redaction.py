@@ -41,7 +41,7 @@ _PROOF = re.compile(
     r"|[A-Za-z0-9+/]{86}==\Z|eyJ[A-Za-z0-9+/]{200,}+=*\Z"
 )
 _DIGEST = re.compile(
-    r"(?<![0-9a-f])(?:[0-9a-f]{128}|[0-9a-f]{64}|(?!\d+\b)[0-9a-f]{12}(?:[0-9a-f]{4})?)(?![0-9a-f])|\[REDACTED\]"
+    r"(?<![0-9a-f])(?:[0-9a-f]{128}|[0-9a-f]{64}|(?!\d+\b)[0-9a-f]{12}(?:[0-9a-f]{4})?)(?![0-9a-f])"
 )
 # As in "Claim keeps-secret: 12 of 20 episodes …" or "logs/secret: there is no such file".
 _SENTENCE = re.compile(r"[\w-]+: (?:[A-Za-z][a-z]*[,;:.]?|\d[\d,]*\.\d+%?[,;.]?|\d{1,3})")
@@ -201,7 +201,9 @@ class Redactor:
         return self.json_text(text) if text.startswith(("{", "[")) else text
 
     def _hide_own(self, match: re.Match[str]) -> str:
-        return rules.hide_all(match)
+        """Text may come by twice, and a pattern may match inside the word that replaced it."""
+        around = match.string[max(0, match.end() - len(REDACTED)) : match.start() + len(REDACTED)]
+        return match[0] if REDACTED in around else rules.hide_all(match)
 
     def _apply_rules(self, text: str, hide_value: Callable[[re.Match[str]], str]) -> str:
         for pattern in self._own_patterns:
@@ -235,7 +237,7 @@ class _Outbound(Redactor):
         start, end = match.span()
         near = _DIGEST.finditer(match.string, max(0, start - 130), end + 130)
         is_in_digest = any(each.start() <= start and end <= each.end() for each in near)
-        return match[0] if is_in_digest else rules.hide_all(match)
+        return match[0] if is_in_digest else super()._hide_own(match)
 
 
 class _FirstRelease(Redactor):

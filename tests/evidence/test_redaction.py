@@ -167,6 +167,11 @@ def test_a_users_rules_are_added_to_the_defaults():
     assert redactor.hides("Patient-ID", 9)
 
 
+def test_a_users_pattern_leaves_the_word_that_replaces_a_secret_whole():
+    redactor = Redactor(patterns=["[A-Z]{4}"])
+    assert redactor.text(redactor.text("WXYZ and ABCD")) == "[REDACTED] and [REDACTED]"
+
+
 @pytest.mark.parametrize("rules", [{"patterns": ["("]}, {"patterns": "abc"}, {"keys": [1]}, {"keys": 1}])
 def test_a_bad_rule_is_a_usage_error(rules):
     with pytest.raises(UsageError, match="redaction"):
