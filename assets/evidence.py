@@ -23,13 +23,13 @@ class SourceConfig(dg.Config):
     agent: str | None = None
     suite: str | None = None
     profile_json: str = "{}"
+    history: bool = False
 
 
 @table_asset(RECEIPTS, "evidence")
 def receipts(run: RunParam, config: SourceConfig) -> dg.MaterializeResult[None]:
-    source = run.source or Source(
-        [Path(path) for path in config.paths], config.agent, config.suite, json.loads(config.profile_json)
-    )
+    paths, profile = [Path(path) for path in config.paths], json.loads(config.profile_json)
+    source = run.source or Source(paths, config.agent, config.suite, profile, is_history=config.history)
     intake = run.intake = ingest(run.workspace, source)
     return dg.MaterializeResult(
         metadata={

@@ -33,8 +33,12 @@ measurements = view_asset(MEASUREMENTS, "selfmodel")
 @table_asset(CLAIM_EVALUATIONS.table, "selfmodel", [MEASUREMENTS.table])
 def claim_evaluations(run: RunParam, config: SnapshotConfig) -> dg.MaterializeResult[None]:
     run.require_checked()
-    workspace = run.workspace
-    run.decisions += take_snapshots(workspace, config.agent) if config.snapshot else review_claims(workspace)
+    workspace, history = run.workspace, run.intake.history if run.intake else set()
+    run.decisions += (
+        take_snapshots(workspace, config.agent, history)
+        if config.snapshot
+        else review_claims(workspace, history)
+    )
     return refreshed(run, CLAIM_EVALUATIONS, **_claims_now(run))
 
 

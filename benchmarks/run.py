@@ -11,7 +11,7 @@ from pathlib import Path
 import gate
 import peers
 import pipeline
-import sequential
+import streams
 
 BENCHMARKS = {
     "throughput": pipeline.throughput,
@@ -22,7 +22,7 @@ BENCHMARKS = {
     "recorder": peers.recorder,
     "mlflow": peers.mlflow,
     "gate": lambda _: gate.measure(),
-    "sequential": lambda _: sequential.simulate(),
+    "streams": lambda _: streams.simulate(),
 }
 
 

@@ -18,6 +18,8 @@ _COUNTED_AS: Final[dict[AlertKind, str]] = {
     "falsified": "falsified claim",
     "run_failed": "failure",
     "stale": "stale claim",
+    "withdrawn": "withdrawn claim",
+    "weakened": "weakened claim",
     "silence": "silent suite",
     "suite_failed": "failed suite command",
     "check_failed": "failed check",

@@ -14,10 +14,13 @@ from glassmind_platform.alerts.failures import cause_key
 from glassmind_platform.proof.canonical import canonical_json
 from glassmind_platform.reflection.streams import IMAGINED_OR_COPIED
 from glassmind_platform.selfmodel import events as ev
+from glassmind_platform.selfmodel.causes import cause_of, why_stale
 from glassmind_platform.selfmodel.claims import Claim
 from glassmind_platform.selfmodel.events.alerts import AlertKind, AlertRaised, Trouble
 from glassmind_platform.selfmodel.measuring import Measurement
+from glassmind_platform.selfmodel.readings import weakest
 from glassmind_platform.selfmodel.silence import last_heard
+from glassmind_platform.selfmodel.slices import WEAK_SLICE
 from glassmind_platform.selfmodel.state import AgentState, ClaimRecord, State
 from glassmind_platform.selfmodel.timeline import Step
 from glassmind_platform.text import count_of, figure, interval, plural
@@ -27,7 +30,15 @@ Row = Mapping[str, Any]
 
 def logged_troubles(state: State) -> Iterator[Trouble]:
     """All that the audit log alone shows."""
-    for rule in (untold_falls, claim_states, thin_evidence, failed_commands, refused_files, failure_modes):
+    for rule in (
+        untold_falls,
+        claim_states,
+        weakened_claims,
+        thin_evidence,
+        failed_commands,
+        refused_files,
+        failure_modes,
+    ):
         yield from rule(state)
 
 
@@ -36,8 +47,9 @@ def claim_states(state: State) -> Iterator[Trouble]:
     declared = {(claim.agent, claim.claim_id) for claim in state.config.claims}
     for agent in state.agents.values():
         for claim_id, record in agent.records.items():
-            claim, shown = record.statement.declaration, record.falsified or agent.evaluations.get(claim_id)
-            measured = (shown.measurement if shown else None) or record.added.measurement
+            if record.state == "stale" and (agent.name, claim_id) not in declared:
+                continue  # Its withdrawal is told instead.
+            claim, measured = record.terms, _figure_of(agent, record)
             earlier, later = _steps_to_compare(state, agent, record)
             kind: AlertKind = "restored" if record.state == "live" else record.state
             yield Trouble(
@@ -72,7 +84,7 @@ def untold_falls(state: State) -> Iterator[Trouble]:
             if event.trouble.kind == "falsified" and untold.get(event.trouble.subject):
                 untold[event.trouble.subject].pop()
     for position, fall in (each for falls in untold.values() for each in falls):
-        if state.agents[fall.agent].records[fall.claim_id].falsified is fall:
+        if any(record.falsified is fall for record in state.agents[fall.agent].records.values()):
             continue
         claim = claims[fall.claim_hash]
         yield Trouble(
@@ -83,6 +95,21 @@ def untold_falls(state: State) -> Iterator[Trouble]:
             command=shlex.join(["glassmind", "selfmodel", "list", "--agent", fall.agent]),
             **_figures(claim, fall.measurement),
         )
+
+
+def weakened_claims(state: State) -> Iterator[Trouble]:
+    for entry in state.entries:
+        if isinstance(event := entry.event, ev.ClaimWeakened):
+            kind: AlertKind = "withdrawn" if event.is_withdrawn else "weakened"
+            yield Trouble(
+                kind=kind,
+                subject=_subject(kind, entry.position),
+                headline=f"{event.agent}/{event.claim_id} was {kind}",
+                details=tuple(f"In glassmind.toml: {change}" for change in event.changes),
+                command=shlex.join(["glassmind", "selfmodel", "list", "--agent", event.agent]),
+                agent=event.agent,
+                claim_id=event.claim_id,
+            )
 
 
 def thin_evidence(state: State) -> Iterator[Trouble]:
@@ -98,7 +125,9 @@ def thin_evidence(state: State) -> Iterator[Trouble]:
         elif not _is_still_filling(state, declared[key], event):
             spells[key] = (spells.get(key, (entry.position,))[0], event)
     for key, (since, event) in spells.items():
-        claim = declared[key]
+        claim, record = declared[key], state.agent(key[0]).records.get(key[1])
+        if record and (record.falsified or cause_of(record) in ("coverage", "partial", "shortfall")):
+            continue  # Its state has been told, which says more.
         yield Trouble(
             kind="thin_evidence",
             subject=_subject("thin", *key, since),
@@ -186,7 +215,10 @@ def failure_modes(state: State) -> Iterator[Trouble]:
                 kind="failure_mode",
                 subject=_subject("failure mode", entry.position),
                 headline=f"{found.agent} shows the failure mode {found.name}",
-                details=(found.text, f"Seen in {plural(len(found.sessions), 'session')}."),
+                details=(
+                    found.text,
+                    *[f"Seen in {plural(len(found.sessions), 'session')}."] * (found.kind != WEAK_SLICE),
+                ),
                 command=_query("audit_events", event_type=ev.event_type(found), agent=found.agent),
                 agent=found.agent,
             )
@@ -243,22 +275,35 @@ def _is_still_filling(state: State, claim: Claim, event: ev.ClaimEvaluated) -> b
 
 
 def _steps_to_compare(state: State, agent: AgentState, record: ClaimRecord) -> tuple[Step, Step]:
-    if record.falsified_on is not None:
-        return record.adopted_on, record.falsified_on
+    if (fall := record.falsified_on) is not None:
+        # Beside another serving version, the difference names the one that fell.
+        beside = (
+            state.steps[each.evidence_position]
+            for each in agent.evaluations[record.terms.claim_id].versions or ()
+        )
+        return next((step for step in beside if step.profile != fall.profile), record.adopted_on), fall
     for change in reversed(record.changes):
         if change.cause == "profile":
-            return record.adopted_on, state.steps[change.since_position]
+            return record.adopted_on, state.steps[change.evidence_position or change.since_position]
     if record.state == "stale" or record.current is not record.adopted_on:
         return record.adopted_on, record.current
     steps = agent.timeline(record.statement.suite).steps
     return steps[max(0, steps.index(record.current) - 1)], record.current
 
 
+def _figure_of(agent: AgentState, record: ClaimRecord) -> Measurement:
+    shown = agent.evaluations.get(record.terms.claim_id)
+    newest = shown and (
+        weakest(record.terms, shown.versions).measurement if shown.versions else shown.measurement
+    )
+    return record.felled_by or newest or record.added.measurement
+
+
 def _why(agent: AgentState, record: ClaimRecord) -> str:
     if record.falsified:
         return record.falsified.reason
     if record.changes:
-        return "; ".join({change.cause: change.reason for change in record.changes}.values())
+        return why_stale(record)
     return f"it is live again in checkpoint {agent.checkpoints[-1].root[:12]}"
 
 

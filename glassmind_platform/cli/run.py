@@ -29,6 +29,12 @@ def run(
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="What else defines the agent. Repeatable.")
     ] = None,
     snapshot: Annotated[bool, typer.Option("--snapshot", help="Take a snapshot afterwards.")] = False,
+    history: Annotated[
+        bool,
+        typer.Option(
+            "--history", help="The input is the past: its failures do not count against newer evidence."
+        ),
+    ] = False,
     summary: Summary = None,
     home: Home = None,
     as_json: Json = False,
@@ -41,7 +47,13 @@ def run(
     start_checks()
     from glassmind_platform.pipeline.ingest.files import Source, require_paths
 
-    source = Source(paths or (), _name("--agent", agent), _name("--suite", suite), _profile(profile or []))
+    source = Source(
+        paths or (),
+        _name("--agent", agent),
+        _name("--suite", suite),
+        _profile(profile or []),
+        is_history=history,
+    )
     workspace = open_workspace(home)
     require_paths(source.paths)
     return finish(run_job(workspace, source, snapshot=snapshot), summary, as_json)
@@ -66,7 +78,7 @@ def run_job(
     from glassmind_platform.pipeline.runs import report_on
 
     with executed(workspace, source, snapshot=snapshot, snapshot_agent=snapshot_agent) as done:
-        return report_on(done, commands)
+        return report_on(done, commands, snapshot=snapshot)
 
 
 def finish(report: "RunReport", summary: Path | None, as_json: bool) -> int:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from glassmind_platform.cli.output import day_and_time, say, styled_state, table
+from glassmind_platform.evidence.predicate_text import describe_value
 from glassmind_platform.pipeline.status import AgentStatus, ClaimStatus
+from glassmind_platform.selfmodel.slices import describe_where
 from glassmind_platform.text import count_of, figure, interval, nearest_names, plural
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ def show_status(agents: Sequence[AgentStatus]) -> None:
                 say(f"{claim.id}: {claim.reason}.")
             if claim.warning:
                 say(f"{claim.id}: ", ("warning: ", "yellow"), f"{claim.warning}.")
+            for line in _parts_of(claim):
+                say(f"{claim.id}: {line}")
     troubled = [
         claim.id for agent in agents for claim in agent.claims if claim.state in ("falsified", "stale")
     ]
@@ -60,6 +64,8 @@ def show_why(why: "Why") -> None:
         say(f"Measured: {figure(claim.measured_value)}{spread}, n = {count}{window}")
     if claim.warning:
         say(f"Warning:  {claim.warning}")
+    for line in _parts_of(claim):
+        say(f"          {line}")
     if why.session:
         _show_evidence(why)
     if why.history:
@@ -101,6 +107,17 @@ def _show_evidence(why: "Why") -> None:
             say(f"  {each.episode}: {each.before:g} → {now}")
         if len(why.worsened) > _WORSENED_SHOWN:
             say("  --json has them all.")
+
+
+def _parts_of(claim: ClaimStatus) -> list[str]:
+    versions = [
+        f"version {describe_value(each.profile, 120)} measures {figure(each.measured_value)} (n = {each.n:,})"
+        for each in claim.versions
+    ]
+    return versions * (len(versions) > 1) + [
+        f"weak slice where {describe_where(each.where)}: {figure(each.measured_value)} (n = {each.n:,})"
+        for each in claim.weak_slices
+    ]
 
 
 def _claim_row(claim: ClaimStatus) -> list[str | tuple[str, str]]:

@@ -1,14 +1,27 @@
 """A `[[claim]]` block. Whatever passes here is a claim that evidence could adopt and could falsify."""
 
+import re
 from typing import Annotated, Any, Self
 
+from msgspec import UNSET
 from pydantic import Field, field_validator, model_validator
 
 from glassmind_platform.config.values import JsonData, Section, Text, seconds_of
 from glassmind_platform.evidence.assurance import Assurance
-from glassmind_platform.selfmodel.claims import DEFAULT_MIN_N, NEXT_CHECKPOINT, Claim, Rule, ppm
+from glassmind_platform.selfmodel.claims import (
+    DEFAULT_MIN_N,
+    JUDGING_RULES,
+    NEXT_CHECKPOINT,
+    Claim,
+    Direction,
+    Errors,
+    Quantile,
+    Rule,
+    default_errors,
+    default_tolerance,
+    ppm,
+)
 
-_DEFAULT_TOLERANCE_SHARE = 0.05
 _Number = Annotated[float, Field(ge=-1e15, le=1e15)]
 _Count = Annotated[int, Field(ge=1, le=10**12)]
 
@@ -21,6 +34,8 @@ class ClaimBlock(Section):
     metric: Text
     at_least: _Number | None = None
     at_most: _Number | None = None
+    statistic: str = "mean"
+    errors: Errors | None = None
     tolerance: Annotated[_Number, Field(ge=0)] | None = None
     rule: Rule | None = None
     horizon: str = "30d"
@@ -38,6 +53,16 @@ class ClaimBlock(Section):
         if horizon != NEXT_CHECKPOINT and not seconds_of(horizon):
             raise ValueError(f'has passed before it begins. Write a longer time, or "{NEXT_CHECKPOINT}"')
         return horizon
+
+    @field_validator("statistic")
+    @classmethod
+    def _is_a_statistic(cls, written: str) -> str:
+        statistic = {"median": "p50"}.get(written.strip().lower(), written.strip().lower())
+        if statistic != "mean" and not (
+            re.fullmatch(r"p\d\d?(\.\d{1,4})?", statistic) and float(statistic[1:])
+        ):
+            raise ValueError('is not a statistic. Write "mean", or a percentile such as "p95"')
+        return statistic
 
     @field_validator("where")
     @classmethod
@@ -58,6 +83,12 @@ class ClaimBlock(Section):
                 f"has range = {self.range}.\nWrite the lowest value first, and then a higher one"
             )
         claim = self.to_claim()
+        if claim.quantile and claim.threshold < 0.5:
+            raise ValueError(
+                f'has statistic = "{self.statistic}" with {claim.quantile.direction}, which only '
+                f"{claim.threshold:.0%} of episodes need keep to.\nFor {1 - claim.threshold:.0%} of them, "
+                f'write statistic = "p{100 - float(self.statistic[1:]):g}"'
+            )
         _check_threshold(claim)
         if claim.min_n > claim.window and (claim.rule == "sequential" or "window" in self.model_fields_set):
             raise ValueError(
@@ -67,20 +98,26 @@ class ClaimBlock(Section):
         return self
 
     def to_claim(self) -> Claim:
-        lowest, highest = self.range
         threshold = self.at_most if self.at_least is None else self.at_least
         assert threshold is not None
-        default_tolerance = round(_DEFAULT_TOLERANCE_SHARE * (highest - lowest), 9)
-        direction = "at most" if self.at_least is None else "at least"
+        direction: Direction = "at_most" if self.at_least is None else "at_least"
+        span, quantile = (self.range[0], self.range[1]), None
+        text = f"{self.metric} is {direction.replace('_', ' ')} {threshold:g} on {self.suite}"
+        if self.statistic != "mean":
+            quantile, below = Quantile(self.statistic, direction, threshold), float(self.statistic[1:]) / 100
+            threshold = round(below if direction == "at_most" else 1 - below, 9)
+            direction, span, text = "at_least", (0, 1), f"{self.statistic} of {text}"
         return Claim(
             claim_id=self.id,
-            claim_text=self.text or f"{self.metric} is {direction} {threshold:g} on {self.suite}",
+            claim_text=self.text or text,
             agent=self.agent,
             suite=self.suite,
             metric=self.metric,
-            direction="at_most" if self.at_least is None else "at_least",
+            direction=direction,
             threshold=threshold,
-            tolerance=default_tolerance if self.tolerance is None else self.tolerance,
+            tolerance=default_tolerance(direction, threshold, span)
+            if self.tolerance is None
+            else self.tolerance,
             rule=self.rule,
             validity_horizon=self.horizon,
             horizon_seconds=None if self.horizon == NEXT_CHECKPOINT else seconds_of(self.horizon),
@@ -88,9 +125,12 @@ class ClaimBlock(Section):
             min_coverage=self.min_coverage,
             alpha=self.alpha,
             window=self.window if "window" in self.model_fields_set else max(self.window, self.min_n or 0),
-            range=(lowest, highest),
+            range=span,
             where=self.where,
             min_assurance=self.min_assurance,
+            judging_rules=JUDGING_RULES,
+            errors=self.errors or default_errors(self.metric, direction, span),
+            quantile=quantile or UNSET,
         )
 
 

@@ -19,7 +19,7 @@ def is_bucket(place: str) -> bool:
 
 
 class Governance(Section):
-    selfmodel_binding: bool = False
+    selfmodel_binding: bool = True
     policy: JsonData = {}
     chunking_version: Text = "not_applicable"
 

@@ -30,6 +30,7 @@ def run_config(
         "paths": [str(path.absolute()) for path in source.paths],
         "agent": source.agent,
         "suite": source.suite,
+        "history": source.is_history,
         "profile_json": json.dumps(shown(dict(source.profile))),
     }
     deciding = {"snapshot": snapshot, "agent": snapshot_agent}

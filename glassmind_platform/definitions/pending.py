@@ -8,12 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from glassmind_platform.evidence.rows import SESSION_KEY
+from glassmind_platform.pipeline.decisions import newly_settled
 from glassmind_platform.pipeline.evidence import LakeEvidence
 from glassmind_platform.pipeline.ingest.bookmarks import Bookmark, load_bookmarks, stamp_of
 from glassmind_platform.pipeline.ingest.files import InputFile, Source, find_files
 from glassmind_platform.pipeline.suites import unread_outputs
-from glassmind_platform.pipeline.views.evidence import SESSIONS
 from glassmind_platform.pipeline.workspace import PRIVATE_FOLDER, Workspace
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.snapshots import snapshot
@@ -54,7 +53,8 @@ def pending_work(workspace: Workspace) -> list[Work]:
         work.append(Work("a changed config", f"{configs} {hash_of(settings)}"))
     if (overdue := next(expire(state, now), None)) is not None:
         work.append(Work("a passed horizon", hash_of(overdue)))
-    return work + list(_quiet_sessions(workspace, now))
+    is_reviewed = not state.touched_after(state.reviewed_through)
+    return work + list(_settling_by_time(workspace, now) if is_reviewed else ())
 
 
 def waiting_input(workspace: Workspace) -> list[Work]:
@@ -105,18 +105,11 @@ def _sha256_of(path: Path, _changed_at: int) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def _quiet_sessions(workspace: Workspace, now: datetime) -> Iterator[Work]:
-    """Those whose episodes settle by time. One that was never opened settles nothing."""
-    state = workspace.state
-    quiet = [
-        key
-        for key, progress in state.sessions.items()
-        if not progress.is_done
-        and (now - progress.last_arrived_at).total_seconds() >= state.config.settle_seconds
-    ]
-    if quiet:
-        rows = workspace.table(SESSIONS.table).read([*SESSION_KEY, "opened"], sessions=quiet)
-        for agent, session, _ in rows.filter("opened").sort(SESSION_KEY).rows():
-            yield Work(
-                "a quiet session", repr((agent, session, state.sessions[agent, session].last_position))
-            )
+def _settling_by_time(workspace: Workspace, now: datetime) -> Iterator[Work]:
+    """Sessions that have gone quiet, and episodes that are overdue."""
+    for each in newly_settled(workspace.state, LakeEvidence(workspace), now):
+        steps = len(workspace.state.sessions[each.agent, each.session].steps)
+        yield Work(
+            "a quiet session" if each.is_final else "an overdue episode",
+            repr((each.agent, each.session, steps)),
+        )

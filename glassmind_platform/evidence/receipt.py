@@ -19,6 +19,7 @@ PPM: Final = 1_000_000
 
 IMPORT_SOURCE_PREFIX: Final = "import:"
 """A stream whose source begins so was read from a foreign file."""
+TRACE_SOURCE: Final = f"{IMPORT_SOURCE_PREFIX}otel"
 
 GATE_AGENT: Final = "glassmind-gate"
 """The agent under whose name the gate records its refusals."""
@@ -49,6 +50,11 @@ class SessionOpenBody(Struct, gc=False):
     conditions: dict[str, Any] | None = None
     modes: dict[str, Any] | None = None
     verifier: Raw = ABSENT
+
+
+class EpisodeOpenBody(Struct, gc=False):
+    tags: Tags | None = None
+    """They stand for the episode's until its outcome comes."""
 
 
 class PredictedOutcome(Struct):
@@ -167,6 +173,11 @@ class SessionOpen(Receipt, tag="session_open", kw_only=True):
     body: SessionOpenBody
 
 
+class EpisodeOpen(Receipt, tag="episode_open", kw_only=True):
+    episode: str
+    body: EpisodeOpenBody
+
+
 class Forecast(TurnReceipt, tag="forecast", kw_only=True):
     body: ForecastBody
 
@@ -222,6 +233,7 @@ class SessionClose(Receipt, tag="session_close", kw_only=True):
 
 AnyReceipt = (
     SessionOpen
+    | EpisodeOpen
     | Forecast
     | Admission
     | Action

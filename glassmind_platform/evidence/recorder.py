@@ -206,6 +206,9 @@ class Episode:
             name, recorder._bodies, recorder._alarm, recorder._gate, source, recorder._session_here
         )
         self._ended = self._has_body = False
+        # Written first, so that an episode that hangs before its first turn is known to have begun.
+        opening = recorder._bodies.attempt(recorder._bodies.encode, {}, {"tags": tags})
+        recorder._session_here().write("episode_open", opening, name)
 
     def reset(self, **options: object) -> Any:
         """Have an enforcing gate make this episode's body and reset it. Returns the first observation."""

@@ -10,8 +10,6 @@ from deltalake import Schema
 
 from glassmind_platform.evidence.rows import RECEIPT_COLUMNS, TIME
 
-FORMAT_VERSION: Final = 1
-
 
 @dataclass(frozen=True, eq=False)
 class TableSpec:

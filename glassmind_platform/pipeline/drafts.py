@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 
+import msgspec
 import polars as pl
 
 from glassmind_platform.config.claims import ClaimBlock
@@ -12,9 +13,11 @@ from glassmind_platform.home import CONFIG_NAME
 from glassmind_platform.pipeline.evidence import LakeEvidence
 from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
 from glassmind_platform.pipeline.workspace import Workspace
-from glassmind_platform.selfmodel.drafting import Draft, draft_claim
+from glassmind_platform.selfmodel.candidacy import candidacy
+from glassmind_platform.selfmodel.drafting import Draft, draft_claim, is_lower_better
 from glassmind_platform.selfmodel.measuring import measure
-from glassmind_platform.selfmodel.readings import Cutoff, measured_units, read_current
+from glassmind_platform.selfmodel.readings import Reading
+from glassmind_platform.selfmodel.state import AgentState
 from glassmind_platform.text import nearest_names
 
 
@@ -29,21 +32,30 @@ def draft_claims(
         if key in claimed:
             continue
         names = dict(zip(("id", "agent", "suite", "metric"), (_free_id(key, taken_ids), *key), strict=True))
-        # Read as the claim itself will be, with bounds so wide that no value falls outside them.
-        probe = ClaimBlock.model_validate(
-            names | {"at_least": 0, "tolerance": 0, "range": [-1e15, 1e15], "min_n": 1}
-        ).to_claim()
-        reading = read_current(probe, workspace.state.agent(key[0]).timeline(key[1]), evidence, Cutoff(), {})
-        drafted: Draft | str = "none of its evidence has settled yet"
-        if reading is not None:
-            units = measured_units(probe, reading.rule, reading.measured, evidence)
-            drafted = reading.thin or draft_claim(names, measure(units), is_fixture=reading.rule == "fixture")
+        drafted = _draft(workspace, evidence, names)
         if isinstance(drafted, Draft):
             drafts.append(drafted)
             taken_ids.add((key[0], names["id"]))
         else:
             passed_over.append(f"{key[2]} of {key[0]} on {key[1]}: {drafted}")
     return drafts, passed_over
+
+
+def _draft(workspace: Workspace, evidence: LakeEvidence, names: dict[str, str]) -> Draft | str:
+    def read(**settings: object) -> Reading | None:
+        probe = ClaimBlock.model_validate(names | {"tolerance": 0, "min_n": 1} | settings).to_claim()
+        agent = AgentState(probe.agent, timelines=workspace.state.agent(probe.agent).timelines)
+        return candidacy(
+            agent, msgspec.structs.replace(probe, horizon_seconds=None), evidence, workspace.clock()
+        ).reading
+
+    # First with bounds so wide that no value falls outside them, and then as a claim on a rate will be.
+    reading = read(at_least=0, range=[-1e15, 1e15], errors="missing")
+    if reading and all(0 <= unit.value <= 1 for unit in reading.units if unit.value is not None):
+        reading = read(at_most=0) if is_lower_better(names["metric"]) else read(at_least=1)
+    if reading is None:
+        return "none of its evidence has settled yet"
+    return reading.thin or draft_claim(names, measure(reading.units), is_fixture=reading.rule == "fixture")
 
 
 def append_to_config(workspace: Workspace, drafts: list[Draft]) -> None:

@@ -7,23 +7,27 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from glassmind_platform.evidence.receipt import TRACE_SOURCE
+from glassmind_platform.evidence.redaction import REDACTED
 from glassmind_platform.evidence.rows import SESSION_KEY
+from glassmind_platform.evidence.values import to_json_value
 from glassmind_platform.lake.parts import SessionKey, unreadable
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
-from glassmind_platform.pipeline.custody.remnants import remnant_of, units_before_erasure
+from glassmind_platform.pipeline.custody.remnants import as_before_erasure, remnant_of
 from glassmind_platform.pipeline.views.evidence import EPISODES, SESSIONS
 from glassmind_platform.pipeline.workspace import Workspace
-from glassmind_platform.proof.canonical import load_canonical
+from glassmind_platform.proof.canonical import canonical_json, load_canonical
 from glassmind_platform.proof.merkle import root_of_digests
 from glassmind_platform.reflection.streams import IMAGINED_OR_COPIED
-from glassmind_platform.selfmodel.claims import Claim
-from glassmind_platform.selfmodel.episodes import units_for
+from glassmind_platform.selfmodel.claims import Claim, as_choices
 from glassmind_platform.selfmodel.events import EvidenceSettled, ReceiptsErased
+from glassmind_platform.selfmodel.evidence import SessionFacts, Span
 from glassmind_platform.selfmodel.measuring import Unit
-from glassmind_platform.selfmodel.readings import SessionFacts
 from glassmind_platform.selfmodel.statements import MeasuredSession
+from glassmind_platform.selfmodel.units import units_for
 
 DIGEST_COLUMNS = ["receipt_sha256", "session", "episode", "kind"]
+_LONGEST_SLICE = 300
 _NEIGHBOURS_READ_AHEAD = 256
 _RECEIPTS_READ_AHEAD = 200_000
 
@@ -36,10 +40,20 @@ def facts_of(
     sizes = {} if episodes is None else dict(episodes.select("episode", "units").iter_rows())
     return SessionFacts(
         profile=None if session["profile"] is None else load_canonical(session["profile"]),
+        tags=session["tags"],
+        is_stream=is_stream(session, erasures),
         lost_receipts=session["lost_receipts"],
         partial=session["partial"] or remnant.partial,
         units=sum((sizes | {name: kept.units for name, kept in remnant.episodes.items()}).values()),
     )
+
+
+def is_traced(session: Mapping[str, Any]) -> bool:
+    return any(each["source"] == TRACE_SOURCE for each in session["producers"] or ())
+
+
+def is_stream(session: Mapping[str, Any], erasures: Sequence[ReceiptsErased]) -> bool:
+    return not session["imported"] or is_traced(session) or any(each.traced for each in erasures)
 
 
 def units_of(
@@ -48,11 +62,10 @@ def units_of(
     episodes: Sequence[dict[str, Any]],
     erasures: Sequence[ReceiptsErased],
 ) -> dict[str, Unit]:
+    tags = session["tags"]
     if erasures:
-        units = units_before_erasure(claim, episodes, session["tags"], remnant_of(erasures))
-    else:
-        units = units_for(claim, episodes, session["tags"])
-    return {unit.episode: unit for unit in units}
+        episodes, tags = as_before_erasure(claim, episodes, tags, remnant_of(erasures))
+    return {unit.episode: unit for unit in units_for(claim, episodes, tags, is_stream(session, erasures))}
 
 
 def evidence_digest(receipts: pl.DataFrame, measured: Sequence[MeasuredSession]) -> str:
@@ -81,7 +94,9 @@ class LakeEvidence:
         self._facts: dict[SessionKey, SessionFacts] = {}
         self._claims: dict[bytes, Claim] = {}
         self._units = lru_cache(maxsize=4096)(self._find_units)
-        self.episodes = lru_cache(maxsize=4)(self._episode_rows)
+        self._episode_rows = lru_cache(maxsize=4)(self._find_episode_rows)
+        self._slices = lru_cache(maxsize=4096)(self._find_slices)
+        self._spans = lru_cache(maxsize=64)(self._find_spans)
 
     def load(self, sessions: Iterable[SessionKey]) -> None:
         wanted = [key for key in sessions if key not in self._sessions]
@@ -99,6 +114,15 @@ class LakeEvidence:
         if (agent, session) not in self._sessions:
             raise unreadable(self._workspace.store, SESSIONS.table, f"it lacks session {session!r}")
         return self._sessions[agent, session]
+
+    def episodes(self, agent: str, session: str) -> list[dict[str, Any]]:
+        return self._episode_rows(agent, session)
+
+    def spans(self, agent: str, session: str) -> Mapping[str, Span]:
+        return self._spans(agent, session)
+
+    def slices(self, tags: str | None) -> Sequence[str]:
+        return self._slices(tags) if tags else ()
 
     def settled(self, agent: str, session: str) -> EvidenceSettled:
         """What the log last said of a session that has been judged."""
@@ -128,10 +152,27 @@ class LakeEvidence:
         admitted = pl.col("batch") <= self._workspace.state.last_batch if table is RECEIPTS else None
         return self._workspace.table(table).read(columns, sessions=sessions, where=admitted)
 
-    def _episode_rows(self, agent: str, session: str) -> list[dict[str, Any]]:
+    def _find_episode_rows(self, agent: str, session: str) -> list[dict[str, Any]]:
         self.session(agent, session)
         episodes = self._episodes.get((agent, session))
         return [] if episodes is None else episodes.to_dicts()
+
+    def _find_spans(self, agent: str, session: str) -> dict[str, Span]:
+        rows = self._read(RECEIPTS, [(agent, session)], ["episode", "kind", "at", "seq"])
+        time = (
+            pl.col("at").dt.epoch("us") / 1e6 if self.session(agent, session)["ended_at"] else pl.col("seq")
+        )
+        own = rows.filter(~pl.col("kind").is_in(IMAGINED_OR_COPIED)).group_by("episode")
+        spans = own.agg(began=time.min(), ended=time.max()).drop_nulls()
+        return {name: Span(began, ended) for name, began, ended in spans.iter_rows()}
+
+    def _find_slices(self, tags: str) -> list[str]:
+        """A weak slice is named in the audit log, which cannot be erased."""
+        named = to_json_value(load_canonical(tags), self._workspace.redactor).items()
+        slices = (
+            canonical_json({name: each}).decode() for name, value in named for each in as_choices(value)
+        )
+        return [each for each in slices if len(each) <= _LONGEST_SLICE and REDACTED not in each]
 
     def _find_units(self, claim_key: bytes, session: str) -> dict[str, Unit]:
         claim = self._claims[claim_key]

@@ -11,7 +11,7 @@ import polars as pl
 
 from glassmind_platform.errors import GlassmindError, LakeError, UsageError
 from glassmind_platform.lake.audit_log import AuditLog, DamagedLogError
-from glassmind_platform.lake.schema import AUDIT_EVENTS, FORMAT_VERSION
+from glassmind_platform.lake.schema import AUDIT_EVENTS
 from glassmind_platform.lake.store import Store, UnreachableError
 from glassmind_platform.lake.table import Table
 from glassmind_platform.pipeline.custody.standings import standings_line, standings_of
@@ -19,6 +19,7 @@ from glassmind_platform.pipeline.custody.trust import endorse
 from glassmind_platform.proof.merkle import tree_root
 from glassmind_platform.proof.signing import SigningKey
 from glassmind_platform.selfmodel import events as ev
+from glassmind_platform.selfmodel.events import FORMAT_VERSION
 from glassmind_platform.selfmodel.state import State
 
 _UPGRADE: Final = "format_upgraded"

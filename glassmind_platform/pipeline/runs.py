@@ -12,7 +12,8 @@ from glassmind_platform.evidence.rows import SESSION_KEY
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.pipeline.ingest.files import Source
 from glassmind_platform.pipeline.ingest.intake import Intake
-from glassmind_platform.pipeline.status import AgentStatus, ClaimState, exit_code, read_status
+from glassmind_platform.pipeline.repeats import judge_input_once
+from glassmind_platform.pipeline.status import EXIT_CODES, AgentStatus, ClaimState, exit_code, read_status
 from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.selfmodel import events as ev
@@ -142,6 +143,17 @@ class StateChange:
 
 
 @dataclass(frozen=True)
+class Fall:
+    agent: str
+    claim: str
+    reason: str
+    measured_value: float | None
+    n: int
+    is_over: bool
+    """The claim was signed again in the same run."""
+
+
+@dataclass(frozen=True)
 class Landed:
     agent: str
     selfmodel_root: str
@@ -175,6 +187,8 @@ class RunReport:
     measurements: list[dict[str, Any]]
     """Of the sessions that this run read, claimed metrics first, up to a limit."""
     measurement_count: int
+    falls: list[Fall]
+    """Each that this run found, also where better evidence followed."""
     thin_evidence: list[str]
     failed_commands: list[str]
     not_judged: list[str]
@@ -193,20 +207,33 @@ class RunReport:
         if (more := read.refused_lines + read.refused_files - len(read.refusals)) > 0:
             lines.append(f"{more:,} more were refused; see `glassmind query 'SELECT * FROM quarantine'`")
         lines += [f"{file}: the last line is unfinished, and waits for its end" for file in read.waiting]
+        lines += [
+            f"claim {each.claim} fell, and was then signed again: {each.reason}"
+            for each in self.falls
+            if each.is_over
+        ]
         lines += self.failed_commands + self.thin_evidence + self.not_judged
         warnings = (each for each in self.checks if not each.passed and each.name not in _TOLD_OTHERWISE)
         return lines + [f"{each.message} ({'; '.join(each.offenders[:3])})" for each in warnings]
 
 
-def report_on(run: Run, commands: Sequence[ev.SuiteRan] = ()) -> RunReport:
+def report_on(run: Run, commands: Sequence[ev.SuiteRan] = (), *, snapshot: bool = False) -> RunReport:
     workspace, intake = run.workspace, run.intake or Intake()
     agents, measurements = read_status(workspace), _measurements(workspace, intake.sessions)
     events = [entry.event for entry in run.decisions]
-    thin = _thin_evidence(events)
+    thin = [f"claim {each.claim_id}: {each.reason}" for each in _thin_evidence(events).values()]
     failed = [f"suite {each.suite}: {each.failure}" for each in commands if each.failure]
     counts: dict[str, Any] = {name: getattr(intake, name) for name in Ingested.__dataclass_fields__}
+    falls = [] if intake.is_history else _falls(events, agents)
+    found = {
+        EXIT_CODES["falsified"]: [f"claim {each.claim} fell: {each.reason}" for each in falls],
+        EXIT_INPUT_TROUBLE: thin + [f"input was refused in {each.file}" for each in intake.refusals[:1]],
+    }
+    earlier = judge_input_once(workspace, intake, found, exit_code(agents), snapshot)
+    codes = [exit_code(agents), EXIT_INPUT_TROUBLE * bool(failed), earlier.exit_code if earlier else 0]
+    recalled = [f"when this input was first given, {each}" for each in earlier.reasons] if earlier else []
     return RunReport(
-        exit_code=exit_code(agents) or (EXIT_INPUT_TROUBLE if intake.refusals or failed or thin else 0),
+        exit_code=min(filter(None, [*codes, *(code for code in found if found[code])]), default=0),
         agents=agents,
         changes=[
             StateChange(agent.agent, claim.id, before, claim.state)
@@ -222,13 +249,30 @@ def report_on(run: Run, commands: Sequence[ev.SuiteRan] = ()) -> RunReport:
         ingested=replace(Ingested(**counts), refusals=intake.refusals[:_REFUSALS_LISTED]),
         measurements=measurements.head(_MEASUREMENTS_LISTED).to_dicts(),
         measurement_count=measurements.height,
-        thin_evidence=[f"claim {each.claim_id}: {each.reason}" for each in thin.values()],
+        falls=falls,
+        thin_evidence=thin,
         failed_commands=failed,
-        not_judged=_why_not_judged(run, intake, measurements),
+        not_judged=_why_not_judged(run, intake, measurements) + recalled,
         checks=run.checks,
         alerts=run.told.alerts,
         undelivered=run.told.undelivered,
     )
+
+
+def _falls(events: Sequence[ev.AnyEvent], agents: Sequence[AgentStatus]) -> list[Fall]:
+    states = {(agent.agent, claim.id): claim.state for agent in agents for claim in agent.claims}
+    return [
+        Fall(
+            each.agent,
+            each.claim_id,
+            each.reason,
+            each.measurement.value,
+            each.measurement.n,
+            states.get((each.agent, each.claim_id)) != "falsified",
+        )
+        for each in events
+        if isinstance(each, ev.Falsified)
+    ]
 
 
 def _why_not_judged(run: Run, intake: Intake, measurements: pl.DataFrame) -> list[str]:
@@ -241,11 +285,16 @@ def _why_not_judged(run: Run, intake: Intake, measurements: pl.DataFrame) -> lis
             "this input was taken in before, and is not judged again. If it is a new run with the same "
             "results, tell it apart with --profile, such as --profile commit=abc123"
         ]
+    older = [entry.event for entry in run.decisions if isinstance(entry.event, ev.ClaimEvaluated)]
+    if not intake.is_history and (
+        names := sorted({each.claim_id for each in older if each.finding == "older"})
+    ):
+        return [f"some input is dated before the evidence of {', '.join(names)}, and was taken as the past"]
     found = measurements.select("agent", "suite").unique(maintain_order=True).rows()
     if not found or claimed.intersection(found):
         return []
-    names = ", ".join(f"{agent} on {suite}" for agent, suite in found[:3])
-    return [f"no claim is about this input ({names}), so it was not judged. Check --agent and --suite"]
+    listed = ", ".join(f"{agent} on {suite}" for agent, suite in found[:3])
+    return [f"no claim is about this input ({listed}), so it was not judged. Check --agent and --suite"]
 
 
 def _thin_evidence(events: Sequence[ev.AnyEvent]) -> dict[tuple[str, str], ev.ClaimEvaluated]:

@@ -1,5 +1,6 @@
 """Every agent and declared claim, as they stand now. Reading the status writes nothing."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Final, Literal
@@ -7,23 +8,43 @@ from typing import Any, Final, Literal
 import polars as pl
 
 from glassmind_platform.errors import UsageError
+from glassmind_platform.evidence.predicate_text import describe_value
+from glassmind_platform.evidence.values import to_json_value
 from glassmind_platform.pipeline.evidence import LakeEvidence
-from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
+from glassmind_platform.pipeline.views.evidence import MEASUREMENTS, SESSIONS
 from glassmind_platform.pipeline.workspace import Workspace
-from glassmind_platform.proof.canonical import canonical_json
+from glassmind_platform.proof.canonical import canonical_json, load_canonical
 from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.claims import Claim
+from glassmind_platform.selfmodel.causes import SNAPSHOT, cause_of, why_stale
+from glassmind_platform.selfmodel.claims import Claim, Quantile
+from glassmind_platform.selfmodel.declarations import use_config
 from glassmind_platform.selfmodel.judging import judge_missed
 from glassmind_platform.selfmodel.measuring import Measurement
+from glassmind_platform.selfmodel.readings import weakest
 from glassmind_platform.selfmodel.snapshots import evaluate_unadopted
-from glassmind_platform.selfmodel.staleness import expire, use_config
+from glassmind_platform.selfmodel.staleness import expire
 from glassmind_platform.selfmodel.state import ClaimRecord, Standing, State
 from glassmind_platform.text import nearest_names
 
 ClaimState = Literal["live", "stale", "falsified", "unsupported"]
 
 EXIT_CODES: Final[dict[ClaimState, int]] = {"falsified": 3, "stale": 4, "unsupported": 5}
-_SNAPSHOT: Final = "`glassmind run --snapshot`"
+_SIGNS: Final = {"at_least": "≥", "at_most": "≤"}
+
+
+@dataclass(frozen=True)
+class VersionFigure:
+    profile: Any
+    """None where it was erased."""
+    measured_value: float | None
+    n: int
+
+
+@dataclass(frozen=True)
+class SliceFigure:
+    where: dict[str, Any]
+    measured_value: float | None
+    n: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +54,8 @@ class ClaimStatus:
     id: str
     text: str
     state: ClaimState
+    cause: ev.StaleCause | None
+    """Why it is stale. None in every other state."""
     reason: str
     warning: str | None
     suite: str
@@ -40,11 +63,13 @@ class ClaimStatus:
     direction: Literal["at_least", "at_most"]
     threshold: float
     tolerance: float
+    quantile: Quantile | None
+    """Set for a claim on a percentile. Its threshold and values are then the share that keeps to this."""
     where: dict[str, Any]
     """The tags of the episodes that it is about. Empty for the whole suite."""
     rule: Literal["fixture", "sequential"] | None
     measured_value: float | None
-    """The newest measurement. For a falsified claim, the one that falsified it."""
+    """Of the weakest serving version. For a falsified claim, of the evidence that falsified it."""
     n: int | None
     n_missing: int | None
     coverage: float | None
@@ -53,11 +78,18 @@ class ClaimStatus:
     measured_at: datetime | None
     expires_at: datetime | None
     claim_hash: str | None
+    felled_by: VersionFigure | None
+    versions: tuple[VersionFigure, ...]
+    """Each that serves, the one heard last at the end."""
+    weak_slices: tuple[SliceFigure, ...]
 
     @property
     def asserts(self) -> str:
         tagged = f" where {canonical_json(self.where).decode()}" if self.where else ""
-        return f"{self.metric} {'≥' if self.direction == 'at_least' else '≤'} {self.threshold:g}{tagged}"
+        asked = f"{_SIGNS[self.direction]} {self.threshold:g}{tagged}"
+        if quantile := self.quantile:
+            return f"share with {self.metric} {_SIGNS[quantile.direction]} {quantile.bound:g} is {asked}"
+        return f"{self.metric} {asked}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +138,7 @@ def status_of(workspace: Workspace, state: State, agent: str) -> AgentStatus:
         selfmodel_root=head.root if head else None,
         state=head.state if head else None,
         governance_policy_hash=state.governance_hash(agent),
-        claims=tuple(claim_status(workspace, state, claim) for claim in state.claims_of(agent)),
+        claims=claim_statuses(workspace, state, state.claims_of(agent)),
     )
 
 
@@ -117,32 +149,73 @@ def exit_code(agents: list[AgentStatus]) -> int:
     )
 
 
-def claim_status(workspace: Workspace, state: State, claim: Claim) -> ClaimStatus:
+def claim_statuses(workspace: Workspace, state: State, claims: Sequence[Claim]) -> tuple[ClaimStatus, ...]:
+    positions = {position for claim in claims for position in _positions_shown(state, claim)}
+    sessions = {
+        (each.agent, each.session) for each in (state.steps[position].settled for position in positions)
+    }
+    rows = (
+        workspace.table(SESSIONS.table).read(["profile_sha256", "profile"], sessions=sessions).drop_nulls()
+        if sessions
+        else None
+    )
+    profiles = {
+        digest: to_json_value(load_canonical(text), workspace.redactor)
+        for digest, text in (() if rows is None else rows.iter_rows())
+    }
+    return tuple(_claim_status(workspace, state, claim, profiles) for claim in claims)
+
+
+def _versions(latest: ev.ClaimEvaluated) -> tuple[ev.VersionRead, ...]:
+    if latest.versions or latest.measurement is None or latest.evidence_position is None:
+        return latest.versions or ()
+    return (ev.VersionRead(latest.evidence_position, latest.measurement, latest.evidence_position),)
+
+
+def _positions_shown(state: State, claim: Claim) -> list[int]:
     agent = state.agent(claim.agent)
     record, latest = agent.records.get(claim.claim_id), agent.evaluations[claim.claim_id]
-    shown = record.falsified if record and record.falsified else latest
-    is_about_this = record is None or (record.statement.suite, record.statement.metric) == (
-        claim.suite,
-        claim.metric,
-    )
-    measured: Measurement | None = shown.measurement if is_about_this else None
-    step = None if shown.evidence_position is None else state.steps[shown.evidence_position]
+    fall = [record.falsified.evidence_position] if record and record.falsified else []
+    return fall + [each.evidence_position for each in _versions(latest)]
+
+
+def _claim_status(
+    workspace: Workspace, state: State, claim: Claim, profiles: Mapping[str, Any]
+) -> ClaimStatus:
+    def figure(position: int, measured: Measurement) -> VersionFigure:
+        return VersionFigure(profiles.get(state.steps[position].profile), measured.value, measured.n)
+
+    agent = state.agent(claim.agent)
+    record, latest = agent.records.get(claim.claim_id), agent.evaluations[claim.claim_id]
+    is_about_this = record is None or (record.terms.suite, record.terms.metric) == (claim.suite, claim.metric)
+    versions = _versions(latest) if is_about_this else ()
+    measured = step = felled_by = None
     reason, warning = (
         _explain(record, latest) if record else (_why_unsupported(workspace, claim, latest), None)
     )
+    if record and record.falsified_on and record.felled_by:
+        step, measured = record.falsified_on, record.felled_by if is_about_this else None
+        felled_by = figure(step.position, record.felled_by)
+        if len(versions) > 1 and felled_by.profile is not None:
+            reason += f". The version that fell is {describe_value(felled_by.profile, 200)}"
+    elif versions:
+        shown = weakest(record.terms if record else claim, versions)
+        step, measured = state.steps[shown.evidence_position], shown.measurement
     return ClaimStatus(
         id=claim.claim_id,
         text=claim.claim_text,
         state=record.state if record else "unsupported",
+        cause=cause_of(record) if record else None,
         reason=reason,
         warning=warning,
         suite=claim.suite,
         where=claim.where,
+        quantile=claim.quantile or None,
         metric=claim.metric,
         direction=claim.direction,
         threshold=claim.threshold,
         tolerance=claim.tolerance,
-        rule=record.statement.applied_rule if record else latest.rule,
+        rule=latest.rule or (record.statement.applied_rule if record else None),
         measured_value=measured.value if measured else None,
         n=measured.n if measured else None,
         n_missing=measured.n_missing if measured else None,
@@ -153,21 +226,28 @@ def claim_status(workspace: Workspace, state: State, claim: Claim) -> ClaimStatu
         measured_at=step.settled.ended_at if step else None,
         expires_at=record.expires_at if record and record.state != "falsified" else None,
         claim_hash=record.added.claim_hash if record else None,
+        felled_by=felled_by,
+        versions=tuple(figure(each.evidence_position, each.measurement) for each in versions),
+        weak_slices=tuple(SliceFigure(each.where, each.measured_value, each.n) for each in record.weak_slices)
+        if record
+        else (),
     )
 
 
 def _explain(record: ClaimRecord, latest: ev.ClaimEvaluated) -> tuple[str, str | None]:
     """The reason for an adopted claim's state, and what else its owner should know."""
     if record.falsified:
-        has_news = latest.evidence_position not in (None, record.falsified.evidence_position)
-        way_back = f"; {_SNAPSHOT} adopts it anew" if latest.finding == "holds" else ""
-        return record.falsified.reason, f"since then, {latest.reason}{way_back}" if has_news else None
+        if latest.finding == "falsified":
+            return latest.reason, None
+        way_back = f"; {SNAPSHOT} adopts it anew" if latest.finding == "holds" else ""
+        return record.falsified.reason, f"since then, {latest.reason}{way_back}"
     if record.changes:
-        reasons = {change.cause: change.reason for change in record.changes}
-        way_back = f". On evidence from after the change, {_SNAPSHOT} makes it live again"
-        return "; ".join(reasons.values()) + way_back, None if latest.finding == "holds" else latest.reason
+        is_said = latest.finding == "holds" or any(
+            change.reason in latest.reason for change in record.changes
+        )
+        return why_stale(record), None if is_said else latest.reason
     if latest.finding != "holds":
-        return "no evidence has falsified it", latest.reason
+        return "its evidence is within what it allows, or too little to say otherwise", latest.reason
     return latest.reason, record.added.warning
 
 

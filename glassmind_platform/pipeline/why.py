@@ -10,15 +10,16 @@ import polars as pl
 from glassmind_platform.errors import UsageError
 from glassmind_platform.pipeline.contradictions import Contradiction, first_contradictions
 from glassmind_platform.pipeline.evidence import LakeEvidence
-from glassmind_platform.pipeline.status import ClaimStatus, claim_status, current_state
+from glassmind_platform.pipeline.status import ClaimStatus, claim_statuses, current_state
 from glassmind_platform.pipeline.views.evidence import PACKETS, VERDICTS
 from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.proof.canonical import load_canonical
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.changes import Change, change_of_digest, changes_between
 from glassmind_platform.selfmodel.claims import Claim
-from glassmind_platform.selfmodel.measuring import Measurement, measure
+from glassmind_platform.selfmodel.measuring import Measurement, Unit, measure
 from glassmind_platform.selfmodel.state import State
+from glassmind_platform.selfmodel.timeline import Timeline
 
 _CONTRADICTIONS_SHOWN: Final = 3
 _LOGGED_DIGESTS: Final = {
@@ -73,7 +74,7 @@ class Why:
 def explain_claim(workspace: Workspace, claim_id: str, agent: str | None = None) -> Why:
     state = current_state(workspace)
     claim = find_claim(state, claim_id, agent)
-    status, history = claim_status(workspace, state, claim), history_of(state, claim)
+    status, history = claim_statuses(workspace, state, [claim])[0], history_of(state, claim)
     record = state.agent(claim.agent).records.get(claim_id)
     decisive = (record and record.falsified) or state.agent(claim.agent).evaluations[claim_id]
     if decisive.evidence_position is None:
@@ -97,7 +98,9 @@ def explain_claim(workspace: Workspace, claim_id: str, agent: str | None = None)
         integrity=_counts(workspace.table(PACKETS.table).read(["observation_integrity"], sessions=[key])),
         world_model=_counts(workspace.table(VERDICTS.table).read(["world_model_verdict"], sessions=[key])),
         first_contradictions=first_contradictions(workspace, key, _CONTRADICTIONS_SHOWN),
-        worsened=_worsened(evidence, claim, earlier, session) if status.rule == "fixture" else [],
+        worsened=_worsened(evidence, state.agent(claim.agent).timeline(claim.suite), claim, earlier, session)
+        if status.rule == "fixture"
+        else [],
     )
 
 
@@ -123,11 +126,15 @@ def find_claim(state: State, claim_id: str, agent: str | None) -> Claim:
 def history_of(state: State, claim: Claim) -> list[Moment]:
     moments: list[Moment] = []
     stale_by: set[ev.StaleCause] = set()
+    names = {(claim.agent, claim.claim_id)}
+    for renamed in reversed([*state.events_of(ev.ClaimRenamed)]):
+        if (renamed.agent, renamed.claim_id) in names and not renamed.keeps_both:
+            names.add((renamed.agent, renamed.was))
     for entry in state.entries:
         event = entry.event
         if not isinstance(event, ev.ClaimEvaluated | ev.ClaimAdded | ev.ClaimCarried | ev.MarkedStale):
             continue
-        if (event.agent, event.claim_id) != (claim.agent, claim.claim_id):
+        if (event.agent, event.claim_id) not in names:
             continue
         if isinstance(event, ev.MarkedStale):
             moments += [Moment(entry.at, "stale", event.reason)] * (event.cause not in stale_by)
@@ -138,9 +145,10 @@ def history_of(state: State, claim: Claim) -> list[Moment]:
             moments.append(Moment(entry.at, what, f"into checkpoint {event.selfmodel_root[:12]}"))
         elif event.evidence_position is not None:
             settled = state.steps[event.evidence_position].settled
-            e_value = event.wealth.e_value if event.wealth else None
             source = (settled.session, settled.ended_at, settled.profile_sha256)
-            moments.append(Moment(entry.at, event.finding, event.reason, *source, event.measurement, e_value))
+            moments.append(
+                Moment(entry.at, event.finding, event.reason, *source, event.measurement, event.e_value)
+            )
     return moments
 
 
@@ -163,12 +171,23 @@ def _counts(column: pl.DataFrame) -> dict[str, int]:
     return dict(sorted(column.to_series().value_counts().iter_rows(), key=lambda row: (-row[1], row[0])))
 
 
-def _worsened(evidence: LakeEvidence, claim: Claim, earlier: str, later: str) -> list[Worsened]:
+def _units_of_run(evidence: LakeEvidence, timeline: Timeline, claim: Claim, session: str) -> dict[str, Unit]:
+    run = timeline.run_of(session)
+    return {
+        name: unit
+        for shard in (run.shards if run else [session])
+        for name, unit in evidence.units(claim, shard).items()
+    }
+
+
+def _worsened(
+    evidence: LakeEvidence, timeline: Timeline, claim: Claim, earlier: str, later: str
+) -> list[Worsened]:
     conditions = load_canonical(evidence.session(claim.agent, later)["conditions"] or "{}")
     whole_run_metrics = conditions.get("whole_run_metrics")
     if isinstance(whole_run_metrics, list) and claim.metric in whole_run_metrics:
         return []  # Each sample holds the whole run's value, and none of its own.
-    before, after = evidence.units(claim, earlier), evidence.units(claim, later)
+    before, after = (_units_of_run(evidence, timeline, claim, session) for session in (earlier, later))
     pairs = (
         (unit, before[name].value) for name, unit in after.items() if name in before and unit.weight == 1
     )

@@ -71,11 +71,12 @@ _decode_outcome = msgspec.json.Decoder(Outcome).decode
 def describe_episodes(
     receipts: pl.DataFrame,
     outcomes: pl.DataFrame,
+    openings: pl.DataFrame,
     turns: pl.DataFrame,
     sessions: pl.DataFrame,
     signatures: pl.DataFrame,
 ) -> pl.DataFrame:
-    """`outcomes` holds their `canonical` text. `turns` is as `join_reflections` gives it, with verdicts.
+    """`outcomes` and `openings` hold their `canonical` text. `turns` is from `join_reflections`.
 
     `status` is the outcome's own, or `no_outcome`, or `inconsistent`. Only a `scored` episode has
     scores, and an episode that merely lacks its outcome still has the built-in shares.
@@ -94,6 +95,10 @@ def describe_episodes(
         .join(_turn_totals(turns), on=EPISODE_KEY, how="left")
         .join(session_facts, on=SESSION_KEY, how="left")
         .with_columns(status=_status(), ended_by=_ended_by())
+    )
+    unfinished = episodes.filter(pl.col("receipt_sha256").is_null())
+    episodes = episodes.update(
+        _tags_at_opening(openings.join(unfinished, on=EPISODE_KEY, how="semi")), on=EPISODE_KEY
     )
     settles_after = pl.col("outcome_seq").is_null(), pl.coalesce("outcome_seq", "last_seq"), pl.col("episode")
     # A gap just before an outcome may hide the episode's last turns, or all three receipts of its only one.
@@ -167,6 +172,13 @@ def _read_outcomes(outcomes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     return pl.DataFrame(reported, _OUTCOME_COLUMNS, orient="row"), pl.DataFrame(
         scores, score_columns, orient="row"
     )
+
+
+def _tags_at_opening(openings: pl.DataFrame) -> pl.DataFrame:
+    first = openings.drop_nulls("canonical").sort("receipt_sha256").unique(EPISODE_KEY, keep="first")
+    tags = (tags_as_object(load_canonical(text)["body"].get("tags")) for text in first["canonical"])
+    texts = [canonical_json(each).decode() if each else None for each in tags]
+    return first.select(EPISODE_KEY).with_columns(pl.Series("tags", texts, pl.String))
 
 
 def _turn_totals(turns: pl.DataFrame) -> pl.DataFrame:

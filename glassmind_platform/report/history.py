@@ -30,6 +30,7 @@ _WHY_UNJUDGED: Final = {
     "thin": "too little evidence",
     "other_eval": "the test had changed",
     "older": "older than the claim",
+    "backdated": "failing, and dated before the claim",
 }
 
 
@@ -97,7 +98,7 @@ class Histories:
 
     def _before(self, claim: Claim, judged: Sequence[Check], steps: Sequence[Step]) -> list[Check]:
         """Whole sessions from before the first check, so that a claim declared late still has a past."""
-        if claim.where or claim.min_assurance:
+        if claim.where or claim.min_assurance or claim.quantile:
             return []  # `measurements` holds the mean over all episodes, which is not this claim's.
         rows = self._measurements.filter(agent=claim.agent, suite=claim.suite, metric=claim.metric)
         figures = rows.filter(pl.col("n") >= claim.min_n).drop("agent", "suite", "metric")
@@ -119,7 +120,10 @@ class Histories:
 
 
 def _measure_the_same(one: Claim, other: Claim) -> bool:
-    return all(getattr(one, name) == getattr(other, name) for name in ("suite", "metric", "range", "where"))
+    return all(
+        getattr(one, name) == getattr(other, name)
+        for name in ("suite", "metric", "range", "where", "quantile")
+    )
 
 
 def _mark(claim: Claim, finding: ev.Finding, measurement: Measurement) -> Mark:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.pipeline.status import AgentStatus
+from glassmind_platform.selfmodel.slices import describe_where
 from glassmind_platform.text import count_of, figure, interval, markdown_table, markdown_text
 
 WORST_FIRST = ("falsified", "stale", "unsupported", "live")
@@ -42,6 +43,12 @@ def summary_markdown(agents: Sequence[AgentStatus], trouble: Sequence[str], exit
         f"Claim {claim.id} is {claim.state}: {claim.reason}." for claim in claims if claim.state != "live"
     ]
     notes += [f"Claim {claim.id}: {claim.warning}." for claim in claims if claim.warning]
+    notes += [
+        f"Claim {claim.id} is weak where {describe_where(each.where)}: "
+        f"{figure(each.measured_value)} (n = {each.n:,})."
+        for claim in claims
+        for each in claim.weak_slices
+    ]
     notes += [f"Warning: {line}" for line in trouble]
     verdict = f"failed with exit code {exit_code}" if exit_code else "passed"
     parts = [f"### Glass Mind {verdict}: {headline(agents)}", claims_table(agents) if claims else ""]

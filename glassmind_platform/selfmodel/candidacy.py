@@ -1,19 +1,33 @@
-"""Whether a claim that is not live may enter the next checkpoint, and on which evidence."""
+"""Whether a claim that is not live may enter the next checkpoint: each serving version must earn it."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Literal
+from functools import reduce
+from operator import and_
+from typing import Final, Literal
 
 import msgspec
 
 from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.claims import Claim
-from glassmind_platform.selfmodel.readings import Cutoff, Evidence, Reading, assess, read_current, read_window
-from glassmind_platform.selfmodel.state import AgentState, ClaimRecord
+from glassmind_platform.selfmodel.claims import Claim, Rule
+from glassmind_platform.selfmodel.evidence import Episodes, rule_for
+from glassmind_platform.selfmodel.readings import (
+    Cutoff,
+    Reading,
+    assess,
+    is_surely_short,
+    read_window,
+    weakest,
+)
+from glassmind_platform.selfmodel.sequential import LONG_RUN
+from glassmind_platform.selfmodel.state import AgentState, ClaimRecord, Setback
 from glassmind_platform.selfmodel.statements import hash_of
+from glassmind_platform.selfmodel.timeline import Step, Timeline
+from glassmind_platform.selfmodel.versions import read_version, serving, since_signing
 
-# A changed declaration says nothing against the evidence, so evidence from before it may still adopt.
-_DECLARATION_CAUSES = ("edited", "withdrawn")
+PASSING_CAUSES: Final = ("coverage", "partial", "renamed")
+"""Nothing has changed or failed, so sound evidence ends these without anyone's decision."""
+_OUTDATING_CAUSES: Final = ("eval", "profile", "patches", "policy", "verdict_rules", "horizon")
 
 
 @dataclass(frozen=True)
@@ -22,47 +36,51 @@ class Candidacy:
     finding: ev.Finding
     reason: str
     reading: Reading | None = None
+    """Of the version that keeps it out, or else of the weakest."""
+    versions: tuple[ev.VersionRead, ...] = ()
 
 
-def candidacy(agent: AgentState, claim: Claim, evidence: Evidence, now: datetime) -> Candidacy:
-    record = agent.records.get(claim.claim_id)
-    timeline, cutoff = agent.timeline(claim.suite), _cutoff(record)
-    sizes, horizon = size_at_adoption(record, claim), claim.horizon_seconds
-    unexpired = cutoff if horizon is None else replace(cutoff, arrived_after=now - timedelta(seconds=horizon))
-    reading = read_current(claim, timeline, evidence, unexpired, sizes)
-    if reading is None and (expired := read_current(claim, timeline, evidence, cutoff, sizes)):
-        reason = f"its evidence came more than {claim.validity_horizon} ago, which is the claim's horizon"
-        return Candidacy(None, "expired", reason, expired)
-    if reading is None:
-        return Candidacy(None, "no_evidence", _why_no_evidence(claim, record))
-    finding, reason = assess(claim, reading)
-    current = timeline.current_given([reading.step.position])
-    if finding != "thin" and current is not None and not reading.step.has_the_subject_of(current):
-        return Candidacy(None, "older", f"{reason}, but on a profile or eval that has been replaced", reading)
-    if record is not None and finding in ("holds", "within_tolerance") and _may_carry(record, claim, reading):
-        # An edit needs a new statement, even where it leaves the assertion alone.
-        return Candidacy(
-            "carry" if claim == record.statement.declaration else "adopt", finding, reason, reading
-        )
-    if wait := _why_too_soon(agent, claim, reading, evidence):
-        return Candidacy(None, "too_soon" if finding == "holds" else finding, f"{reason}; {wait}", reading)
-    if finding == "within_tolerance":
-        reason += "; adoption needs the threshold itself"
-    return Candidacy("adopt" if finding == "holds" else None, finding, reason, reading)
+def candidacy(agent: AgentState, claim: Claim, evidence: Episodes, now: datetime) -> Candidacy:
+    timeline, record = agent.timeline(claim.suite), record_of(agent, claim)
+    newest = timeline.current or next(timeline.newest_first(), None)
+    rule = rule_for(claim, newest, evidence) if newest else "fixture"
+    case = _Case(claim, rule, record, agent, timeline, evidence, now)
+    found = [each for step in serving(claim, rule, timeline, evidence) if (each := case.of_version(step))]
+    found = [each for each in found if each.finding != "expired"] or found
+    if not found:
+        tagged = " with the tags in its `where`" if claim.where else ""
+        reason = f'no settled evidence of agent "{claim.agent}" on suite "{claim.suite}"{tagged}'
+        return Candidacy(None, "no_evidence", reason)
+    versions = tuple(version for each in found for version in each.versions)
+    deciding = [each for each in found if each.entry is None] or found
+    worst = weakest(claim, (each.versions[0] for each in deciding))
+    decided = replace(next(each for each in deciding if each.versions[0] is worst), versions=versions)
+    if len(found) > 1:
+        decided = replace(decided, reason=f"{decided.reason}, in one of {len(found)} serving versions")
+    doubts = (change for change in record.changes if change.cause == "coverage") if record else ()
+    latest = max(version.evidence_position for version in versions)
+    if decided.entry and any(latest < change.since_position for change in doubts):
+        return replace(decided, entry=None, finding="too_soon")
+    return decided
 
 
 def evaluate_candidate(
-    agent: AgentState, claim: Claim, evidence: Evidence, now: datetime
+    agent: AgentState, claim: Claim, evidence: Episodes, now: datetime
 ) -> ev.ClaimEvaluated:
     found = candidacy(agent, claim, evidence, now)
-    evaluation = evaluation_of(agent, claim, found.reading, found.finding, found.reason)
+    evaluation = evaluation_of(agent, claim, found.reading, found.finding, found.reason, found.versions)
     return msgspec.structs.replace(
         evaluation, is_current=found.reading is not None and not found.reading.is_trial
     )
 
 
 def evaluation_of(
-    agent: AgentState, claim: Claim, reading: Reading | None, finding: ev.Finding, reason: str
+    agent: AgentState,
+    claim: Claim,
+    reading: Reading | None,
+    finding: ev.Finding,
+    reason: str,
+    versions: tuple[ev.VersionRead, ...] = (),
 ) -> ev.ClaimEvaluated:
     record = agent.records.get(claim.claim_id)
     return ev.ClaimEvaluated(
@@ -76,54 +94,136 @@ def evaluation_of(
         rule=reading.rule if reading else claim.rule,
         measurement=reading.measurement if reading else None,
         evidence_position=reading.step.position if reading else None,
+        versions=versions or msgspec.UNSET,
     )
 
 
-def size_at_adoption(record: ClaimRecord | None, declared: Claim | None = None) -> dict[str, int]:
-    """By eval digest, the size below which a run is a trial. Another eval or declaration starts afresh."""
-    if record is None or (declared is not None and declared != record.statement.declaration):
-        return {}
-    return {record.statement.eval_digest: record.statement.n + record.statement.n_missing}
-
-
-def _cutoff(record: ClaimRecord | None) -> Cutoff:
-    if record is None:
-        return Cutoff()
-    if record.falsified is not None:
-        fall = record.falsified
-        spent = None if record.statement.applied_rule == "fixture" else fall.episodes_spent
-        return Cutoff(fall.evidence_position, spent, not_older_than=record.falsified_on)
-    changes = [change.since_position for change in record.changes if change.cause not in _DECLARATION_CAUSES]
-    return Cutoff(max(changes), not_older_than=record.adopted_on) if changes else Cutoff()
-
-
-def _may_carry(record: ClaimRecord, claim: Claim, reading: Reading) -> bool:
-    return (
-        record.state == "stale"
-        and reading.step.settled.eval_digest == record.statement.eval_digest
-        and all(reading.step.position >= change.since_position for change in record.changes)
-        and claim.asserts_the_same_as(record.statement)
-    )
-
-
-def _why_too_soon(agent: AgentState, claim: Claim, reading: Reading, evidence: Evidence) -> str | None:
-    """Undoing a sequential falsification takes a new profile or a full window, whatever is edited."""
+def record_of(agent: AgentState, claim: Claim) -> ClaimRecord | None:
+    """None also where its id was signed for a claim about something else."""
     record = agent.records.get(claim.claim_id)
-    if record is None or record.falsified_on is None or record.statement.applied_rule != "sequential":
-        return None
-    if reading.step.settled.profile_sha256 != record.falsified_on.settled.profile_sha256:
-        return None
-    full = msgspec.structs.replace(claim, window=max(claim.window, record.statement.window))
-    since = read_window(full, agent.timeline(claim.suite), evidence, _cutoff(record))
-    if (count := since.measurement.size if since else 0) < full.window:
-        return (
-            f"recovery takes a new profile, or a full window of {full.window} episodes, and {count} have come"
+    return record if record and record.terms.subject == claim.subject else None
+
+
+@dataclass(frozen=True)
+class _Case:
+    claim: Claim
+    rule: Rule
+    record: ClaimRecord | None
+    agent: AgentState
+    timeline: Timeline
+    evidence: Episodes
+    now: datetime
+
+    def of_version(self, version: Step) -> Candidacy | None:
+        """None where the version has shown nothing that the claim is about."""
+        claim, setback = self.claim, self._setback(version)
+        cutoff, horizon = self._cutoff(version, setback), claim.horizon_seconds
+        unexpired = Cutoff(arrived_after=self.now - timedelta(seconds=horizon) if horizon else None)
+        reading = self._read(version, cutoff & unexpired)
+        if reading is None:
+            return self._without_evidence(version, setback, unexpired)
+        finding, reason = assess(claim, reading)
+        shown = reading.as_version()
+        if setback and reading.measurement.size < claim.min_n:
+            shown = msgspec.structs.replace(shown, measurement=setback.measurement)
+        may_carry = self._may_carry(version)
+        if finding == "within_tolerance" and not may_carry:
+            reason += "; adoption needs the threshold itself"
+        elif wait := self._why_too_soon(version, setback):
+            finding, reason = "too_soon" if finding == "holds" else finding, f"{reason}; {wait}"
+        elif may_carry and finding in ("holds", "within_tolerance"):
+            # An edit needs a new statement, even where it leaves the assertion alone.
+            is_signed = self.record is not None and claim == self.record.statement.declaration
+            return Candidacy("carry" if is_signed else "adopt", finding, reason, reading, (shown,))
+        elif finding == "holds" and (luck := self._why_unconvincing(reading, cutoff & unexpired)):
+            finding, reason = "too_soon", f"{reason}; {luck}"
+        return Candidacy("adopt" if finding == "holds" else None, finding, reason, reading, (shown,))
+
+    def _read(self, version: Step, cutoff: Cutoff) -> Reading | None:
+        return read_version(self.claim, self.rule, self.record, self.timeline, version, self.evidence, cutoff)
+
+    def _without_evidence(
+        self, version: Step, setback: Setback | None, unexpired: Cutoff
+    ) -> Candidacy | None:
+        earlier = self._read(version, Cutoff())
+        if earlier is None:
+            return None
+        shown = earlier.as_version()
+        if not unexpired.admits(earlier.step):
+            reason = (
+                f"its evidence came more than {self.claim.validity_horizon} ago, which is the claim's horizon"
+            )
+            return Candidacy(None, "expired", reason, earlier, (shown,))
+        shown = msgspec.structs.replace(shown, measurement=setback.measurement) if setback else shown
+        since = "it failed" if setback else "it went stale"
+        return Candidacy(None, "no_evidence", f"no evidence has come since {since}", None, (shown,))
+
+    def _setback(self, version: Step) -> Setback | None:
+        """The version's last, under any id. A lowered threshold may be signed on the evidence at hand."""
+        subject = self.claim.subject
+        binding = (
+            each
+            for each in reversed(self.agent.setbacks)
+            if each.step.profile == version.profile
+            and each.terms.subject == subject
+            and not self.claim.asks_less_than(each.terms)
         )
-    return None
+        return next(binding, None)
+
+    def _cutoff(self, version: Step, setback: Setback | None) -> Cutoff:
+        cutoffs, record = [Cutoff()], self.record
+        if setback:
+            cutoffs.append(_after(setback))
+        if record and self.claim == record.terms:
+            cutoffs.append(since_signing(record, version))
+        for change in record.changes if record else ():
+            if change.cause in _OUTDATING_CAUSES and record:
+                cutoffs.append(Cutoff(change.since_position, not_older_than=(record.adopted_on,)))
+        return reduce(and_, cutoffs)
+
+    def _may_carry(self, version: Step) -> bool:
+        """Whether being within the tolerance is enough."""
+        record = self.record
+        return (
+            record is not None
+            and record.state == "stale"
+            and not record.is_stale_by("shortfall")
+            and version.settled.eval_digest == record.statement.eval_digest
+            and self.claim.asserts_the_same_as(record.terms)
+        )
+
+    def _why_too_soon(self, version: Step, setback: Setback | None) -> str | None:
+        """A stream that failed needs a full window more, whatever is edited."""
+        if setback is None or rule_for(setback.terms, setback.step, self.evidence) != "sequential":
+            return None
+        size = max(self.claim.window, setback.terms.window)
+        since = read_window(self.claim, self.timeline, version, self.evidence, _after(setback), size)
+        if (count := since.measurement.size if since else 0) < size:
+            return f"recovery takes a new profile, or a full window of {size} episodes, and {count} have come"
+        return None
+
+    def _why_unconvincing(self, window: Reading, cutoff: Cutoff) -> str | None:
+        """A stream is looked at again and again, so sooner or later some window of a worse agent passes."""
+        claim, measured = self.claim, window.measurement
+        if self.rule != "sequential" or measured.value == claim.best:
+            return None
+
+        def latest(size: int) -> Reading:
+            return read_window(claim, self.timeline, window.step, self.evidence, cutoff, size) or window
+
+        fallen = self.agent.records.get(claim.claim_id)
+        if fallen and fallen.falsified and is_surely_short(claim, tail := latest(claim.min_n).measurement):
+            return f"but the last {tail.n} episodes give {tail.value:.3g}"
+        worse_end = measured.low if claim.direction == "at_least" else measured.high
+        if worse_end is not None and claim.tolerates(worse_end - claim.sign * claim.tolerance / 2):
+            return None
+        whole = latest(max(LONG_RUN, claim.window)).measurement
+        if whole.value is None or claim.is_met_by(whole.value):
+            return None
+        return f"but the last {whole.n:,} episodes give {whole.value:.3g}, so that may be luck"
 
 
-def _why_no_evidence(claim: Claim, record: ClaimRecord | None) -> str:
-    if record is not None:
-        return f"no evidence has come since it {'was falsified' if record.falsified else 'went stale'}"
-    tagged = " with the tags in its `where`" if claim.where else ""
-    return f'no settled evidence of agent "{claim.agent}" on suite "{claim.suite}"{tagged}'
+def _after(setback: Setback) -> Cutoff:
+    settled = setback.step.settled
+    arrived_after = settled.arrived_at if setback.is_backdated else None
+    return Cutoff(setback.step.position, setback.episodes_spent, (setback.step,), arrived_after)

@@ -36,7 +36,7 @@ def draft_claim(names: dict[str, str], measured: Measurement, *, is_fixture: boo
         return "it is not a rate, so it needs a range and a direction that only you know"
     if n < (2 if is_fixture else DEFAULT_MIN_N):
         return f"n = {n} is too few"
-    at_most = _LOWER_IS_BETTER.search(names["metric"].lower()) is not None
+    at_most = is_lower_better(names["metric"])
     goodness = 1 - value if at_most else value
     threshold = math.floor(round(100 * wilson_interval(goodness, n)[0], 6)) / 100
     # Wilson's interval stands in for the standard error, which is 0 at a perfect score.
@@ -59,6 +59,10 @@ def draft_claim(names: dict[str, str], measured: Measurement, *, is_fixture: boo
         settings,
         f"Measured {value:.3f} with n = {n}. Falsified {falls}; tighten that if runs are deterministic.",
     )
+
+
+def is_lower_better(metric: str) -> bool:
+    return _LOWER_IS_BETTER.search(metric.lower()) is not None
 
 
 def _toml(value: Any) -> str:

@@ -1,16 +1,11 @@
-"""From the episodes table to the measurements table, and to the units that one claim is about."""
+"""From the episodes table to the measurements table, which agrees with a harness's own figures."""
 
-from collections.abc import Sequence
 from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.evidence.assurance import ASSURANCES
-from glassmind_platform.evidence.predicates import json_equal
 from glassmind_platform.evidence.rows import SESSION_KEY, TIME
-from glassmind_platform.proof.canonical import load_canonical
-from glassmind_platform.selfmodel.claims import Claim
-from glassmind_platform.selfmodel.measuring import Unit, summarize
+from glassmind_platform.selfmodel.measuring import summarize
 
 MEASUREMENT_COLUMNS: Final[dict[str, Any]] = {
     "agent": pl.String,
@@ -36,7 +31,8 @@ def measure_sessions(episodes: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataF
         size=pl.col("units").filter(~_is_skipped).sum(), n_skipped=pl.col("units").filter(_is_skipped).sum()
     )
     # Without turns, all that a session can lose between its opening and its close is outcomes.
-    has_turns = pl.col("kinds").list.eval(pl.element().is_in(["forecast", "action", "afterstate"])).list.any()
+    beginnings = ["episode_open", "forecast", "action", "afterstate"]
+    has_turns = pl.col("kinds").list.eval(pl.element().is_in(beginnings)).list.any()
     lost = sessions.select(
         *SESSION_KEY, lost=pl.when(pl.col("opened") & ~has_turns).then("lost_receipts").otherwise(0)
     )
@@ -62,39 +58,3 @@ def measure_sessions(episodes: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataF
     )
     facts = sessions.select(*SESSION_KEY, "suite", "ended_at", session_state="state")
     return grouped.with_columns(figures).join(facts, on=SESSION_KEY).select(list(MEASUREMENT_COLUMNS))
-
-
-def units_for(claim: Claim, episodes: Sequence[dict[str, Any]], session_tags: str | None) -> list[Unit]:
-    """The episodes of one session that a claim is about, each with its value or with none."""
-    if claim.where:
-        shared = _tags(session_tags)
-        episodes = [episode for episode in episodes if _may_match(claim.where, shared, episode)]
-    trusted = ASSURANCES[ASSURANCES.index(claim.min_assurance or ASSURANCES[0]) :]
-    units = []
-    for episode in episodes:
-        if episode["status"] == "skipped":
-            continue
-        value = next((score["value"] for score in episode["scores"] if score["metric"] == claim.metric), None)
-        if value is not None and (episode["assurance"] not in trusted or claim.is_too_good_to_be_true(value)):
-            value = None
-        units.append(Unit(episode["episode"], value, episode["units"]))
-    return units
-
-
-def _may_match(where: dict[str, Any], session_tags: dict[str, Any], episode: dict[str, Any]) -> bool:
-    """An episode that lost its tags with its outcome may be one of the claim's, so it stays in."""
-    tags = session_tags | _tags(episode["tags"])
-    tags_are_lost = episode["tags"] is None and episode["status"] in ("no_outcome", "errored", "inconsistent")
-    return all(
-        _tag_fits(tags[name], wanted) if name in tags else tags_are_lost for name, wanted in where.items()
-    )
-
-
-def _tag_fits(tag: Any, wanted: Any) -> bool:
-    choices = wanted if isinstance(wanted, list) else [wanted]
-    values = tag if isinstance(tag, list) else [tag]
-    return any(json_equal(value, choice) for value in values for choice in choices)
-
-
-def _tags(text: str | None) -> dict[str, Any]:
-    return {} if text is None else dict(load_canonical(text))

@@ -3,26 +3,17 @@
 import math
 from statistics import NormalDist
 
-from glassmind_platform.selfmodel.claims import Claim, ppm
+from glassmind_platform.selfmodel.claims import Claim
 from glassmind_platform.selfmodel.measuring import Measurement
 
 
-def why_a_trial(claim: Claim, run: Measurement, size_at_adoption: int = 0) -> str | None:
-    """Why a run is too small to decide anything at all, or None."""
-    if run.size < claim.min_n:
-        return f"the run has {run.size} units, and min_n is {claim.min_n}"
-    if size_at_adoption and ppm(run.size / size_at_adoption) < ppm(claim.min_coverage):
-        return f"the run has {run.size} units, against {size_at_adoption} when the claim was adopted"
-    return None
-
-
-def breaks(claim: Claim, run: Measurement, *, is_thin: bool, lost_units: int = 0) -> bool:
+def breaks(claim: Claim, run: Measurement, *, is_thin: bool, lacking: int = 0) -> bool:
     """Whether a run falsifies a claim. A thin one must fail with every missing unit at its best."""
     if run.value is None:
         return False
     if not is_thin:
         return not claim.tolerates(run.value)
-    measured_share = run.n / (run.size + lost_units)
+    measured_share = run.n / (run.size + lacking)
     return not claim.tolerates(run.value * measured_share + claim.best * (1 - measured_share))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Final, NamedTuple
 
 import msgspec
@@ -15,9 +16,14 @@ class Unit(NamedTuple):
 
     episode: str
     value: float | None
-    """None where the episode errored, was lost or cannot be trusted."""
+    """None where the episode was not scored, was lost or cannot be trusted."""
     weight: int
     """More than 1 where an outcome sums up units that its source does not list."""
+    sample: str = ""
+    """The first episode of those that repeat one id. Empty where this is the only one."""
+    repeat: int = 0
+    at: datetime | None = None
+    tags: str | None = None
 
 
 class Measurement(msgspec.Struct, frozen=True):

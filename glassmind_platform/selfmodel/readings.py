@@ -1,44 +1,20 @@
-"""What the evidence says about a claim: one run for a fixture claim, a window for a sequential one."""
+"""What one version's newest evidence says about a claim: a run under the fixture rule, or else a window."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Final
 
-from glassmind_platform.selfmodel import fixture
+from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.claims import Claim, Rule, ppm
-from glassmind_platform.selfmodel.events import Finding
+from glassmind_platform.selfmodel.evidence import Episodes, measured_units
 from glassmind_platform.selfmodel.measuring import Measurement, Unit, measure
 from glassmind_platform.selfmodel.statements import MeasuredSession
-from glassmind_platform.selfmodel.timeline import Step, Timeline
+from glassmind_platform.selfmodel.timeline import Run, Step, Timeline
+from glassmind_platform.selfmodel.units import sample_of
 
-
-@dataclass(frozen=True)
-class SessionFacts:
-    profile: Any
-    lost_receipts: int
-    partial: bool
-    units: int
-
-    @property
-    def flaw(self) -> str | None:
-        if self.lost_receipts:
-            return f"the session has gaps where {self.lost_receipts} receipts were lost"
-        return "the run was cancelled or cut short" if self.partial else None
-
-
-class Evidence(Protocol):
-    """The episodes behind the audit log, as the rules need them."""
-
-    def facts(self, agent: str, session: str) -> SessionFacts: ...
-
-    def units(self, claim: Claim, session: str) -> Mapping[str, Unit]:
-        """The session's episodes that the claim is about, by name and in order."""
-        ...
-
-    def digest(self, agent: str, measured: Sequence[MeasuredSession]) -> str:
-        """The Merkle root of the ids of the receipts that were measured."""
-        ...
+_CUT_SHORT: Final = "the run was cancelled or cut short"
 
 
 @dataclass(frozen=True)
@@ -46,11 +22,19 @@ class Reading:
     rule: Rule
     step: Step
     """The newest evidence in it."""
+    since_position: int
     measured: tuple[MeasuredSession, ...]
+    units: Sequence[Unit]
     measurement: Measurement
     thin: str | None
     """Why it can neither adopt nor renew."""
+    run: Run | None = None
+    lacking: int = 0
+    """How many units a partial run has yet to bring."""
     is_trial: bool = False
+
+    def as_version(self) -> ev.VersionRead:
+        return ev.VersionRead(self.step.position, self.measurement, self.since_position)
 
 
 @dataclass(frozen=True)
@@ -58,113 +42,114 @@ class Cutoff:
     """Admits only evidence from a point in the audit log on."""
 
     position: int = 0
-    episodes_spent: int | None = 0
-    """Episodes of the event at `position` that came before the point. None means all of them."""
-    not_older_than: Step | None = None
+    episodes_spent: int = 0
+    """Episodes of the event at `position` that came before the point."""
+    not_older_than: tuple[Step, ...] = ()
+    """Leaves out what came after one of these, and is dated before it."""
     arrived_after: datetime | None = None
 
-    def admits_all_of(self, step: Step) -> bool:
-        return self.episodes_of(step) == step.settled.episodes
-
-    def episodes_of(self, step: Step) -> tuple[str, ...] | None:
-        """None where the whole step is cut off."""
-        is_older = self.not_older_than is not None and step.is_older_than(self.not_older_than)
-        is_expired = self.arrived_after is not None and step.settled.arrived_at <= self.arrived_after
-        if step.position < self.position or is_older or is_expired:
-            return None
-        if step.position > self.position or self.episodes_spent == 0:
-            return step.settled.episodes
-        return None if self.episodes_spent is None else step.settled.episodes[self.episodes_spent :] or None
-
-
-def rule_for(claim: Claim, step: Step) -> Rule:
-    return claim.rule or ("fixture" if step.settled.imported else "sequential")
-
-
-def read_run(claim: Claim, step: Step, evidence: Evidence, size_at_adoption: int = 0) -> Reading | None:
-    """None where the session is still running, or holds nothing that the claim's `where` is about."""
-    session = step.settled.session
-    if not step.settled.closes_run or (claim.where and not evidence.units(claim, session)):
-        return None
-    measured = (MeasuredSession(session),)
-    run = measure(measured_units(claim, "fixture", measured, evidence), claim.range)
-    facts = evidence.facts(claim.agent, session)
-    # Each lost receipt may have been an outcome, so losing many does not pass a run off as a trial.
-    in_full = Measurement(run.value, run.n, run.n_missing + facts.lost_receipts)
-    trial = fixture.why_a_trial(claim, in_full, size_at_adoption)
-    unclosed = (
-        "the run never closed, so its tail may be lost" if step.settled.session_state == "unclosed" else None
-    )
-    thin = trial or facts.flaw or unclosed or _why_uncovered(claim, run)
-    return Reading("fixture", step, measured, run, thin, is_trial=trial is not None)
-
-
-def read_window(claim: Claim, timeline: Timeline, evidence: Evidence, cutoff: Cutoff) -> Reading | None:
-    """The latest `window` episodes under the newest profile and eval, whichever sessions they are in."""
-    newest: Step | None = None
-    chosen: dict[str, list[str]] = {}
-    room = claim.window
-    for step, unit in _units_newest_first(claim, timeline, evidence, cutoff):
-        newest = newest or step
-        chosen.setdefault(step.settled.session, []).append(unit.episode)
-        room -= unit.weight
-        if room <= 0:
-            break
-    if newest is None:
-        return None
-    measured = tuple(MeasuredSession(name, tuple(reversed(chosen[name]))) for name in reversed(chosen))
-    window = measure(measured_units(claim, "sequential", measured, evidence), claim.range)
-    too_few = f"{window.size} episodes have settled, and min_n is {claim.min_n}"
-    thin = too_few if window.size < claim.min_n else _why_uncovered(claim, window)
-    return Reading("sequential", newest, measured, window, thin)
-
-
-def read_current(
-    claim: Claim, timeline: Timeline, evidence: Evidence, cutoff: Cutoff, sizes: Mapping[str, int]
-) -> Reading | None:
-    """The reading on which a claim may be adopted or carried. `sizes` is from `size_at_adoption`."""
-    newest = timeline.current or next(timeline.newest_first(), None)
-    if newest is None:
-        return None
-    if rule_for(claim, newest) == "sequential":
-        return read_window(claim, timeline, evidence, cutoff)
-    steps = (step for step in timeline.newest_first() if cutoff.admits_all_of(step))
-    runs = (read_run(claim, step, evidence, sizes.get(step.settled.eval_digest, 0)) for step in steps)
-    return _current_run(claim, filter(None, runs), evidence)
-
-
-def measured_units(
-    claim: Claim, rule: Rule, measured: Iterable[MeasuredSession], evidence: Evidence
-) -> list[Unit]:
-    """The units of named episodes. In a window, those of a flawed session count as missing."""
-    units: list[Unit] = []
-    for each in measured:
-        known = evidence.units(claim, each.session)
-        chosen = (
-            known.values()
-            if each.episodes is None
-            else [known[name] for name in each.episodes if name in known]
+    def __and__(self, other: "Cutoff") -> "Cutoff":
+        return Cutoff(
+            *max((self.position, self.episodes_spent), (other.position, other.episodes_spent)),
+            self.not_older_than + other.not_older_than,
+            max(filter(None, (self.arrived_after, other.arrived_after)), default=None),
         )
-        is_flawed = rule == "sequential" and evidence.facts(claim.agent, each.session).flaw is not None
-        units += [unit._replace(value=None) for unit in chosen] if is_flawed else chosen
-    return units
+
+    def admits(self, step: Step) -> bool:
+        return (
+            step.position >= self.position
+            and not (self.arrived_after and step.settled.arrived_at <= self.arrived_after)
+            and not any(
+                step.position > each.position and step.is_older_than(each) for each in self.not_older_than
+            )
+        )
+
+    def admits_all_of(self, step: Step) -> bool:
+        return self.admits(step) and not (step.position == self.position and self.episodes_spent)
+
+    def episodes_of(self, step: Step) -> tuple[str, ...]:
+        spent = self.episodes_spent if step.position == self.position else 0
+        return step.settled.episodes[spent:] if self.admits(step) else ()
 
 
-def run_breaks(claim: Claim, run: Reading, evidence: Evidence, size_at_adoption: int = 0) -> bool:
-    # Each lost receipt may have been an outcome, and a run that was cut short lacks the rest of its units.
-    lost = evidence.facts(claim.agent, run.step.settled.session).lost_receipts
-    lost_units = max(lost, size_at_adoption - run.measurement.size)
-    return not run.is_trial and fixture.breaks(
-        claim, run.measurement, is_thin=bool(run.thin), lost_units=lost_units
+def read_run(claim: Claim, run: Run, evidence: Episodes, full_size: int = 0) -> Reading | None:
+    """None where it holds nothing that the claim's `where` is about."""
+    shards = [
+        step for name, step in sorted(run.shards.items()) if not claim.where or evidence.units(claim, name)
+    ]
+    if not shards:
+        return None
+    facts = [evidence.facts(claim.agent, step.settled.session) for step in shards]
+    measured = tuple(
+        _measured(step.settled.session, None, each.lost_receipts)
+        for step, each in zip(shards, facts, strict=True)
+    )
+    units = measured_units(claim, "fixture", measured, evidence)
+    whole = measure(units, claim.range)
+    is_trial = whole.size < claim.min_n
+    is_partial = bool(full_size) and ppm(whole.size / full_size) < ppm(claim.min_coverage)
+    flaws = {
+        f"the run has {whole.size} units, and min_n is {claim.min_n}": is_trial,
+        f"the run has {whole.size} units, against {full_size} in a full one": is_partial,
+        _gaps(sum(each.lost_receipts for each in facts)): any(each.lost_receipts for each in facts),
+        _CUT_SHORT: any(each.partial for each in facts),
+        "the run never closed, so its tail may be lost": any(
+            step.settled.session_state == "unclosed" for step in shards
+        ),
+    }
+    thin = next((flaw for flaw, has_it in flaws.items() if has_it), why_uncovered(claim, whole))
+    positions = sorted(shards, key=lambda step: step.position)
+    lacking = max(0, full_size - whole.size) if thin else 0
+    return Reading(
+        "fixture", positions[-1], positions[0].position, measured, units, whole, thin, run, lacking, is_trial
     )
 
 
-def assess(claim: Claim, reading: Reading) -> tuple[Finding, str]:
+def read_window(
+    claim: Claim, timeline: Timeline, version: Step, evidence: Episodes, cutoff: Cutoff, size: int = 0
+) -> Reading | None:
+    """The latest `window` units of one version, or `size` of them, whichever sessions they are in."""
+    steps = (step for step in timeline.newest_first() if step.has_the_subject_of(version))
+    return read_steps(claim, steps, evidence, cutoff, size or claim.window)
+
+
+def read_steps(
+    claim: Claim, newest_first: Iterable[Step], evidence: Episodes, cutoff: Cutoff, size: float = math.inf
+) -> Reading | None:
+    steps: dict[int, Step] = {}
+    chosen: dict[str, dict[str, None]] = {}
+    samples: set[tuple[str, tuple[str, int]]] = set()
+    for step, unit in _units_newest_first(claim, newest_first, evidence, cutoff):
+        session = step.settled.session
+        if (sample := (session, sample_of(unit, "sequential"))) not in samples:
+            if size <= 0:
+                break
+            samples.add(sample)
+            size -= unit.weight
+        steps[step.position] = step
+        chosen.setdefault(session, {})[unit.episode] = None
+    if not steps:
+        return None
+    lost = _lost_among(claim, steps.values(), evidence)
+    measured = tuple(_measured(name, tuple(reversed(chosen[name])), lost[name]) for name in reversed(chosen))
+    units = measured_units(claim, "sequential", measured, evidence)
+    window, newest = measure(units, claim.range), next(iter(steps.values()))
+    just_lost = min(lost[newest.settled.session], newest.settled.lost_receipts or 0)
+    flaws = {
+        f"{window.size} episodes have settled, and min_n is {claim.min_n}": window.size < claim.min_n,
+        _gaps(just_lost): just_lost,
+        _CUT_SHORT: evidence.facts(claim.agent, newest.settled.session).partial,
+    }
+    thin = next((flaw for flaw, has_it in flaws.items() if has_it), why_uncovered(claim, window))
+    return Reading("sequential", newest, min(steps), measured, units, window, thin)
+
+
+def assess(claim: Claim, reading: Reading) -> tuple[ev.Finding, str]:
     """How a reading stands to the threshold and the tolerance, in a word and in a sentence."""
     value = reading.measurement.value
     if reading.thin or value is None:
         return "thin", f"too thin to judge: {reading.thin}"
-    said = f"{claim.metric} is {value:.6g} (n = {reading.measurement.n:,})"
+    said = f"{claim.measure} is {value:.6g} (n = {reading.measurement.n:,})"
     asked = f"{claim.direction.replace('_', ' ')} {claim.threshold:g}"
     if claim.is_met_by(value):
         return "holds", f"{said}, which is {asked}"
@@ -173,44 +158,66 @@ def assess(claim: Claim, reading: Reading) -> tuple[Finding, str]:
     return "falls_short", f"{said}: not {asked}, and beyond the tolerance of {claim.tolerance:g}"
 
 
-def _current_run(claim: Claim, newest_first: Iterable[Reading], evidence: Evidence) -> Reading | None:
-    """A thin run hides an earlier one if it shows another agent or eval, or fails even at its best."""
-    trial = thin = None
-    for run in newest_first:
-        if run.is_trial:
-            trial = trial or run
-        elif thin and not run.step.has_the_subject_of(thin.step):
-            return thin
-        elif not run.thin or run_breaks(claim, run, evidence):
-            return run
-        else:
-            thin = thin or run
-    return thin or trial
+def figure_of(claim: Claim, reading: Reading) -> str:
+    """What its value says, however thin it is."""
+    return assess(claim, replace(reading, thin=None))[1]
 
 
-def _units_newest_first(
-    claim: Claim, timeline: Timeline, evidence: Evidence, cutoff: Cutoff
-) -> Iterator[tuple[Step, Unit]]:
-    newest: Step | None = None
-    for step in timeline.newest_first():
-        episodes = cutoff.episodes_of(step)
-        if not episodes or (newest and not step.has_the_subject_of(newest)):
-            continue
-        units = evidence.units(claim, step.settled.session)
-        for name in reversed(episodes):
-            if name in units:
-                newest = newest or step
-                yield step, units[name]
+def falls_short(claim: Claim, measured: Measurement) -> bool:
+    return measured.value is not None and not claim.tolerates(measured.value)
 
 
-def _why_uncovered(claim: Claim, measured: Measurement) -> str | None:
+def is_surely_short(claim: Claim, measured: Measurement) -> bool:
+    """Even the better end of its interval is beyond the tolerance."""
+    end = measured.high if claim.direction == "at_least" else measured.low
+    return falls_short(claim, measured) and (end is None or not claim.tolerates(end))
+
+
+def weakest(claim: Claim, versions: Iterable[ev.VersionRead]) -> ev.VersionRead:
+    """The one whose figure stands for the claim. Of equals, the newest."""
+
+    def strength(version: ev.VersionRead) -> tuple[bool, float, int]:
+        measured = version.measurement
+        value = -math.inf if measured.value is None else claim.sign * measured.value
+        return measured.size < claim.min_n, value, -version.evidence_position
+
+    return min(versions, key=strength)
+
+
+def why_uncovered(claim: Claim, measured: Measurement) -> str | None:
     gated = ""
     if claim.min_assurance in ("countersigned", "enforced"):
         gated = f"; only episodes at assurance {claim.min_assurance} count, from a gate in [trust] gate_keys"
     if not measured.n:
-        span = f"[{claim.range[0]:g}, {claim.range[1]:g}]"
-        return f'none of the {measured.size} units has a usable "{claim.metric}" in the range {span}{gated}'
+        span = "" if claim.quantile else f" in the range [{claim.range[0]:g}, {claim.range[1]:g}]"
+        return f'none of the {measured.size} units has a usable "{claim.metric}"{span}{gated}'
     if ppm(measured.n / measured.size) < ppm(claim.min_coverage):
         covered = f"coverage is {measured.n / measured.size:.3g} ({measured.n} of {measured.size} units)"
         return f"{covered}, and min_coverage is {claim.min_coverage:g}{gated}"
     return None
+
+
+def _units_newest_first(
+    claim: Claim, steps: Iterable[Step], evidence: Episodes, cutoff: Cutoff
+) -> Iterator[tuple[Step, Unit]]:
+    for step in steps:
+        if episodes := cutoff.episodes_of(step):
+            units = evidence.units(claim, step.settled.session)
+            yield from ((step, units[name]) for name in reversed(episodes) if name in units)
+
+
+def _lost_among(claim: Claim, steps: Iterable[Step], evidence: Episodes) -> dict[str, int]:
+    """By session. A receipt that has come since is lost no more."""
+    lost: dict[str, int] = {}
+    for settled in (step.settled for step in steps):
+        still = evidence.facts(claim.agent, settled.session).lost_receipts
+        lost[settled.session] = min(still, lost.get(settled.session, 0) + (settled.lost_receipts or 0))
+    return lost
+
+
+def _measured(session: str, episodes: tuple[str, ...] | None, lost: int) -> MeasuredSession:
+    return MeasuredSession(session, episodes, lost) if lost else MeasuredSession(session, episodes)
+
+
+def _gaps(lost: int) -> str:
+    return f"the session has gaps where {lost} receipts were lost"

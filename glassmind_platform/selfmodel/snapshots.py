@@ -9,11 +9,19 @@ from glassmind_platform.proof.canonical import digest
 from glassmind_platform.proof.merkle import root_of_digests
 from glassmind_platform.proof.signing import SigningKey
 from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.candidacy import Candidacy, candidacy, evaluate_candidate, evaluation_of
+from glassmind_platform.selfmodel.candidacy import (
+    PASSING_CAUSES,
+    Candidacy,
+    candidacy,
+    evaluate_candidate,
+    evaluation_of,
+)
 from glassmind_platform.selfmodel.claims import Claim
+from glassmind_platform.selfmodel.evidence import Evidence
 from glassmind_platform.selfmodel.fixture import chance_of_a_noise_trip
 from glassmind_platform.selfmodel.governance import unbound_policy_hash
-from glassmind_platform.selfmodel.readings import Evidence, Reading
+from glassmind_platform.selfmodel.readings import Reading
+from glassmind_platform.selfmodel.sequential import Watch
 from glassmind_platform.selfmodel.staleness import mark_stale
 from glassmind_platform.selfmodel.state import AgentState, Checkpoint, ClaimRecord, State
 from glassmind_platform.selfmodel.statements import (
@@ -38,26 +46,25 @@ def evaluate_unadopted(state: State, evidence: Evidence, now: datetime) -> Itera
                 yield found
 
 
-def has_first_adoption(state: State, name: str, evidence: Evidence, now: datetime) -> bool:
+def snapshot_if_due(
+    state: State, name: str, evidence: Evidence, now: datetime, key: SigningKey
+) -> Iterator[ev.AnyEvent]:
+    """For the claims that need nobody's decision: a first adoption, and the end of a passing doubt."""
     agent = state.agent(name)
-    return any(
-        claim.claim_id not in agent.records
-        and claim.claim_id in agent.evaluations
-        and agent.evaluations[claim.claim_id].finding == "holds"
-        and candidacy(agent, claim, evidence, now).entry is not None
-        for claim in state.claims_of(name)
-    )
+    due = [claim for claim in state.claims_of(name) if _may_enter_unasked(agent, claim)]
+    if any(candidacy(agent, claim, evidence, now).entry for claim in due):
+        yield from snapshot(state, name, evidence, now, key, due)
 
 
 def snapshot(
-    state: State, name: str, evidence: Evidence, now: datetime, key: SigningKey
+    state: State, name: str, evidence: Evidence, now: datetime, key: SigningKey, only: Sequence[Claim] = ()
 ) -> Iterator[ev.AnyEvent]:
     """Land a child, unless the head is live and nothing has changed. A first checkpoint needs a claim."""
     agent, head = state.agent(name), state.agent(name).head
     live = [record for record in agent.records.values() if record.state == "live"]
     candidates = [
         (claim, candidacy(agent, claim, evidence, now))
-        for claim in state.claims_of(name)
+        for claim in only or state.claims_of(name)
         if claim.claim_id not in agent.records or agent.records[claim.claim_id].state != "live"
     ]
     entering = [
@@ -74,7 +81,7 @@ def snapshot(
     body = _body(
         state, agent, newest, [record.added.claim_hash for record in live] + entering_hashes, evidence
     )
-    if head is not None and head.state == "live" and _says_the_same(body, head.body):
+    if head is not None and head.state == "live" and _says_the_same(body, head.body, live):
         return
     lapsed = [record for record in live if head is not None and _ends_with(head, record)]
     for record in lapsed:
@@ -86,7 +93,7 @@ def snapshot(
     sessions = {each.suite: each.session for each in newest}
     yield ev.SnapshotLanded(agent=name, selfmodel_root=root, body=body, profile_sessions=sessions)
     for claim, found, statement in entering:
-        yield from _enter(agent, root, claim, found, statement, key)
+        yield from _enter(state, root, claim, found, statement, key)
     for mode in agent.failure_modes:
         if head is None or hash_of(mode) not in head.body.known_failure_modes:
             yield ev.FailureModeAdded(
@@ -139,9 +146,9 @@ def _statement(
 
 
 def _enter(
-    agent: AgentState, root: str, claim: Claim, found: Candidacy, statement: ClaimStatement, key: SigningKey
+    state: State, root: str, claim: Claim, found: Candidacy, statement: ClaimStatement, key: SigningKey
 ) -> Iterator[ev.AnyEvent]:
-    reading = found.reading
+    agent, reading = state.agents[claim.agent], found.reading
     assert reading is not None
     carried = ev.ClaimCarried(
         agent=agent.name,
@@ -150,6 +157,7 @@ def _enter(
         claim_hash=hash_of(statement),
         measurement=reading.measurement,
         evidence_position=reading.step.position,
+        versions=_watched(agent.records.get(claim.claim_id), claim, found, state),
     )
     if found.entry == "carry":
         yield carried
@@ -161,10 +169,10 @@ def _enter(
             warning=_noise_warning(claim, reading),
         )
     evaluation = msgspec.structs.replace(
-        evaluation_of(agent, claim, reading, found.finding, found.reason), is_current=True
+        evaluation_of(agent, claim, reading, found.finding, found.reason, found.versions), is_current=True
     )
     shown = agent.evaluations.get(claim.claim_id)
-    if shown is None or (shown.measurement, shown.reason) != (evaluation.measurement, evaluation.reason):
+    if shown is None or (shown.versions, shown.reason) != (evaluation.versions, evaluation.reason):
         yield evaluation
 
 
@@ -205,10 +213,39 @@ def _body(
     )
 
 
-def _says_the_same(child: CheckpointBody, parent: CheckpointBody) -> bool:
-    lineage = {"parent_selfmodel_root": parent.parent_selfmodel_root, "timestamp": parent.timestamp}
-    return msgspec.structs.replace(child, **lineage) == parent
+def _says_the_same(child: CheckpointBody, parent: CheckpointBody, live: Sequence[ClaimRecord]) -> bool:
+    """Where several versions are signed, it does not matter which of them was heard last."""
+    ignored = ["parent_selfmodel_root", "timestamp"]
+    ignored += ["model_profile_hash"] * any(len(record.versions) > 1 for record in live)
+    return msgspec.structs.replace(child, **{name: getattr(parent, name) for name in ignored}) == parent
+
+
+def _may_enter_unasked(agent: AgentState, claim: Claim) -> bool:
+    record, shown = agent.records.get(claim.claim_id), agent.evaluations.get(claim.claim_id)
+    if record is None:
+        return shown is not None and shown.finding == "holds"
+    return record.state == "stale" and all(change.cause in PASSING_CAUSES for change in record.changes)
+
+
+def _watched(
+    record: ClaimRecord | None, claim: Claim, found: Candidacy, state: State
+) -> tuple[ev.VersionRead, ...]:
+    """The bet goes on through checkpoints and edits, unless it has been lost or is about something else."""
+    goes_on = (
+        record is not None
+        and not (record.falsified or record.is_stale_by("shortfall"))
+        and claim.asserts_the_same_as(record.terms)
+        and claim.limit == record.terms.limit
+    )
+    kept = record.watches if record and goes_on else {}
+    is_stream = found.reading is not None and found.reading.rule == "sequential"
+    return tuple(
+        msgspec.structs.replace(each, watch=Watch())
+        if is_stream and state.steps[each.evidence_position].profile not in kept
+        else each
+        for each in found.versions
+    )
 
 
 def _ends_with(head: Checkpoint, record: ClaimRecord) -> bool:
-    return record.statement.horizon_seconds is None and record.renewed_on.position < head.position
+    return record.terms.horizon_seconds is None and record.renewed_on.position < head.position

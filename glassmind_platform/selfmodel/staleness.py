@@ -1,32 +1,43 @@
-"""When claims go stale without new evidence: the config, the patch ledger or the clock has moved."""
+"""When claims go stale through no fault of their evidence: the agent, the eval or the clock has moved on."""
 
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Final
+
+import msgspec
 
 from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.governance import unbound_policy_hash
 from glassmind_platform.selfmodel.measuring import Measurement
 from glassmind_platform.selfmodel.state import AgentState, ClaimRecord, State
+from glassmind_platform.selfmodel.timeline import Step, Timeline
+
+EVAL_CHANGED: Final = "the suite's definition or verifier changed, so the claim must be adopted anew"
 
 
-def use_config(state: State, config: ev.ConfigUsed) -> Iterator[ev.AnyEvent]:
-    """Log a config that differs from the last one, and mark what it outdates."""
-    previous = state.config
-    if ev.same_event(config, previous):
-        return
-    yield config
-    for agent in state.agents.values():
-        if unbound_policy_hash(config.policy) != unbound_policy_hash(previous.policy):
-            yield from _mark_all(state, agent, "policy", "the governance policy changed")
-        if config.verdict_rules != previous.verdict_rules:
-            yield from _mark_all(state, agent, "verdict_rules", "the platform's verdict rules changed")
-        declared = {claim.claim_id: claim for claim in state.claims_of(agent.name)}
-        was_declared = {claim.claim_id: claim for claim in previous.claims if claim.agent == agent.name}
-        for claim_id, record in standing_records(agent):
-            if claim_id not in declared and claim_id in was_declared:
-                yield mark_stale(agent, record, "withdrawn", "the claim was withdrawn", state.size)
-            elif declared.get(claim_id) != was_declared.get(claim_id):
-                yield mark_stale(agent, record, "edited", "the claim was edited", state.size)
+def outdate(agent: AgentState, timeline: Timeline, replaced: Step, step: Step) -> Iterator[ev.AnyEvent]:
+    """The claims that a step does not concern, where it shows that the agent or the eval has moved on."""
+    suite = step.settled.suite
+    earlier = (each for each in timeline.steps if each is not step and not each.settled.is_trial)
+    is_new_version = step.profile != replaced.profile and all(
+        each.profile != step.profile for each in earlier
+    )
+    for _, record in standing_records(agent):
+        is_marked = any(
+            change.cause == "profile" and change.since_position > record.current.position
+            for change in record.changes
+        )
+        is_left_behind = record.current.profile == replaced.profile and step.profile not in record.versions
+        if is_new_version and is_left_behind and not is_marked:
+            reason = f"the agent's profile changed, as first seen on {suite}"
+            marked = mark_stale(agent, record, "profile", reason, step.position)
+            yield msgspec.structs.replace(marked, evidence_position=step.position)
+        evals = {record.statement.eval_digest, replaced.settled.eval_digest}
+        if (
+            record.terms.suite == suite
+            and step.settled.eval_digest not in evals
+            and not record.is_stale_by("eval")
+        ):
+            yield mark_stale(agent, record, "eval", EVAL_CHANGED, step.position)
 
 
 def decide_patch(state: State, patch: ev.PatchDecided) -> Iterator[ev.AnyEvent]:
@@ -40,7 +51,7 @@ def decide_patch(state: State, patch: ev.PatchDecided) -> Iterator[ev.AnyEvent]:
     yield patch
     for name in names:
         if state.patch_root(name, accepted=True) != before[name]:
-            yield from _mark_all(state, state.agent(name), "patches", "the accepted patches changed")
+            yield from mark_all(state, state.agent(name), "patches", "the accepted patches changed")
 
 
 def expire(state: State, now: datetime) -> Iterator[ev.AnyEvent]:
@@ -52,7 +63,7 @@ def expire(state: State, now: datetime) -> Iterator[ev.AnyEvent]:
                 for change in record.changes
             )
             if is_overdue and not is_marked and not record.is_stale_by("withdrawn"):
-                reason = f"its horizon of {record.statement.validity_horizon} passed without new evidence"
+                reason = f"its horizon of {record.terms.validity_horizon} passed without new evidence"
                 yield mark_stale(agent, record, "horizon", reason, state.size)
 
 
@@ -70,7 +81,7 @@ def mark_stale(
 ) -> ev.MarkedStale:
     return ev.MarkedStale(
         agent=agent.name,
-        claim_id=record.added.claim_id,
+        claim_id=record.terms.claim_id,
         selfmodel_root=agent.checkpoints[-1].root,
         claim_hash=record.added.claim_hash,
         cause=cause,
@@ -80,7 +91,7 @@ def mark_stale(
     )
 
 
-def _mark_all(state: State, agent: AgentState, cause: ev.StaleCause, reason: str) -> Iterator[ev.AnyEvent]:
+def mark_all(state: State, agent: AgentState, cause: ev.StaleCause, reason: str) -> Iterator[ev.AnyEvent]:
     for _, record in standing_records(agent):
         yield mark_stale(agent, record, cause, reason, state.size)
     if agent.head is not None and agent.head.state == "live":

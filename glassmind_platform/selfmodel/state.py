@@ -1,22 +1,29 @@
 """What the audit log adds up to. `State.apply` records decisions, and makes none."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Literal, TypeVar
+from itertools import islice
+from typing import Final, Literal, TypeVar
+
+import msgspec
 
 from glassmind_platform.evidence.receipt import GATE_AGENT
 from glassmind_platform.proof.merkle import leaf_hash, root_of_digests
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.claims import Claim
 from glassmind_platform.selfmodel.governance import governance_hash
-from glassmind_platform.selfmodel.sequential import Wealth
+from glassmind_platform.selfmodel.measuring import Measurement
+from glassmind_platform.selfmodel.sequential import Watch
 from glassmind_platform.selfmodel.statements import CheckpointBody, ClaimStatement, FailureMode
 from glassmind_platform.selfmodel.timeline import Step, Timeline
 
 Standing = Literal["live", "stale", "falsified"]
 SessionKey = tuple[str, str]
 Kind = TypeVar("Kind", bound=ev.Event)
+
+BACKDATED: Final = "backdated"
+"""Names the watch over evidence that is dated before a claim's own, whichever version it is of."""
 
 
 @dataclass
@@ -32,16 +39,35 @@ class Checkpoint:
     falsified_reason: str | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
+class Setback:
+    """Where a version failed a claim. No claim that asks as much may be signed on evidence up to here."""
+
+    terms: Claim
+    step: Step
+    episodes_spent: int
+    measurement: Measurement
+    is_backdated: bool = False
+
+
+@dataclass(eq=False)
 class ClaimRecord:
-    """The standing of a claim that was adopted at some time. It belongs to the agent and the claim's id."""
+    """The standing of a claim that was adopted at some time."""
 
     added: ev.ClaimAdded
+    terms: Claim
+    """What evidence is held against: the statement that was signed, whatever has been edited since."""
     adopted_on: Step
     current: Step
     """The newest evidence that is no trial."""
     renewed_on: Step
-    wealth: Wealth
+    signed_at: int = 0
+    """The position of the event with which it last entered a checkpoint."""
+    versions: dict[str, int] = field(default_factory=dict)
+    """The profiles that it is signed for, each with the position at which its evidence began."""
+    watches: dict[str, Watch] = field(default_factory=dict)
+    weak_slices: tuple[ev.WeakSlice, ...] = ()
+    felled_by: Measurement | None = None
     state: Standing = "live"
     changes: list[ev.MarkedStale] = field(default_factory=list)
     """Why it is stale."""
@@ -56,7 +82,7 @@ class ClaimRecord:
 
     @property
     def expires_at(self) -> datetime | None:
-        seconds = self.statement.horizon_seconds
+        seconds = self.terms.horizon_seconds
         return None if seconds is None else self.renewed_on.settled.arrived_at + timedelta(seconds=seconds)
 
     def is_stale_by(self, cause: ev.StaleCause) -> bool:
@@ -68,6 +94,9 @@ class AgentState:
     name: str
     checkpoints: list[Checkpoint] = field(default_factory=list)
     records: dict[str, ClaimRecord] = field(default_factory=dict)
+    retired: list[ClaimRecord] = field(default_factory=list)
+    """Those whose id has gone to a claim about something else."""
+    setbacks: list[Setback] = field(default_factory=list)
     evaluations: dict[str, ev.ClaimEvaluated] = field(default_factory=dict)
     """For each claim id, the evaluation that describes it now."""
     timelines: dict[str, Timeline] = field(default_factory=dict)
@@ -103,6 +132,7 @@ class SessionProgress:
 class State:
     entries: list[ev.Entry] = field(default_factory=list)
     origin: str | None = None
+    format_version: int = 0
     key_ids: list[str] = field(default_factory=list)
     """In the order in which they signed. The last signs now."""
     revoked_keys: set[str] = field(default_factory=set)
@@ -173,13 +203,15 @@ class State:
             self.config = event
         elif isinstance(event, ev.PatchDecided):
             self.patches.append(event)
+        elif isinstance(event, ev.FormatUpgraded):
+            self._upgrade(event)
         else:
             self._apply_custody(entry)
 
     def _apply_custody(self, entry: ev.Entry) -> None:
         match entry.event:
             case ev.LakeCreated() as event:
-                self.origin = event.origin
+                self.origin, self.format_version = event.origin, event.format_version
             case ev.KeyAdded() as event:
                 self.key_ids.append(event.key_id)
             case ev.KeyRevoked() as event:
@@ -191,6 +223,15 @@ class State:
                 self.is_erasing = True
             case ev.ErasuresCompleted():
                 self.is_erasing = False
+
+    def _upgrade(self, event: ev.FormatUpgraded) -> None:
+        """Each claim meets its newest evidence once more, under the new rules."""
+        self.format_version = event.format_version
+        for claim in event.claims:
+            agent = self.agents[claim.agent]
+            record, steps = agent.records[claim.claim_id], agent.timeline(claim.suite).newest_first()
+            record.terms = claim
+            record.missed = record.missed or [*islice((step for step in steps if step.settled.episodes), 1)]
 
     def _enrol(self, name: str) -> AgentState:
         if name not in self.agents:
@@ -220,7 +261,7 @@ class State:
             case ev.ClaimEvaluated() as event:
                 self._note_evaluation(agent, event)
             case ev.MarkedStale() as event:
-                _mark_stale(agent, event, entry.at)
+                self._mark_stale(agent, event, entry.at)
             case ev.Falsified() as event:
                 _falsify(agent, event, entry, self.steps[event.evidence_position])
             case ev.FailureModeFound() as event:
@@ -231,22 +272,54 @@ class State:
                 agent.checkpoints.append(
                     Checkpoint(event.selfmodel_root, event.body, entry.position, entry.at)
                 )
-            case ev.ClaimAdded() as event:
-                step, old = self.steps[event.evidence_position], agent.records.get(event.claim_id)
-                wealth = old.wealth if old and old.state != "falsified" else Wealth()
-                agent.records[event.claim_id] = ClaimRecord(event, step, step, step, wealth)
-            case ev.ClaimCarried() as event:
-                record = agent.records[event.claim_id]
-                record.state, record.changes, record.missed = "live", [], []
-                record.current = record.renewed_on = self.steps[event.evidence_position]
+            case ev.ClaimAdded() | ev.ClaimCarried() as event:
+                self._enter(agent, event, entry.position)
+            case ev.ClaimRenamed() as event:
+                _rename(agent, event)
+            case ev.SlicesWeighed() as event:
+                agent.records[event.claim_id].weak_slices = event.weak
+
+    def _enter(self, agent: AgentState, event: ev.ClaimAdded | ev.ClaimCarried, position: int) -> None:
+        step, old = self.steps[event.evidence_position], agent.records.get(event.claim_id)
+        if isinstance(event, ev.ClaimAdded):
+            new = agent.records[event.claim_id] = ClaimRecord(
+                event, event.statement.declaration, step, step, step
+            )
+            if old and old.terms.subject == new.terms.subject:
+                new.watches, new.weak_slices = old.watches, old.weak_slices
+            elif old:
+                agent.retired.append(old)
+        record, versions = agent.records[event.claim_id], event.versions or ()
+        record.state, record.changes, record.missed, record.signed_at = "live", [], [], position
+        record.current = record.renewed_on = self.steps[versions[-1].evidence_position] if versions else step
+        record.versions = {} if versions else {step.profile: 0}
+        record.watches.pop(BACKDATED, None)
+        for version in versions:
+            profile = self.steps[version.evidence_position].profile
+            record.versions[profile] = version.since_position
+            record.watches |= {profile: version.watch} if version.watch else {}
+
+    def _mark_stale(self, agent: AgentState, event: ev.MarkedStale, at: datetime) -> None:
+        head = agent.checkpoints[-1]
+        is_listed = event.claim_hash is None or event.claim_hash in head.body.capability_claims
+        if head.state == "live" and is_listed:
+            head.state, head.stale_at, head.stale_reason = "stale", at, event.reason
+        if event.claim_id is None:
+            return
+        record = agent.records[event.claim_id]
+        record.state = "falsified" if record.falsified else "stale"
+        record.changes.append(event)
+        if event.evidence_position and event.episodes_spent and event.measurement:
+            step = self.steps[event.evidence_position]
+            agent.setbacks.append(
+                Setback(record.terms, step, event.episodes_spent, event.measurement, event.cause == "clock")
+            )
 
     def _note_absentees(self, agent: AgentState, step: Step) -> None:
-        for claim_id, record in agent.records.items():
-            if (
-                record.state == "stale"
-                and record.statement.suite == step.settled.suite
-                and all(claim.claim_id != claim_id for claim in self.claims_of(agent.name))
-            ):
+        declared = {claim.claim_id for claim in self.claims_of(agent.name)}
+        withdrawn = (record for claim_id, record in agent.records.items() if claim_id not in declared)
+        for record in (*withdrawn, *agent.retired):
+            if record.state == "stale" and record.terms.suite == step.settled.suite:
                 record.missed.append(step)
 
     def _note_evaluation(self, agent: AgentState, event: ev.ClaimEvaluated) -> None:
@@ -255,12 +328,18 @@ class State:
             agent.evaluations[event.claim_id] = event
         if record is None or event.evidence_position is None:
             return
-        record.wealth = event.wealth or record.wealth
-        record.missed = [step for step in record.missed if step.position != event.evidence_position]
+        step = self.steps[event.evidence_position]
+        if event.watch:
+            record.watches[BACKDATED if event.finding in ("older", "backdated") else step.profile] = (
+                event.watch
+            )
+        if record.falsified and event.finding == "falsified":
+            record.felled_by = event.measurement  # A further shard of the run that felled it.
+        record.missed = [each for each in record.missed if each.position > step.position]
         if event.is_current:
-            record.current = self.steps[event.evidence_position]
+            record.current = step
         if event.renews:
-            record.renewed_on = self.steps[event.evidence_position]
+            record.renewed_on = step
 
 
 _AGENT_EVENTS = (
@@ -272,17 +351,32 @@ _AGENT_EVENTS = (
     ev.SnapshotLanded,
     ev.ClaimAdded,
     ev.ClaimCarried,
+    ev.ClaimRenamed,
+    ev.SlicesWeighed,
 )
 
 
-def _mark_stale(agent: AgentState, event: ev.MarkedStale, at: datetime) -> None:
-    head = agent.checkpoints[-1]
-    if head.state == "live" and (event.claim_hash is None or event.claim_hash in head.body.capability_claims):
-        head.state, head.stale_at, head.stale_reason = "stale", at, event.reason
-    if event.claim_id is not None:
-        record = agent.records[event.claim_id]
-        record.state = "stale"
-        record.changes.append(event)
+def _rename(agent: AgentState, event: ev.ClaimRenamed) -> None:
+    source = next(
+        record
+        for record in (*agent.records.values(), *agent.retired)
+        if (record.terms.claim_id, record.added.claim_hash) == (event.was, event.claim_hash)
+    )
+    if source in agent.retired:
+        agent.retired.remove(source)
+    elif not event.keeps_both:
+        del agent.records[event.was]
+    if displaced := agent.records.get(event.claim_id):
+        agent.retired.append(displaced)
+    agent.records[event.claim_id] = replace(
+        source,
+        terms=msgspec.structs.replace(source.terms, claim_id=event.claim_id),
+        watches=dict(source.watches),
+        changes=list(source.changes),
+        missed=list(source.missed),
+    )
+    if shown := agent.evaluations.get(event.was):
+        agent.evaluations[event.claim_id] = shown
 
 
 def _falsify(agent: AgentState, event: ev.Falsified, entry: ev.Entry, step: Step) -> None:
@@ -291,6 +385,8 @@ def _falsify(agent: AgentState, event: ev.Falsified, entry: ev.Entry, step: Step
         head.state, head.falsified_at = "falsified", entry.at
         head.falsified_reason = f"{event.claim_id}: {event.reason}"
     record.state, record.falsified, record.falsified_on = "falsified", event, step
+    record.felled_by = event.measurement
+    agent.setbacks.append(Setback(record.terms, step, max(1, event.episodes_spent), event.measurement))
     mode = _failure_mode(entry, agent.name, "falsified_claim", event.claim_id, event.reason, event.claim_hash)
     agent.failure_modes.append(mode)
 

@@ -19,6 +19,8 @@ class MeasuredSession(msgspec.Struct, frozen=True):
     session: str
     episodes: tuple[str, ...] | None = None
     """None means all of them."""
+    lost: int | msgspec.UnsetType = msgspec.UNSET
+    """Receipts lost among them. Each may have been an outcome, and counts as missing."""
 
 
 class ClaimStatement(Claim, frozen=True, kw_only=True):

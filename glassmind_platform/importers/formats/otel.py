@@ -1,4 +1,4 @@
-"""OpenTelemetry GenAI and OpenInference traces: a session for each agent, a unit for each trace.
+"""OpenTelemetry GenAI and OpenInference traces: a session for each agent and version, a unit for each trace.
 
 A tool call is a turn. Only evaluations are scores: a trace without an error has not thereby succeeded.
 """
@@ -39,15 +39,15 @@ def recognises(file: InputFile) -> bool:
 
 
 def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
-    by_agent: dict[str, list[Trace]] = defaultdict(list)
+    by_agent: dict[tuple[str, tuple[str, ...]], list[Trace]] = defaultdict(list)
     for trace in _traces(file):
         if any(span.role != "other" or span.evaluations for span in trace):
-            by_agent[options.agent or _agent(trace)].append(trace)
+            by_agent[options.agent or _agent(trace), _versions(trace)].append(trace)
     if not by_agent:
         raise RefusedFileError(
             "none of its spans has GenAI or OpenInference attributes; instrument the agent with either"
         )
-    for agent, traces in sorted(by_agent.items()):
+    for (agent, _), traces in sorted(by_agent.items()):
         yield _session(agent, traces)
 
 
@@ -82,18 +82,31 @@ def _agent(trace: Trace) -> str:
     return next((name for name in names if name), "")
 
 
+def _versions(spans: list[Span]) -> tuple[str, ...]:
+    versions = {_text(span, "service.version") for span in spans if span.role not in ("other", "log")}
+    return tuple(sorted(versions - {""}))
+
+
+def _crashed(trace: Trace) -> bool:
+    """An error that the agent handled is none: only one that ended its outermost span is."""
+    by_id = {span.id: span for span in trace if span.role != "log"}
+    outermost = [span for span in by_id.values() if span.parent not in by_id]
+    # Where the root was not exported, its children say nothing of how it ended.
+    ended = [span for span in outermost if not span.parent or span.role == "genai"]
+    return any(span.failed for span in ended) or (len(by_id) == 1 and outermost != [] and outermost[0].failed)
+
+
 def _session(agent: str, traces: list[Trace]) -> Session:
     spans = [span for trace in traces for span in trace]
     evaluated = any(span.evaluations for span in spans)
     units = [_unit(trace, session_is_evaluated=evaluated) for trace in traces]
     models = {_text(span, *_MODELS) for span in spans if span.role == "model"}
-    versions = {_text(span, "service.version") for span in spans if span.role not in ("other", "log")}
     return Session(
         agent=agent or None,
         suite="traces",
         units=units,
         identity=[sorted((span.trace, span.id) for span in spans), [unit.scores for unit in units]],
-        profile=settings({"models": sorted(models - {""}), "versions": sorted(versions - {""})}),
+        profile=settings({"models": sorted(models - {""}), "versions": list(_versions(spans))}),
         at=earliest(span.at for span in spans),
     )
 
@@ -113,7 +126,7 @@ def _unit(trace: Trace, *, session_is_evaluated: bool) -> Unit:
     return Unit(
         trace[0].trace,
         {name: mean(scores) for name, scores in values.items()},
-        "scored" if session_is_evaluated else "skipped",
+        "errored" if _crashed(trace) else "scored" if session_is_evaluated else "skipped",
         tags=counts | {f"has_{name}": True for name in values},
         at=trace[0].at,
         turns=[_turn(span) for span in tools],

@@ -39,7 +39,9 @@ def export_bundle(workspace: Workspace, claim_id: str, agent: str | None = None)
     record = _find_record(state, claim_id, agent)
     signed_at = next(entry.position for entry in state.entries if entry.event is record.added)
     standings = standings_of(state)
-    index = [each.claim_hash for each in standings].index(record.added.claim_hash)
+    index = [(each.agent, each.claim_id) for each in standings].index(
+        (record.terms.agent, record.terms.claim_id)
+    )
     positions = sorted(set(_positions(state, record, signed_at)))
     if len(positions) > MAX_BUNDLE_ENTRIES:
         raise _too_large(claim_id, f"{MAX_BUNDLE_ENTRIES:,} audit events")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+import msgspec
 import polars as pl
 
 from glassmind_platform.errors import UsageError
@@ -17,7 +18,8 @@ from glassmind_platform.pipeline.custody.rebuilding import refresh_or_replace, r
 from glassmind_platform.pipeline.custody.remnants import changed_episodes, hide_tags
 from glassmind_platform.pipeline.custody.run_history import clear_run_history
 from glassmind_platform.pipeline.custody.sweeping import finish_erasures
-from glassmind_platform.pipeline.evidence import LakeEvidence
+from glassmind_platform.pipeline.decisions import use_current_config
+from glassmind_platform.pipeline.evidence import LakeEvidence, is_traced
 from glassmind_platform.pipeline.ingest.intake import admit_leftovers
 from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS
 from glassmind_platform.pipeline.workspace import Workspace, step
@@ -44,6 +46,8 @@ def erase_receipts(
 ) -> list[Erased]:
     require_lake(workspace)
     wanted = _checked_ids(receipt_ids)
+    if workspace.state.format_version < ev.FORMAT_VERSION:
+        use_current_config(workspace)
     admit_leftovers(workspace)
     finish_erasures(workspace)
     columns = ["receipt_sha256", *SESSION_KEY, "kind", "file", "line"]
@@ -103,11 +107,7 @@ def _judge_as_they_stand(workspace: Workspace, sessions: Sequence[SessionKey]) -
 
 def _judgements(workspace: Workspace, sessions: Sequence[SessionKey], now: datetime) -> Iterator[ev.AnyEvent]:
     state, evidence = workspace.state, LakeEvidence(workspace)
-    at_once = float("-inf")
-    settled = (
-        settling.settle(evidence.session(*key), evidence.episodes(*key), state.sessions[key], now, at_once)
-        for key in sessions
-    )
+    settled = (settling.settle(state, key, evidence, now, at_once=True) for key in sessions)
     return review.review(state, [each for each in settled if each], evidence, now, workspace.key)
 
 
@@ -128,4 +128,5 @@ def _erasure(
         episodes=changed_episodes(before.episodes.to_dicts(), after.episodes.to_dicts()),
         tags=None if before.session["tags"] == after.session["tags"] else hide_tags(before.session["tags"]),
         partial=before.session["partial"],
+        traced=is_traced(before.session) or msgspec.UNSET,
     )

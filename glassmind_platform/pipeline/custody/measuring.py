@@ -14,8 +14,8 @@ from glassmind_platform.pipeline.views.evidence import EPISODES, SESSIONS
 from glassmind_platform.pipeline.views.inputs import MemoryInputs, derive_in_memory
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.claims import Claim
+from glassmind_platform.selfmodel.evidence import SessionFacts, measured_units
 from glassmind_platform.selfmodel.measuring import Unit, measure
-from glassmind_platform.selfmodel.readings import SessionFacts, measured_units
 from glassmind_platform.selfmodel.statements import ClaimStatement, MeasuredSession
 from glassmind_platform.text import figure
 

@@ -9,13 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from glassmind_platform.proof.canonical import canonical_json, digest, load_canonical
 from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.claims import Claim
-from glassmind_platform.selfmodel.episodes import units_for
-from glassmind_platform.selfmodel.measuring import Unit
+from glassmind_platform.selfmodel.claims import Claim, as_choices
 
 Row = dict[str, Any]
 HiddenTags = dict[str, list[str]]
@@ -49,13 +45,35 @@ def hide_tags(text: str | None) -> HiddenTags | None:
     return None if text is None else _hidden(load_canonical(text))
 
 
-def units_before_erasure(
+def as_before_erasure(
     claim: Claim, episodes: Sequence[Row], session_tags: str | None, remnant: Remnant
-) -> list[Unit]:
-    """The claim is put into digests too, so that the one rule for finding its units applies."""
-    hidden = msgspec.structs.replace(claim, metric=digest(claim.metric), where=_hidden(claim.where))
-    rows = [row | _as_row(remnant.episodes.get(row["episode"]) or _kept(row)) for row in episodes]
-    return units_for(hidden, rows, _text(hide_tags(session_tags) or remnant.tags))
+) -> tuple[list[Row], str | None]:
+    """The episodes and the session's tags. Only the words that the claim has are told from digests."""
+    words = [
+        claim.metric,
+        True,
+        *claim.where,
+        *(each for wanted in claim.where.values() for each in as_choices(wanted)),
+    ]
+    known = {digest(word): word for word in words}
+
+    def tags(hidden: HiddenTags | None) -> str | None:
+        if hidden is None:
+            return None
+        shown = {name: [known.get(each, each) for each in values] for name, values in hidden.items()}
+        single = {
+            known.get(name, name): values[0] if len(values) == 1 else values for name, values in shown.items()
+        }
+        return canonical_json(single).decode()
+
+    def restored(kept: ev.KeptEpisode) -> Row:
+        scores = [{"metric": known.get(metric), "value": value} for metric, value in kept.scores.items()]
+        return {"status": kept.status, "units": kept.units, "scores": scores, "tags": tags(kept.tags)}
+
+    rows = [
+        row | restored(kept) if (kept := remnant.episodes.get(row["episode"])) else row for row in episodes
+    ]
+    return rows, session_tags or tags(remnant.tags)
 
 
 def _kept(row: Row) -> ev.KeptEpisode:
@@ -68,17 +86,5 @@ def _kept(row: Row) -> ev.KeptEpisode:
     )
 
 
-def _as_row(kept: ev.KeptEpisode) -> Row:
-    scores = [{"metric": metric, "value": value} for metric, value in kept.scores.items()]
-    return {"status": kept.status, "units": kept.units, "scores": scores, "tags": _text(kept.tags)}
-
-
 def _hidden(tags: Mapping[str, Any]) -> HiddenTags:
-    return {
-        digest(name): [digest(each) for each in (value if isinstance(value, list) else [value])]
-        for name, value in tags.items()
-    }
-
-
-def _text(tags: HiddenTags | None) -> str | None:
-    return None if tags is None else canonical_json(tags).decode()
+    return {digest(name): [digest(each) for each in as_choices(value)] for name, value in tags.items()}

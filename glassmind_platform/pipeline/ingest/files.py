@@ -23,6 +23,8 @@ class Source:
     profile: Mapping[str, Any] = field(default_factory=dict)
     run: str | None = None
     """Names a run of a suite's command, whose results are new evidence even when they equal the last."""
+    is_history: bool = False
+    """It fills in the past, so a failure in it that is older than a claim is no news."""
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ from glassmind_platform.pipeline.ingest.files import Source, find_files
 from glassmind_platform.pipeline.ingest.reader import Reader
 from glassmind_platform.pipeline.suites import unread_outputs
 from glassmind_platform.pipeline.workspace import Workspace, step
+from glassmind_platform.proof.canonical import digest
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.state import State
 
@@ -42,6 +43,9 @@ class Intake:
     created_lake: bool = False
     was_named: bool = False
     """The input was named, and so was expected to bring something."""
+    is_history: bool = False
+    input_sha256: str = ""
+    """Of the files' content and the options that they were read with."""
     files: int = 0
     lines: int = 0
     taken: int = 0
@@ -54,6 +58,10 @@ class Intake:
     batches: list[int] = field(default_factory=list)
     sessions: list[SessionKey] = field(default_factory=list)
 
+    @property
+    def history(self) -> set[SessionKey]:
+        return set(self.sessions) if self.is_history else set()
+
 
 @step
 def ingest(workspace: Workspace, source: Source) -> Intake:
@@ -61,7 +69,9 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
     sources = [source, *unread_outputs(workspace)]
     files = [file for each in sources for file in find_files(workspace, each)]
     is_new = workspace.table(RECEIPTS).version is None
-    intake = Intake(created_lake=is_new, files=len(files), was_named=bool(source.paths))
+    intake = Intake(
+        created_lake=is_new, files=len(files), was_named=bool(source.paths), is_history=source.is_history
+    )
     use_current_config(workspace)
     admit_leftovers(workspace)
     finish_erasures(workspace)
@@ -81,6 +91,8 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
         haul.discard()
         raise
     haul.finish(reader)
+    marks = (reader.bookmarks.get(file.name) for file in files)
+    intake.input_sha256 = digest(sorted({f"{mark.sha256} {mark.options}" for mark in marks if mark}))
     table = workspace.table(RECEIPTS)
     if haul.written or table.version is None:
         table.append([each.part for each in haul.written], {LAST_BATCH: max(intake.batches, default=0)})

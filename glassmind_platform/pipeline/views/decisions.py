@@ -65,7 +65,7 @@ def _evaluations(state: State, entries: Sequence[ev.Entry]) -> Iterator[Row]:
             "position": entry.position,
             "evaluated_at": entry.at,
             "measured_at": settled and settled.ended_at,
-            "e_value": event.wealth and event.wealth.e_value,
+            "e_value": event.e_value,
         }
 
 
@@ -88,13 +88,13 @@ def _claims(state: State, entries: Sequence[ev.Entry]) -> Iterator[Row]:
         entry.event.claim_hash: entry.event for entry in entries if isinstance(entry.event, ev.ClaimAdded)
     }
     for agent in state.agents.values():
+        states = {record.added.claim_hash: record.state for record in agent.records.values()}
         for checkpoint in agent.checkpoints:
             for event in (added[claim_hash] for claim_hash in checkpoint.body.capability_claims):
-                record = agent.records[event.claim_id]
                 yield _fields(event.statement) | {
                     "selfmodel_root": checkpoint.root,
                     "claim_hash": event.claim_hash,
-                    "state": record.state if record.added.claim_hash == event.claim_hash else "superseded",
+                    "state": states.get(event.claim_hash, "superseded"),
                     "statement": _text(event.statement),
                     "envelope": _text(event.envelope),
                 }
@@ -187,7 +187,7 @@ CAPABILITY_CLAIMS: Final = LogView(
         | _strings("validity_horizon", "eval_digest", "evidence_digest", "statement", "envelope"),
     ),
     _claims,
-    (*_LIFECYCLE, ev.ClaimAdded, ev.ClaimCarried),
+    (*_LIFECYCLE, ev.ClaimAdded, ev.ClaimCarried, ev.ClaimRenamed),
 )
 FAILURE_MODES: Final = LogView(
     TableSpec(

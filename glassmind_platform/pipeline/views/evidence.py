@@ -5,7 +5,7 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.evidence.rows import SESSION_KEY, TURN_KEY
+from glassmind_platform.evidence.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
 from glassmind_platform.lake.parts import SessionKey, in_sessions
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.pipeline.views.inputs import Inputs, SessionView
@@ -94,6 +94,7 @@ def _episodes(inputs: Inputs) -> pl.DataFrame:
     return episodes.describe_episodes(
         inputs.read(RECEIPTS, episodes.EPISODE_INPUT_COLUMNS),
         inputs.receipts_of_kind(["outcome"]),
+        inputs.receipts_of_kind(["episode_open"], EPISODE_KEY),
         turns_for_shares(
             inputs, inputs.read(PACKETS.table, episodes.PACKET_SHARE_COLUMNS).join(judged, on=TURN_KEY)
         ),

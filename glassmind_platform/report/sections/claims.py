@@ -58,7 +58,7 @@ def _charted(
     scope: Scope, name: str, status: ClaimStatus, claim: Claim, histories: Histories
 ) -> ChartedClaim:
     record, history = scope.state.agent(claim.agent).records.get(claim.claim_id), histories.of(claim)
-    signed = record.statement if record else claim
+    signed = record.terms if record else claim
     return ChartedClaim(
         status=status,
         declared=claim,
@@ -78,7 +78,7 @@ def _explain(status: ClaimStatus, signed: Claim, history: History) -> str:
         return f"It was met at first. Then its episodes ran {limit} too often for chance to explain."
     if status.state == "falsified":
         value = figure(status.measured_value)
-        if status.measured_value is not None and signed.tolerates(float(value)):
+        if status.measured_value is not None and signed.tolerates(float(value.replace(",", ""))):
             value = f"{status.measured_value:.9g}"  # Rounding had carried it back to the limit.
         return f"It was met at first. Then a run measured {value}, {limit}."
     if status.state == "stale":

@@ -8,20 +8,26 @@ bytes. A release that logs what an earlier one cannot read first logs an event o
 Events hold names and digests but no receipt content, because the log can never be edited.
 """
 
-from glassmind_platform.selfmodel.events.base import Event
+from glassmind_platform.selfmodel.events.base import FORMAT_VERSION, Event
 from glassmind_platform.selfmodel.events.claims import (
     ClaimAdded,
     ClaimCarried,
     ClaimEvaluated,
+    ClaimRenamed,
+    ClaimWeakened,
     ConfigUsed,
     FailureModeAdded,
     FailureModeFound,
     Falsified,
     Finding,
+    FormatUpgraded,
     MarkedStale,
     PatchDecided,
+    SlicesWeighed,
     SnapshotLanded,
     StaleCause,
+    VersionRead,
+    WeakSlice,
 )
 from glassmind_platform.selfmodel.events.custody import (
     Endorsement,
@@ -47,6 +53,7 @@ from glassmind_platform.selfmodel.events.evidence import (
     EvidenceRefused,
     EvidenceReviewed,
     EvidenceSettled,
+    InputJudged,
     LateSignature,
     Refusal,
     SignaturesAdmitted,
@@ -55,11 +62,14 @@ from glassmind_platform.selfmodel.events.evidence import (
 )
 
 __all__ = [
+    "FORMAT_VERSION",
     "AdmittedSession",
     "AnyEvent",
     "ClaimAdded",
     "ClaimCarried",
     "ClaimEvaluated",
+    "ClaimRenamed",
+    "ClaimWeakened",
     "ConfigUsed",
     "Endorsement",
     "Entry",
@@ -73,6 +83,8 @@ __all__ = [
     "FailureModeFound",
     "Falsified",
     "Finding",
+    "FormatUpgraded",
+    "InputJudged",
     "KeptEpisode",
     "KeyAccepted",
     "KeyAdded",
@@ -84,10 +96,13 @@ __all__ = [
     "ReceiptsErased",
     "Refusal",
     "SignaturesAdmitted",
+    "SlicesWeighed",
     "SnapshotLanded",
     "StaleCause",
     "SuiteOutputRead",
     "SuiteRan",
+    "VersionRead",
+    "WeakSlice",
     "decode_entry",
     "encode_entry",
     "event_type",

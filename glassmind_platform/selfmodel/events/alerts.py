@@ -11,6 +11,8 @@ AlertKind = Literal[
     "falsified",
     "run_failed",
     "stale",
+    "withdrawn",
+    "weakened",
     "silence",
     "suite_failed",
     "check_failed",

@@ -3,17 +3,31 @@
 from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from glassmind_platform.proof.dsse import Envelope
 from glassmind_platform.selfmodel.claims import Claim, Rule
 from glassmind_platform.selfmodel.events.base import Event
 from glassmind_platform.selfmodel.measuring import Measurement
-from glassmind_platform.selfmodel.sequential import Wealth
+from glassmind_platform.selfmodel.sequential import Watch
 from glassmind_platform.selfmodel.statements import CheckpointBody, ClaimStatement, FailureMode
 
 StaleCause = Literal[
-    "profile", "verdict_rules", "patches", "policy", "eval", "horizon", "edited", "withdrawn"
+    "shortfall",
+    "clock",
+    "partial",
+    "coverage",
+    "withdrawn",
+    "eval",
+    "profile",
+    "patches",
+    "policy",
+    "verdict_rules",
+    "horizon",
+    "edited",
+    "renamed",
 ]
+"""The gravest first."""
 Finding = Literal[
     "holds",  # Meets the threshold.
     "within_tolerance",
@@ -23,9 +37,42 @@ Finding = Literal[
     "thin",
     "other_eval",
     "older",
+    "backdated",  # Older than the claim, and failing.
     "expired",
     "no_evidence",
 ]
+
+
+class Wealth(msgspec.Struct, frozen=True):
+    """The bet as format version 1 logged it."""
+
+    episodes: int
+    accounts: tuple[float, ...]
+
+
+class VersionRead(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The newest evidence of one serving version."""
+
+    evidence_position: int
+    measurement: Measurement
+    since_position: int
+    """The first `evidence_settled` event that the measurement draws on."""
+    watch: Watch | None = None
+    """Set where a claim enters a checkpoint, and this version is watched afresh."""
+
+
+class WeakSlice(msgspec.Struct, frozen=True):
+    where: dict[str, Any]
+    measured_value: float | None
+    n: int
+    passed_before: float
+    """The share of its earlier units that were within the tolerance."""
+
+
+class FormatUpgraded(Event, frozen=True, kw_only=True, tag="format_upgraded"):
+    format_version: int
+    claims: tuple[Claim, ...]
+    """What each signed claim is held to from here on: its statement, with this release's defaults."""
 
 
 class ConfigUsed(Event, frozen=True, kw_only=True, tag="config_used"):
@@ -57,6 +104,15 @@ class ClaimEvaluated(Event, frozen=True, kw_only=True, tag="claim_evaluated"):
     """This is the claim's newest evidence that is no trial, so its profile is the claim's."""
     renews: bool = False
     wealth: Wealth | None = None
+    watch: Watch | UnsetType = UNSET
+    versions: tuple[VersionRead, ...] | UnsetType = UNSET
+    """Every version that serves. `measurement` is that of the evidence's own."""
+
+    @property
+    def e_value(self) -> float | None:
+        if old := self.wealth:
+            return sum(old.accounts) / len(old.accounts) + 0.5 * 1000 / (1000 + old.episodes)
+        return self.watch.e_value if self.watch else None
 
 
 class Falsified(Event, frozen=True, kw_only=True, tag="selfmodel_falsified"):
@@ -82,6 +138,31 @@ class MarkedStale(Event, frozen=True, kw_only=True, tag="selfmodel_marked_stale"
     since_position: int
     """Evidence that settled here or later came with the change or after it."""
     measurement: Measurement | None = None
+    evidence_position: int | UnsetType = UNSET
+    episodes_spent: int | UnsetType = UNSET
+
+
+class ClaimWeakened(Event, frozen=True, kw_only=True, tag="claim_weakened"):
+    agent: str
+    claim_id: str
+    is_withdrawn: bool
+    changes: tuple[str, ...]
+
+
+class ClaimRenamed(Event, frozen=True, kw_only=True, tag="claim_renamed"):
+    """A declaration takes over the record of an earlier one that is about the same thing."""
+
+    agent: str
+    claim_id: str
+    was: str
+    claim_hash: str
+    keeps_both: bool
+
+
+class SlicesWeighed(Event, frozen=True, kw_only=True, tag="slices_weighed"):
+    agent: str
+    claim_id: str
+    weak: tuple[WeakSlice, ...]
 
 
 class SnapshotLanded(Event, frozen=True, kw_only=True, tag="selfmodel_snapshot_landed"):
@@ -102,6 +183,8 @@ class ClaimAdded(Event, frozen=True, kw_only=True, tag="selfmodel_capability_cla
     measurement: Measurement
     evidence_position: int
     warning: str | None = None
+    versions: tuple[VersionRead, ...] | UnsetType = UNSET
+    """All that it is signed for. The statement holds the evidence of the weakest."""
 
 
 class ClaimCarried(Event, frozen=True, kw_only=True, tag="selfmodel_capability_claim_carried"):
@@ -113,6 +196,7 @@ class ClaimCarried(Event, frozen=True, kw_only=True, tag="selfmodel_capability_c
     claim_hash: str
     measurement: Measurement
     evidence_position: int
+    versions: tuple[VersionRead, ...] | UnsetType = UNSET
 
 
 class FailureModeFound(Event, frozen=True, kw_only=True, tag="failure_mode_found"):
@@ -152,4 +236,8 @@ ClaimEvent = (
     | FailureModeFound
     | FailureModeAdded
     | PatchDecided
+    | FormatUpgraded
+    | ClaimWeakened
+    | ClaimRenamed
+    | SlicesWeighed
 )

@@ -63,6 +63,7 @@ class ReceiptsErased(Event, frozen=True, kw_only=True, tag="receipts_erased"):
     """Those that cannot be derived as before."""
     tags: dict[str, list[str]] | None
     partial: bool
+    traced: bool | msgspec.UnsetType = msgspec.UNSET
 
 
 class ErasuresCompleted(Event, frozen=True, tag="erasures_completed"):

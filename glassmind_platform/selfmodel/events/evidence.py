@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from glassmind_platform.selfmodel.events.base import Event
 
@@ -62,6 +63,12 @@ class EvidenceSettled(Event, frozen=True, kw_only=True, tag="evidence_settled"):
     session: str
     suite: str
     episodes: tuple[str, ...]
+    overdue: tuple[str, ...] | UnsetType = UNSET
+    """Those of `episodes` that should have ended by now. They count as missing, and may settle later."""
+    lost_receipts: int | UnsetType = UNSET
+    """How many more the session lacks than it did before."""
+    is_history: bool | UnsetType = UNSET
+    """It was given as the past, so its being older than a claim is no news."""
     closes_run: bool
     """The session has closed or gone quiet, and a fixture claim judges it as a run now."""
     is_final: bool
@@ -77,6 +84,13 @@ class EvidenceSettled(Event, frozen=True, kw_only=True, tag="evidence_settled"):
     arrived_at: datetime
     is_trial: bool = False
     """Too small to say what the suite's profile or eval is now."""
+    first_at: datetime | UnsetType = UNSET
+    """When the first of `episodes` ended."""
+
+    @property
+    def finished(self) -> tuple[str, ...]:
+        overdue = set(self.overdue or ())
+        return tuple(name for name in self.episodes if name not in overdue) if overdue else self.episodes
 
 
 class EvidenceReviewed(Event, frozen=True, tag="evidence_reviewed"):
@@ -98,6 +112,14 @@ class SuiteOutputRead(Event, frozen=True, tag="suite_output_read"):
     runs: tuple[str, ...]
 
 
+class InputJudged(Event, frozen=True, kw_only=True, tag="input_judged"):
+    """A command failed for what its input held. That input is judged once, and its exit code stands."""
+
+    input_sha256: str
+    exit_code: int
+    reasons: tuple[str, ...]
+
+
 EvidenceEvent = (
     EvidenceAdmitted
     | SignaturesAdmitted
@@ -106,4 +128,5 @@ EvidenceEvent = (
     | EvidenceReviewed
     | SuiteRan
     | SuiteOutputRead
+    | InputJudged
 )
