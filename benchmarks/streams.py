@@ -19,7 +19,7 @@ from glassmind_platform.selfmodel.state import State
 from glassmind_platform.selfmodel.units import units_for
 
 LIFE = 5000
-DELIVERY = 50
+DELIVERY = 100
 KEY = SigningKey.from_text("11" * 32)
 Outcomes = Callable[[random.Random], Iterator[float]]
 
@@ -206,7 +206,7 @@ def _kinds(luck: random.Random, count: int) -> Iterator[str | None]:
     return iter(lambda: f'{{"kind":{luck.randrange(count)}}}', None) if count else repeat(None)
 
 
-def simulate(lives: int = 300) -> list[dict[str, Any]]:
+def simulate(lives: int = 400) -> list[dict[str, Any]]:
     """A row for each promise: what was measured, and whether it holds."""
     luck, not_live, falsified = random.Random(12), ("stale", "falsified"), ("falsified",)
 
@@ -217,7 +217,7 @@ def simulate(lives: int = 300) -> list[dict[str, Any]]:
         return summary(delays(rate, healthy, until, lives, luck))
 
     def false_slices(outcomes: Outcomes) -> float:
-        return statistics.fmean(each is not None for each in weak_slices(outcomes, False, lives // 3, luck))
+        return statistics.fmean(each is not None for each in weak_slices(outcomes, False, lives // 4, luck))
 
     at_most = [
         ("0.90, independent", "share of lives not live", share(independent(0.9), not_live), 0.05),
@@ -252,7 +252,7 @@ def simulate(lives: int = 300) -> list[dict[str, Any]]:
             "0.95, then one kind in twenty fails",
             "median delay to a weak slice",
             statistics.median(
-                each or LIFE for each in weak_slices(independent(0.95), True, lives // 3, luck)
+                each or LIFE for each in weak_slices(independent(0.95), True, lives // 4, luck)
             ),
             None,
         ),

@@ -10,7 +10,6 @@ import polars as pl
 from glassmind_platform.evidence.receipt import TRACE_SOURCE
 from glassmind_platform.evidence.redaction import REDACTED
 from glassmind_platform.evidence.rows import SESSION_KEY
-from glassmind_platform.evidence.values import to_json_value
 from glassmind_platform.lake.parts import SessionKey, unreadable
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.pipeline.custody.remnants import as_before_erasure, remnant_of
@@ -168,7 +167,7 @@ class LakeEvidence:
 
     def _find_slices(self, tags: str) -> list[str]:
         """A weak slice is named in the audit log, which cannot be erased."""
-        named = to_json_value(load_canonical(tags), self._workspace.redactor).items()
+        named = self._workspace.redactor.data(load_canonical(tags)).items()
         slices = (
             canonical_json({name: each}).decode() for name, value in named for each in as_choices(value)
         )

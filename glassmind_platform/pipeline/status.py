@@ -9,7 +9,7 @@ import polars as pl
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.evidence.predicate_text import describe_value
-from glassmind_platform.evidence.values import to_json_value
+from glassmind_platform.evidence.showing import shown
 from glassmind_platform.pipeline.evidence import LakeEvidence
 from glassmind_platform.pipeline.views.evidence import MEASUREMENTS, SESSIONS
 from glassmind_platform.pipeline.workspace import Workspace
@@ -160,8 +160,7 @@ def claim_statuses(workspace: Workspace, state: State, claims: Sequence[Claim]) 
         else None
     )
     profiles = {
-        digest: to_json_value(load_canonical(text), workspace.redactor)
-        for digest, text in (() if rows is None else rows.iter_rows())
+        digest: shown(load_canonical(text)) for digest, text in (() if rows is None else rows.iter_rows())
     }
     return tuple(_claim_status(workspace, state, claim, profiles) for claim in claims)
 
@@ -199,8 +198,8 @@ def _claim_status(
         if len(versions) > 1 and felled_by.profile is not None:
             reason += f". The version that fell is {describe_value(felled_by.profile, 200)}"
     elif versions:
-        shown = weakest(record.terms if record else claim, versions)
-        step, measured = state.steps[shown.evidence_position], shown.measurement
+        worst = weakest(record.terms if record else claim, versions)
+        step, measured = state.steps[worst.evidence_position], worst.measurement
     return ClaimStatus(
         id=claim.claim_id,
         text=claim.claim_text,

@@ -65,7 +65,7 @@ def measured_units(
     for each in measured:
         known = evidence.units(claim, each.session)
         names = known if each.episodes is None else each.episodes
-        chosen = one_for_each_sample((known[name] for name in names if name in known), rule)
+        chosen = one_for_each_sample([known[name] for name in names if name in known], rule)
         facts = evidence.facts(claim.agent, each.session)
         if not claim.judging_rules and rule == "sequential" and (facts.lost_receipts or facts.partial):
             chosen = [unit._replace(value=None) for unit in chosen]

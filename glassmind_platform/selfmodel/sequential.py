@@ -12,6 +12,7 @@ of failures, and a long mean beyond the tolerance.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Final
 
 import msgspec
@@ -65,16 +66,18 @@ def follow(claim: Claim, watch: Watch, episodes: Sequence[Unit]) -> Followed:
     """Take new episodes, up to the one that refutes the claim. Those without a value are passed over."""
     watch, doubted = msgspec.structs.replace(watch), None
     units = {unit.episode: unit.value for unit in one_for_each_sample(episodes, "sequential")}
-    longest = longest_streak(claim)
+    longest, place = longest_streak(claim), cache(claim.scaled)
+    tolerates, m = cache(claim.tolerates), claim.scaled(claim.limit)
     for episode in episodes:
         if episode.value is not None:
-            watch.streak = 0 if claim.tolerates(episode.value) else watch.streak + 1
+            watch.streak = 0 if tolerates(episode.value) else watch.streak + 1
         if (value := units.get(episode.episode)) is not None:
             _count(claim, watch, value)
-            if _bet(claim, watch, value):
+            if _bet(watch, place(value), m, claim.alpha):
                 slump = _measured(claim, watch.slump_mean, watch.slump)
                 return Followed(watch, Alarm(episode.episode, slump, _why_refuted(claim, slump)), doubted)
-            is_telling = watch.count >= (claim.window if claim.is_off_the_scale(value) else LONG_RUN)
+            is_off_the_scale = not tolerates(value) and claim.is_off_the_scale(value)
+            is_telling = watch.count >= (claim.window if is_off_the_scale else LONG_RUN)
             if not doubted and is_telling and not claim.tolerates(watch.mean):
                 reason = f"{claim.measure} averages {watch.mean:.6g} in the long run, {beyond(claim)}"
                 doubted = Alarm(
@@ -105,9 +108,11 @@ def _count(claim: Claim, watch: Watch, value: float) -> None:
         watch.slump, watch.slump_mean = 0, 0
 
 
-def _bet(claim: Claim, watch: Watch, value: float) -> bool:
-    """Whether the claim is refuted. The rest of the block is taken at its best, so it need not be awaited."""
-    x, m = claim.scaled(value), claim.scaled(claim.limit)
+def _bet(watch: Watch, x: float, m: float, alpha: float) -> bool:
+    """`x` against the limit `m`, both scaled. Says whether the claim is refuted.
+
+    The rest of the block is taken at its best, so it need not be awaited.
+    """
     if m == 1:
         return x < 1
     watch.block += (x,)
@@ -118,7 +123,7 @@ def _bet(claim: Claim, watch: Watch, value: float) -> bool:
     released = _reserve(watch.blocks) - _reserve(watch.blocks + 1)
     pairs = zip(watch.accounts, STAKES, strict=True)
     accounts = tuple(min((held + released) * (1 + stake * payoff), 1e100) for held, stake in pairs)
-    is_refuted = x < m and Watch(watch.blocks + 1, accounts).e_value >= 1 / claim.alpha
+    is_refuted = x < m and Watch(watch.blocks + 1, accounts).e_value >= 1 / alpha
     if is_full or is_refuted:
         watch.blocks, watch.accounts, watch.block = watch.blocks + 1, accounts, ()
     return is_refuted

@@ -12,7 +12,7 @@ from typing import Final
 from glassmind_platform.proof.canonical import canonical_json, load_canonical
 from glassmind_platform.selfmodel import events as ev
 from glassmind_platform.selfmodel.claims import Claim, Rule
-from glassmind_platform.selfmodel.evidence import Evidence, measured_units, rule_for
+from glassmind_platform.selfmodel.evidence import Evidence, measured_units, rule_for, units_in
 from glassmind_platform.selfmodel.measuring import Unit, measure
 from glassmind_platform.selfmodel.readings import Cutoff, Reading, read_run, read_window
 from glassmind_platform.selfmodel.state import ClaimRecord
@@ -43,7 +43,11 @@ class _Slices:
                     for name in {*shared, *evidence.slices(unit.tags)} if unit.episode else ():
                         self.places.setdefault(name, []).append(len(self.units))
                     self.units.append(unit)
-        self.passed = [float(unit.value is not None and claim.tolerates(unit.value)) for unit in self.units]
+        passes = {
+            value: value is not None and claim.tolerates(value)
+            for value in {unit.value for unit in self.units}
+        }
+        self.passed = [float(passes[unit.value]) for unit in self.units]
         self.passed_before = [0.0, *accumulate(self.passed)]
 
     def share(self, places: Sequence[int]) -> float:
@@ -88,7 +92,11 @@ def _past_and_present(
     """A run follows the one before it, and the one that was signed. A stream follows its forerunner's."""
     claim = record.terms
     if rule == "sequential":
-        if present := read_window(claim, timeline, version, evidence, Cutoff(), UNITS_IN_VIEW):
+        shared = evidence.facts(claim.agent, version.settled.session).tags
+        is_tagged = shared or any(unit.tags for unit in units_in(claim, version, evidence))
+        if is_tagged and (
+            present := read_window(claim, timeline, version, evidence, Cutoff(), UNITS_IN_VIEW)
+        ):
             room = UNITS_IN_VIEW - present.measurement.size
             steps = [
                 each for each in timeline.steps if each.settled.eval_digest == version.settled.eval_digest

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Final
 
@@ -45,8 +45,10 @@ def sample_of(unit: Unit, rule: Rule) -> tuple[str, int]:
     return unit.sample or unit.episode, unit.repeat // MOST_REPEATS if rule == "sequential" else 0
 
 
-def one_for_each_sample(units: Iterable[Unit], rule: Rule) -> list[Unit]:
+def one_for_each_sample(units: Sequence[Unit], rule: Rule) -> list[Unit]:
     """Repeats become their mean, in the place of the last. Those without a value still count as missing."""
+    if not any(unit.sample for unit in units):
+        return list(units)
     repeats: dict[tuple[str, int], list[Unit]] = {}
     for unit in units:
         key = sample_of(unit, rule)
