@@ -137,11 +137,11 @@ def test_a_newer_lake_is_refused_by_every_command_and_left_unchanged(lab, monkey
     if was_upgraded:
         lab.run()
     with monkeypatch.context() as later_release:
-        later_release.setattr(ledger, "FORMAT_VERSION", 2)
-        lab.workspace().decide([*[Upgraded(2)] * was_upgraded, Unheard()])
+        later_release.setattr(ledger, "FORMAT_VERSION", 3)
+        lab.workspace().decide([*[Upgraded(3)] * was_upgraded, Unheard()])
     monkeypatch.chdir(lab.home)
     before = fingerprint(lab.home)
     for command in COMMANDS:
         ran = glassmind(*command.split())
-        assert (ran.code, "format version 2" in ran.err, "Upgrade" in ran.err) == (1, True, True), command
+        assert (ran.code, "format version 3" in ran.err, "Upgrade" in ran.err) == (1, True, True), command
     assert fingerprint(lab.home) == before

@@ -4,46 +4,51 @@ import pytest
 
 from glassmind_platform.config.claims import ClaimBlock
 from glassmind_platform.selfmodel import fixture
-from glassmind_platform.selfmodel.measuring import Measurement, summarize, wilson_interval
-from glassmind_platform.selfmodel.sequential import Wealth, bet_against
+from glassmind_platform.selfmodel.measuring import Measurement, Unit, summarize, wilson_interval
+from glassmind_platform.selfmodel.sequential import Watch, follow
 
 
 def claim(**settings):
     return ClaimBlock(id="c", agent="a", suite="s", metric="m", **settings).to_claim()
 
 
+def followed(terms, values):
+    return follow(terms, Watch(), [Unit(str(number), value) for number, value in enumerate(values)])
+
+
+# By hand, from the formula in the docs. A block of failures at m = 0.85 multiplies the four accounts by
+# 6.1, 3.55, 2.133 and 1.453, and each stakes 0.5 + 0.5/101 on the first.
 @pytest.mark.parametrize(
     ("at_least", "values", "e_value"),
-    [(0.90, [0, 0, 0], 16.4236), (0.90, [0, 0, 0, 0], 78.0092), (0.50, [1, 0, 1, 0, 0, 0, 1, 0], 0.9465)],
+    [(0.90, [0] * 9, 1), (0.90, [0] * 10, 2.1660), (0.90, [0] * 20, 7.6356), (0.50, [1, 0] * 5, 0.9813)],
 )
 def test_the_sequential_rule_gives_the_known_answers(at_least, values, e_value):
-    assert bet_against(claim(at_least=at_least), Wealth(), values)[0].e_value == pytest.approx(
-        e_value, abs=5e-5
-    )
+    assert followed(claim(at_least=at_least), values).watch.e_value == pytest.approx(e_value, abs=5e-5)
 
 
 @pytest.mark.parametrize(
     ("settings", "values", "index"),
     [
-        pytest.param({"at_least": 0.9}, [0] * 9, 3, id="on the fourth miss"),
-        pytest.param({"at_least": 0.9}, [0, None, None, 0, 0, 0], 5, id="missing values are skipped"),
-        pytest.param({"at_least": 0.9, "alpha": 0.1}, [0] * 9, 2, id="sooner with a larger alpha"),
-        pytest.param({"at_most": 0.1}, [1] * 9, 3, id="mirrored"),
-        pytest.param({"at_least": 80, "range": [-100, 100]}, [-100] * 9, 3, id="scaled"),
-        pytest.param({"at_least": 0.9}, [-50] * 9, 3, id="a value below the range counts as its end"),
-        pytest.param({"at_least": 1, "tolerance": 0}, [1, 1, 0.999], 2, id="at m = 1 any lower value"),
-        pytest.param({"at_most": 0, "tolerance": 0}, [0, 1], 1, id="zero is a threshold"),
+        pytest.param({"at_least": 0.9}, [0] * 40, 25, id="in the third block: 19.5 after 25, 22.9 after 26"),
+        pytest.param({"at_least": 0.9}, [0, None, None] + [0] * 40, 27, id="missing values are skipped"),
+        pytest.param({"at_least": 0.9, "alpha": 0.5}, [0] * 40, 8, id="sooner with a larger alpha"),
+        pytest.param({"at_most": 0.1}, [1] * 40, 25, id="mirrored"),
+        pytest.param({"at_least": 80, "range": [-100, 100]}, [-100] * 40, 25, id="scaled"),
+        pytest.param({"at_least": 0.9}, [-50] * 40, 25, id="the bet clips a value below the range"),
+        pytest.param({"at_least": 1}, [1, 1, 0.999], 2, id="at m = 1 any lower value"),
+        pytest.param({"at_most": 0}, [0, 1], 1, id="zero is a threshold"),
         pytest.param({"at_least": 0.9}, [1] * 500, None, id="never while it holds"),
     ],
 )
 def test_the_sequential_rule_falsifies(settings, values, index):
-    assert bet_against(claim(**settings), Wealth(), values)[1] == index
+    refuted = followed(claim(**settings), values).refuted
+    assert (refuted and int(refuted.episode)) == index
 
 
 def test_false_alarms_stay_within_alpha_at_the_very_edge_of_the_tolerance():
     chance, edge = random.Random(1), claim(at_least=0.5)
-    lives = ([chance.random() < 0.45 for _ in range(400)] for _ in range(300))
-    assert sum(bet_against(edge, Wealth(), life)[1] is not None for life in lives) <= 0.05 * 300
+    lives = ([float(chance.random() < 0.45) for _ in range(400)] for _ in range(300))
+    assert sum(followed(edge, life).refuted is not None for life in lives) <= 0.05 * 300
 
 
 @pytest.mark.parametrize(
