@@ -117,7 +117,7 @@ class _Case:
     def of_version(self, version: Step) -> Candidacy | None:
         """None where the version has shown nothing that the claim is about."""
         claim, setback = self.claim, self._setback(version)
-        cutoff, horizon = self._cutoff(version, setback), claim.horizon_seconds
+        cutoff, horizon = self._cutoff(version), claim.horizon_seconds
         unexpired = Cutoff(arrived_after=self.now - timedelta(seconds=horizon) if horizon else None)
         reading = self._read(version, cutoff & unexpired)
         if reading is None:
@@ -158,22 +158,24 @@ class _Case:
         since = "it failed" if setback else "it went stale"
         return Candidacy(None, "no_evidence", f"no evidence has come since {since}", None, (shown,))
 
-    def _setback(self, version: Step) -> Setback | None:
-        """The version's last, under any id. A lowered threshold may be signed on the evidence at hand."""
-        subject = self.claim.subject
-        binding = (
-            each
-            for each in reversed(self.agent.setbacks)
-            if each.step.profile == version.profile
-            and each.terms.subject == subject
-            and not self.claim.asks_less_than(each.terms)
-        )
-        return next(binding, None)
+    def _setbacks(self) -> list[Setback]:
+        """Under any id. A lowered threshold may be signed on the evidence at hand."""
+        claim, subject = self.claim, self.claim.subject
+        alike = (each for each in self.agent.setbacks if each.terms.subject == subject)
+        return [each for each in alike if not claim.asks_less_than(each.terms)]
 
-    def _cutoff(self, version: Step, setback: Setback | None) -> Cutoff:
-        cutoffs, record = [Cutoff()], self.record
-        if setback:
-            cutoffs.append(_after(setback))
+    def _setback(self, version: Step) -> Setback | None:
+        return next((each for each in self._setbacks()[::-1] if each.step.profile == version.profile), None)
+
+    def _cutoff(self, version: Step) -> Cutoff:
+        """A failure with a wrong date may be of the version that serves now, whichever it seems to follow."""
+        binding = [
+            each for each in self._setbacks() if each.is_backdated or each.step.profile == version.profile
+        ]
+        last_of_each_kind = {each.is_backdated: each for each in binding}
+        cutoffs, record = [Cutoff(), *map(_after, last_of_each_kind.values())], self.record
+        if True in last_of_each_kind:
+            cutoffs.append(Cutoff(not_older_than=(version,)))
         if record and self.claim == record.terms:
             cutoffs.append(since_signing(record, version))
         for change in record.changes if record else ():

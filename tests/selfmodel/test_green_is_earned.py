@@ -175,7 +175,11 @@ CASES = {
         [table([0] * 200, run=1)], "stale", {"cause": "clock"}, adopted_on=table(GOOD, run=3)
     ),
     "an older log that is fine": Case([stream(GOOD, day=0)], "live"),
-    "a true rate of 0.84": Case([stream(spread(0.84, 3000))], "stale", {"cause": "shortfall"}),
+    "a true rate of 0.84": Case([stream(spread(0.84, 1500))], "stale", {"cause": "shortfall"}),
+    "a true rate of 0.84 for long": Case([stream(spread(0.84, 3000))], "falsified"),
+    "a new version that fails eight hours early": Case(
+        [stream([0] * 100, day=1 - 1 / 3, profile="v2")], "stale", {"cause": "clock"}
+    ),
     "values beyond the range": Case(
         [cost(([1] * 9 + [600]) * 20)],
         "stale",
@@ -252,7 +256,10 @@ CASES = {
     ),
     "a noisy export of traces": Case([traces(spread(0.84, 200))], "live", claim=TRACED, **ON_TRACES),
     "a fall at the end of a healthy window": Case(
-        [stream([1] * 170 + [0] * 30)], "falsified", {"measured_value": 0}, adopted_on=stream([1] * 20, day=1)
+        [stream([1] * 1000 + [0] * 80)],
+        "falsified",
+        {"measured_value": 0},
+        adopted_on=stream([1] * 20, day=1),
     ),
     "a slow tail": Case([cost(([1.0] * 4 + [9.0]) * 60)], "falsified", **LATENCY),
     "one slow episode in fifty": Case(
@@ -383,7 +390,7 @@ def test_a_signed_canary_alternates_without_a_change(adopted):
 
 
 def test_a_fallen_claim_is_not_washed_by_a_new_id_and_its_deletion_alerts(adopted):
-    stream([0] * 30 + [1] * 199)(adopted.inbox, "walker")
+    stream([0] * 30 + [1] * 195)(adopted.inbox, "walker")
     adopted.run()
     renamed = run(adopted.configure(claim_block(id="fresh"), claim_block(id="twin", min_n=30)), "--snapshot")
     assert (renamed.code, [claim["state"] for claim in renamed.claims.values()]) == (3, ["falsified"] * 2)

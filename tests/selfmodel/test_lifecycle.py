@@ -15,10 +15,10 @@ BINDING = "[governance]\nselfmodel_binding = true\n"
 FIXTURE = claim_block(rule="fixture")
 
 
-def result(day, share=1.0, *, n=100, errored=0, profile="v1", name=None, **opening):
+def result(day, share=1.0, *, n=100, unscored=0, profile="v1", name=None, **opening):
     hits = round(share * n)
     script = Script(name or f"day{day}", day=day).open(profile, **opening)
-    return script.scores([1] * hits + [0] * (n - hits) + [None] * errored).close()
+    return script.scores([1] * hits + [0] * (n - hits) + [None] * unscored, status="scored").close()
 
 
 def states(lab):
@@ -73,7 +73,7 @@ def test_the_governance_hash_follows_its_table(lab):
     lab.run(result(3, 0, profile="v2"))
     assert lab.agent().governance_policy_hash == expected(f"falsified:{root}")
     assert lab.table("governance")["governance_policy_hash"].item() == expected(f"falsified:{root}")
-    lab.configure("[governance]\npolicy = { shell = false }", FIXTURE)
+    lab.configure("[governance]\nselfmodel_binding = false\npolicy = { shell = false }", FIXTURE)
     assert lab.agent().governance_policy_hash == digest_of({"policy": {"shell": False}})
 
 
@@ -82,7 +82,7 @@ def test_the_governance_hash_follows_its_table(lab):
     [
         pytest.param(result(1, 0.89), "adoption needs the threshold itself", id="within the tolerance"),
         pytest.param(result(1, n=19), "min_n is 20", id="too few"),
-        pytest.param(result(1, n=94, errored=6), "coverage is 0.94", id="too many errors"),
+        pytest.param(result(1, n=94, unscored=6), "coverage is 0.94", id="too many without a score"),
         pytest.param(Script().open().scores([1] * 50).close(partial=True), "cancelled", id="cancelled"),
         pytest.param(Script().open().scores([95] * 50).close(), "in the range [0, 1]", id="percentages"),
         pytest.param(
@@ -133,11 +133,13 @@ def test_renewal_restarts_the_horizon_and_changes_no_hash(adopted):
         pytest.param(result(2, 0.85), "live", id="on the edge"),
         pytest.param(result(2, 0.84), "falsified", id="past it"),
         pytest.param(result(2, 0.84, profile="v2"), "falsified", id="under a new profile"),
-        pytest.param(result(0, 0), "live", id="older than the claim"),
+        pytest.param(result(0, 0), "stale", id="failing, and older than the claim"),
+        pytest.param(result(0), "live", id="passing, and older than the claim"),
         pytest.param(result(2, 0, n=10, profile="v2"), "live", id="a trial under min_n"),
-        pytest.param(result(2, 0, n=94), "live", id="a trial under the size at adoption"),
-        pytest.param(result(2, 0.8, n=70, errored=30), "live", id="thin, and 0.86 at best"),
-        pytest.param(result(2, 0.7, n=70, errored=30), "falsified", id="thin, and 0.79 at best"),
+        pytest.param(result(2, 0, n=94), "falsified", id="a part that no rest could make up for"),
+        pytest.param(result(2, n=50), "live", id="a part that passes"),
+        pytest.param(result(2, 0.8, n=70, unscored=30), "stale", id="thin, and 0.86 at best"),
+        pytest.param(result(2, 0.7, n=70, unscored=30), "falsified", id="thin, and 0.79 at best"),
         pytest.param(result(2, 0, verifier="stricter"), "stale", id="a changed eval is no regression"),
         pytest.param(Script(day=2).open().scores([0] * 100), "live", id="a run that is still going"),
     ],
@@ -228,7 +230,7 @@ def test_a_changed_eval_needs_the_threshold_itself(adopted):
     adopted.run(result(2, 0.86, verifier="v2"), snapshot=True)
     assert adopted.claim().state == "stale"
     old = adopted.claim().claim_hash
-    adopted.run(result(3, 0.9, n=50, verifier="v2"), snapshot=True)
+    adopted.run(result(3, 0.9, verifier="v2"), snapshot=True)
     assert (adopted.claim().state, adopted.claim().claim_hash != old) == ("live", True)
 
 
@@ -271,9 +273,9 @@ def test_neither_a_snapshot_nor_an_edit_washes_a_failure_away(adopted):
     adopted.run(snapshot=True)
     assert states(adopted) == ("live", "falsified")
     adopted.configure(BINDING).run(snapshot=True)
-    adopted.configure(BINDING, claim_block(rule="fixture", at_least=0.5)).run(result(2), snapshot=True)
+    adopted.configure(BINDING, claim_block(rule="fixture", tolerance=0.4)).run(result(2), snapshot=True)
     assert adopted.claim().state == "falsified"
-    adopted.run(result(4, 0.6))
+    adopted.run(result(4))
     assert adopted.claim().state == "falsified"
     adopted.run(snapshot=True)
     assert states(adopted) == ("live", "live")
@@ -316,7 +318,9 @@ def test_a_float_that_rfc8785_spells_as_an_integer_survives_the_audit_log(lab):
     versions = lab.versions()
     lab.run()
     assert (lab.claim().state, lab.versions()) == ("live", versions)
-    assert lab.agent().governance_policy_hash == digest_of({"policy": {"flops": 1e20}})
+    assert lab.agent().governance_policy_hash == digest_of(
+        {"policy": {"flops": 1e20}, "selfmodel_root": lab.agent().selfmodel_root}
+    )
 
 
 def test_a_late_receipt_does_not_make_an_old_run_new_evidence(lab):
@@ -345,7 +349,7 @@ def test_cutting_off_a_runs_failing_tail_renews_nothing(adopted):
     adopted.run(Script("cut", day=2).open().scores([1] * 96))
     adopted.wait(hours=25)
     adopted.run()
-    assert (adopted.claim().expires_at, "never closed" in adopted.claim().warning) == (expiry, True)
+    assert (adopted.claim().expires_at, adopted.events("claim_evaluated")[-1]["finding"]) == (expiry, "thin")
 
 
 def test_a_claim_is_not_carried_on_an_eval_that_has_been_replaced(adopted):

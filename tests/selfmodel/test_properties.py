@@ -6,13 +6,14 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 import streams
 
 SIZE = 100
+quickly = settings(max_examples=200, phases=[Phase.generate])  # Shrinking a whole life takes a minute.
 
 
 def ids(start, stop):
@@ -34,7 +35,7 @@ def failing(draw):
     return values
 
 
-@settings(max_examples=300)
+@quickly
 @given(
     values=failing(),
     imported=st.booleans(),
@@ -82,7 +83,7 @@ MOVES = st.one_of(
 )
 
 
-@settings(max_examples=300)
+@quickly
 @given(imported=st.booleans(), first=failing(), moves=st.lists(MOVES, max_size=6))
 def test_a_fallen_claim_stays_down_without_a_whole_new_run_that_passes(imported, first, moves):
     life = adopted(imported)

@@ -13,7 +13,7 @@ def claim(**settings):
 
 
 def followed(terms, values):
-    return follow(terms, Watch(), [Unit(str(number), value) for number, value in enumerate(values)])
+    return follow(terms, Watch(), [Unit(str(number), value, 1) for number, value in enumerate(values)])
 
 
 # By hand, from the formula in the docs. A block of failures at m = 0.85 multiplies the four accounts by

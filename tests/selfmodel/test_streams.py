@@ -22,37 +22,42 @@ def e_values(lab):
     return lab.table("claim_evaluations").sort("position")["e_value"].drop_nulls().round(4).to_list()
 
 
-def test_wealth_carries_across_runs_copies_edits_and_checkpoints(adopted):
-    three = episodes(2, [0, 0, None, 0])
-    adopted.run(three)
-    adopted.run(three.write(adopted.inbox, "copy.jsonl"))
-    assert (e_values(adopted), adopted.claim().state) == ([16.4236], "live")
-    adopted.configure(claim_block(window=50, text="Reworded", min_coverage=0.9)).run(snapshot=True)
-    assert (adopted.claim().state, adopted.table("selfmodel_records").height) == ("live", 2)
-    adopted.run(episodes(3, [0]))
-    assert (e_values(adopted), adopted.claim().state) == ([16.4236, 78.0092], "falsified")
+# By the formula in the docs: after one block of failures, after two, and at the 26th failure.
+ONE_BLOCK, TWO_BLOCKS, REFUTED = 2.166, 7.6356, 22.9084
+
+
+def test_wealth_carries_across_runs_copies_edits_and_checkpoints(lab):
+    lab.configure(claim_block(window=500)).run(episodes(1, [1] * 500))
+    some = episodes(2, [0] * 23)
+    lab.run(some)
+    lab.run(some.write(lab.inbox, "copy.jsonl"))
+    assert (e_values(lab), lab.claim().state) == ([TWO_BLOCKS], "live")
+    lab.configure(claim_block(window=500, text="Reworded", min_coverage=0.9)).run(snapshot=True)
+    assert (lab.claim().state, lab.table("selfmodel_records").height) == ("live", 2)
+    lab.run(episodes(3, [0] * 3))
+    assert (e_values(lab), lab.claim().state) == ([TWO_BLOCKS, REFUTED], "falsified")
 
 
 def test_episodes_that_came_while_a_claim_was_withdrawn_are_bet_on_once(adopted):
-    adopted.configure().run(episodes(2, [0, 0]), episodes(3, [0]))
+    adopted.configure().run(episodes(2, [0] * 10), episodes(3, [0] * 15))
     for _ in range(2):
         adopted.configure(claim_block(window=50)).run()
-    assert (e_values(adopted)[1:], adopted.claim().state) == ([16.4236], "stale")
+    assert (e_values(adopted), adopted.claim().state) == ([ONE_BLOCK, TWO_BLOCKS], "stale")
     adopted.run(episodes(4, [0]))
-    assert (e_values(adopted)[-1], adopted.claim().state) == (78.0092, "falsified")
+    assert (e_values(adopted)[-1], adopted.claim().state) == (REFUTED, "falsified")
 
 
 def test_an_open_session_is_judged_as_its_episodes_settle_and_each_once(adopted):
     script = Script("live", day=2).open()
-    for count in (1, 2):
+    for count in (10, 15):
         adopted.run(script.scores([0] * count))
     adopted.run(script.close())
-    assert e_values(adopted)[-1] == 16.4236
+    assert (e_values(adopted)[-1], adopted.claim().state) == (TWO_BLOCKS, "live")
 
 
 def test_an_episode_that_lacks_a_receipt_settles_when_its_session_goes_quiet(adopted):
     script = Script("torn", day=2).open()
-    for number in range(1, 5):
+    for number in range(1, 31):
         script.turn(f"e{number}")
         script.scores([0])
     adopted.run(
@@ -62,17 +67,17 @@ def test_an_episode_that_lacks_a_receipt_settles_when_its_session_goes_quiet(ado
     )
     adopted.wait(hours=23)
     adopted.run()
-    assert adopted.claim().state == "live"
+    assert (adopted.claim().state, adopted.claim().cause) == ("stale", "coverage")
     adopted.wait(hours=2)
     adopted.run()
     assert adopted.claim().state == "falsified"
 
 
-def test_the_window_is_the_latest_episodes_of_the_current_profile(lab):
+def test_the_window_is_the_latest_episodes_of_each_version(lab):
     lab.configure(claim_block(window=30)).run(
         episodes(1, [0] * 20 + [1] * 5), episodes(2, [0] * 99, "v2"), episodes(3, [1] * 15)
     )
-    assert (lab.claim().measured_value, lab.claim().n) == (20 / 30, 30)
+    assert [(each.measured_value, each.n) for each in lab.claim().versions] == [(0, 30), (20 / 30, 30)]
 
 
 def test_losing_the_bad_episodes_does_not_help(lab):
@@ -81,17 +86,17 @@ def test_losing_the_bad_episodes_does_not_help(lab):
     lab.configure(claim_block()).run(script)
     lab.wait(hours=25)
     lab.run()
-    assert (lab.claim().state, lab.claim().measured_value, lab.claim().n_missing) == ("unsupported", None, 41)
+    assert (lab.claim().state, lab.claim().n, lab.claim().n_missing) == ("unsupported", 41, 10)
     assert lab.table("measurements").select("n", "n_missing").rows() == [(41, 10)]
 
 
 def test_recovery_takes_a_full_window_or_a_new_profile_and_starts_afresh(adopted):
-    adopted.run(episodes(2, [0] * 4), episodes(3, [1] * 49), snapshot=True)
+    adopted.run(episodes(2, [0] * 26), episodes(3, [1] * 49), snapshot=True)
     assert (adopted.claim().state, "full window of 50" in adopted.claim().warning) == ("falsified", True)
     adopted.run(episodes(4, [1]), snapshot=True)
     assert adopted.claim().state == "live"
-    adopted.run(episodes(5, [0] * 4))
-    assert e_values(adopted) == [78.0092, 78.0092]
+    adopted.run(episodes(5, [0] * 26))
+    assert e_values(adopted) == [REFUTED, REFUTED]
     adopted.run(episodes(6, [1] * 20, "v2"), snapshot=True)
     assert adopted.claim().state == "live"
 
@@ -135,7 +140,7 @@ def test_frozen_lake_that_rarely_slips_does_not_falsify_a_claim_of_95_percent(la
 def test_outcomes_that_come_before_their_turns_lose_no_falsification(lab, first):
     def walks(name, day, cell):
         script = Script(name, day=day).open()
-        for number in range(1, 21):
+        for number in range(1, 31):
             script.turn(f"e{number}", lands_on=cell)
             script.scores([1])
         return script.close()
@@ -146,12 +151,12 @@ def test_outcomes_that_come_before_their_turns_lose_no_falsification(lab, first)
         write_lines(lab.inbox / "early.jsonl", [each for each in wrong.receipts if each["kind"] in first])
     )
     lab.run(wrong)
-    assert (lab.claim().state, e_values(lab)) == ("falsified", [78.0092])
+    assert (lab.claim().state, e_values(lab)[-1]) == ("falsified", REFUTED)
 
 
 @pytest.mark.parametrize("edit", [{"rule": "fixture"}, {"window": 20}])
 def test_no_edit_shortens_the_way_back(lab, edit):
-    lab.configure(claim_block()).run(episodes(1, [1] * 20), episodes(2, [0] * 5 + [1] * 60))
+    lab.configure(claim_block()).run(episodes(1, [1] * 20), episodes(2, [0] * 26 + [1] * 60))
     lab.configure(claim_block(**edit)).run(episodes(3, [1] * 30), snapshot=True)
     assert lab.claim().state == "falsified"
 
@@ -173,4 +178,4 @@ def test_a_new_eval_stales_a_claim_whose_where_passes_over_it(lab):
 
 def test_a_session_name_that_is_used_again_is_loud(adopted):
     adopted.run(Script("day1", day=2).open().scores([0] * 50).close().write(adopted.inbox, "again.jsonl"))
-    assert (adopted.claim().measured_value, "too thin" in adopted.claim().warning) == (None, True)
+    assert (adopted.claim().measured_value, adopted.claim().cause) == (None, "coverage")
