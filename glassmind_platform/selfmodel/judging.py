@@ -7,6 +7,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import Final
 
 import msgspec
@@ -20,6 +21,7 @@ from glassmind_platform.selfmodel.readings import (
     Reading,
     assess,
     figure_of,
+    holds_only_gaps,
     read_steps,
     read_window,
     why_uncovered,
@@ -194,9 +196,7 @@ class _Hearing:
     def _of_backdated(self) -> Iterator[ev.AnyEvent]:
         """No clock excuses a failure. It may be the past all the same, so it refutes nothing."""
         claim, step = self.record.terms, self.step
-        reading = (
-            self._read() if self.rule == "fixture" else read_steps(claim, [step], self.evidence, Cutoff())
-        )
+        reading = self._read() if self.rule == "fixture" else self._read_backdated()
         if reading is None:
             return
         followed = None if step.settled.is_history else self._follow(BACKDATED)
@@ -221,6 +221,16 @@ class _Hearing:
             yield from self._doubted(
                 Doubt("clock", reason, alarm.measurement if alarm else reading.measurement)
             )
+
+    def _read_backdated(self) -> Reading | None:
+        """Alone, and if that passes, with the others of its kind, since a failure may come in small pieces."""
+        claim, current = self.record.terms, self.record.current
+        alone = read_steps(claim, [self.step], self.evidence, Cutoff())
+        if alone is None or self.step.settled.is_history or is_failing(claim, alone.measurement):
+            return alone
+        since = takewhile(lambda each: each.position > current.position, reversed(self.timeline.arrivals))
+        alike = (each for each in since if each.is_older_than(current) and not each.settled.is_history)
+        return read_steps(claim, alike, self.evidence, Cutoff(), claim.window) or alone
 
     def _is_backdated(self) -> bool:
         step, current = self._newest(), self.record.current
@@ -336,7 +346,7 @@ def _awaits_a_shard(timeline: Timeline, step: Step, follows: ev.EvidenceSettled 
 def _concerns(claim: Claim, rule: Rule, step: Step, evidence: Episodes) -> bool:
     if rule == "fixture":
         return step.settled.closes_run
-    return bool(units_in(claim, step, evidence))
+    return bool(units_in(claim, step, evidence)) or holds_only_gaps(claim, step)
 
 
 def _is_trial(state: State, step: Step, evidence: Episodes) -> bool:

@@ -127,7 +127,7 @@ def read_steps(
             samples.add(sample)
             size -= unit.weight
         steps[step.position] = step
-        chosen.setdefault(session, {})[unit.episode] = None
+        chosen.setdefault(session, {}).update({unit.episode: None} if unit.episode else {})
     if not steps:
         return None
     lost = _lost_among(claim, steps.values(), evidence)
@@ -197,6 +197,11 @@ def why_uncovered(claim: Claim, measured: Measurement) -> str | None:
     return None
 
 
+def holds_only_gaps(claim: Claim, step: Step) -> bool:
+    """No episode is left to say what was lost, so it counts against any claim on the whole suite."""
+    return bool(step.settled.lost_receipts) and not (step.settled.episodes or claim.where)
+
+
 def _units_newest_first(
     claim: Claim, steps: Iterable[Step], evidence: Episodes, cutoff: Cutoff
 ) -> Iterator[tuple[Step, Unit]]:
@@ -204,6 +209,8 @@ def _units_newest_first(
         if episodes := cutoff.episodes_of(step):
             units = evidence.units(claim, step.settled.session)
             yield from ((step, units[name]) for name in reversed(episodes) if name in units)
+        elif holds_only_gaps(claim, step) and cutoff.admits_all_of(step):
+            yield step, Unit("", None, 0)
 
 
 def _lost_among(claim: Claim, steps: Iterable[Step], evidence: Episodes) -> dict[str, int]:
