@@ -223,7 +223,7 @@ class _Hearing:
             )
 
     def _read_backdated(self) -> Reading | None:
-        """Alone, and if that passes, with the others of its kind, since a failure may come in small pieces."""
+        """Alone, and if that passes, with others like it, since a failure may come in small pieces."""
         claim, current = self.record.terms, self.record.current
         alone = read_steps(claim, [self.step], self.evidence, Cutoff())
         if alone is None or self.step.settled.is_history or is_failing(claim, alone.measurement):
