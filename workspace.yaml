@@ -1,4 +1,4 @@
 load_from:
   - python_module:
-      module_name: glassmind_platform.definitions.location
+      module_name: glassmind_platform.orchestration.location
       location_name: glassmind

@@ -6,10 +6,10 @@ from glassmind_platform.alerts.survey import survey_run
 from glassmind_platform.alerts.telling import tell
 from glassmind_platform.assets.tables import refreshed, table_asset
 from glassmind_platform.lake.schema import AUDIT_EVENTS
-from glassmind_platform.pipeline.views.alerts import ALERTS
-from glassmind_platform.pipeline.views.decisions import GOVERNANCE
-from glassmind_platform.resources.lake import RunParam
+from glassmind_platform.orchestration.resource import RunParam
 from glassmind_platform.text import markdown_block
+from glassmind_platform.views.alerts import ALERTS
+from glassmind_platform.views.decisions import GOVERNANCE
 
 
 # Last, since it tells of checks too, and an asset cannot depend on one that does not block.

@@ -6,14 +6,14 @@ from pathlib import Path
 import dagster as dg
 
 from glassmind_platform.assets.tables import refreshed, table_asset, view_asset
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
 from glassmind_platform.lake.schema import RECEIPTS
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
-from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS
-from glassmind_platform.pipeline.views.decisions import QUARANTINE
-from glassmind_platform.pipeline.views.evidence import SESSIONS
-from glassmind_platform.pipeline.views.refresh import derive_ahead
-from glassmind_platform.resources.lake import RunParam
+from glassmind_platform.orchestration.resource import RunParam
+from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.views.decisions import QUARANTINE
+from glassmind_platform.views.evidence import SESSIONS
+from glassmind_platform.views.refresh import derive_ahead
 
 
 class SourceConfig(dg.Config):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import dagster as dg
 
 from glassmind_platform.assets.tables import refreshed, view_asset
-from glassmind_platform.pipeline.views.learning import LEARNING_VIEWS
-from glassmind_platform.resources.lake import RunParam
+from glassmind_platform.extensions.learning.views import LEARNING_VIEWS
+from glassmind_platform.orchestration.resource import RunParam
 
 
 @dg.multi_asset(

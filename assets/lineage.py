@@ -7,8 +7,8 @@ Failing that, it comes from the text of the receipts or of the audit events, if 
 from fnmatch import fnmatchcase
 from typing import Final
 
-from glassmind_platform.pipeline.views.decisions import LogView
-from glassmind_platform.pipeline.views.inputs import SessionView
+from glassmind_platform.views.decisions import LogView
+from glassmind_platform.views.inputs import SessionView
 
 _TEXT: Final = "receipts.canonical"
 _CHAIN: Final = "receipts.source receipts.seq receipts.prev"

@@ -5,16 +5,10 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 
 from glassmind_platform.assets.tables import refreshed, view_asset
-from glassmind_platform.pipeline.views.evidence import (
-    ADAPTATIONS,
-    DECISION_GRAPH,
-    EPISODES,
-    PACKETS,
-    VERDICTS,
-)
-from glassmind_platform.pipeline.views.inputs import SessionView
-from glassmind_platform.pipeline.views.reflective import DIAGNOSTIC_VIEWS
-from glassmind_platform.resources.lake import RunParam
+from glassmind_platform.extensions.diagnostics.views import DIAGNOSTIC_VIEWS
+from glassmind_platform.orchestration.resource import RunParam
+from glassmind_platform.views.evidence import ADAPTATIONS, DECISION_GRAPH, EPISODES, PACKETS, VERDICTS
+from glassmind_platform.views.inputs import SessionView
 
 
 def _in_one_step(name: str, views: Sequence[SessionView]) -> dg.AssetsDefinition:

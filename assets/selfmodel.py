@@ -6,18 +6,18 @@ import dagster as dg
 
 from glassmind_platform.assets.tables import refreshed, table_asset, view_asset
 from glassmind_platform.lake.schema import AUDIT_EVENTS
-from glassmind_platform.pipeline.decisions import review_claims, take_snapshots
-from glassmind_platform.pipeline.status import ClaimState, read_status
-from glassmind_platform.pipeline.views.decisions import (
+from glassmind_platform.orchestration.resource import RunParam
+from glassmind_platform.queries.status import ClaimState, read_status
+from glassmind_platform.report.summary import claims_table
+from glassmind_platform.review.decisions import review_claims, take_snapshots
+from glassmind_platform.views.decisions import (
     CAPABILITY_CLAIMS,
     CLAIM_EVALUATIONS,
     FAILURE_MODES,
     GOVERNANCE,
     SELFMODEL_RECORDS,
 )
-from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
-from glassmind_platform.report.summary import claims_table
-from glassmind_platform.resources.lake import RunParam
+from glassmind_platform.views.evidence import MEASUREMENTS
 
 
 class SnapshotConfig(dg.Config):

@@ -7,13 +7,13 @@ import dagster as dg
 
 from glassmind_platform.assets.columns import describe_column, type_name
 from glassmind_platform.assets.lineage import sources_of
-from glassmind_platform.evidence.showing import errors_shown
 from glassmind_platform.lake.schema import TableSpec
-from glassmind_platform.pipeline.views.catalog import LOG_VIEWS, SESSION_VIEWS
-from glassmind_platform.pipeline.views.decisions import LogView
-from glassmind_platform.pipeline.views.inputs import SessionView
-from glassmind_platform.pipeline.views.refresh import refresh
-from glassmind_platform.resources.lake import RunParam
+from glassmind_platform.orchestration.resource import RunParam
+from glassmind_platform.redaction.showing import errors_shown
+from glassmind_platform.views.catalog import LOG_VIEWS, SESSION_VIEWS
+from glassmind_platform.views.decisions import LogView
+from glassmind_platform.views.inputs import SessionView
+from glassmind_platform.views.refresh import refresh
 
 
 def table_asset(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.evidence.stream import Stream
+from glassmind_platform.receipts.stream import Stream
 
 TURNS_PER_EPISODE = 20
 TURNS_PER_SESSION = 2000

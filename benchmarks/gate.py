@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from glassmind_platform.authority import start_gate
-from glassmind_platform.evidence.recorder import GateClient, Recorder, after
+from glassmind_platform.recorder.recorder import GateClient, Recorder, after
 
 Samples = dict[str, list[float]]
 

@@ -17,17 +17,17 @@ from corpus import CLAIM, write_corpus
 from report import measure_report
 from timing import GLASSMIND, median_seconds, timed
 
-from glassmind_platform.evidence.stream import Stream
+from glassmind_platform.extensions.diagnostics.views import DIAGNOSTIC_VIEWS
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
 from glassmind_platform.lake.schema import RECEIPTS
-from glassmind_platform.pipeline.decisions import review_claims
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
-from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS
-from glassmind_platform.pipeline.views.evidence import ADAPTATIONS, DECISION_GRAPH
-from glassmind_platform.pipeline.views.inputs import MemoryInputs, derive_in_memory
-from glassmind_platform.pipeline.views.reflective import DIAGNOSTIC_VIEWS
-from glassmind_platform.pipeline.views.refresh import inputs_in_groups
-from glassmind_platform.pipeline.workspace import Workspace
+from glassmind_platform.receipts.stream import Stream
+from glassmind_platform.review.decisions import review_claims
+from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.views.evidence import ADAPTATIONS, DECISION_GRAPH
+from glassmind_platform.views.inputs import MemoryInputs, derive_in_memory
+from glassmind_platform.views.refresh import inputs_in_groups
+from glassmind_platform.workspace import Workspace
 
 TURNS = 200_000
 ONE_SESSION = 500

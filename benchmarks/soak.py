@@ -25,13 +25,13 @@ from pathlib import Path
 import polars as pl
 import rfc8785
 
-from glassmind_platform.pipeline.custody.verification import verify_lake
-from glassmind_platform.pipeline.decisions import take_snapshots
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
-from glassmind_platform.pipeline.views.catalog import LOG_VIEWS, SESSION_VIEWS
-from glassmind_platform.pipeline.views.refresh import refresh
-from glassmind_platform.pipeline.workspace import Workspace
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
+from glassmind_platform.review.decisions import take_snapshots
+from glassmind_platform.verify.verification import verify_lake
+from glassmind_platform.views.catalog import LOG_VIEWS, SESSION_VIEWS
+from glassmind_platform.views.refresh import refresh
+from glassmind_platform.workspace import Workspace
 
 _CONFIG = """
 [[claim]]

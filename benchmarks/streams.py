@@ -7,16 +7,16 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice, repeat
 from typing import Any
 
+from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.state import State
+from glassmind_platform.claims.claim import Claim
+from glassmind_platform.claims.measuring import Unit
+from glassmind_platform.claims.units import units_for
 from glassmind_platform.config.claims import ClaimBlock
-from glassmind_platform.proof.canonical import canonical_json, digest, load_canonical
-from glassmind_platform.proof.signing import SigningKey
-from glassmind_platform.selfmodel import declarations, review, settling, snapshots
-from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.claims import Claim
-from glassmind_platform.selfmodel.evidence import SessionFacts, Span
-from glassmind_platform.selfmodel.measuring import Unit
-from glassmind_platform.selfmodel.state import State
-from glassmind_platform.selfmodel.units import units_for
+from glassmind_platform.judging import declarations, review, settling, snapshots
+from glassmind_platform.judging.evidence import SessionFacts, Span
+from glassmind_platform.receipts.canonical import canonical_json, digest, load_canonical
+from glassmind_platform.receipts.signing import SigningKey
 
 LIFE = 5000
 DELIVERY = 100

@@ -5,13 +5,13 @@ from typing import Final
 
 import dagster as dg
 
-from glassmind_platform.checks.health import HEALTH_CHECKS
-from glassmind_platform.checks.honesty import HONESTY_CHECKS
-from glassmind_platform.checks.reflection import REFLECTION_CHECKS
-from glassmind_platform.checks.suite import Check, run_check
-from glassmind_platform.pipeline.views.decisions import CAPABILITY_CLAIMS
-from glassmind_platform.resources.lake import RunParam
+from glassmind_platform.extensions.diagnostics.checks import REFLECTION_CHECKS
+from glassmind_platform.orchestration.resource import RunParam
+from glassmind_platform.quality.health import HEALTH_CHECKS
+from glassmind_platform.quality.honesty import HONESTY_CHECKS
+from glassmind_platform.quality.suite import Check, run_check
 from glassmind_platform.text import markdown_block
+from glassmind_platform.views.decisions import CAPABILITY_CLAIMS
 
 CHECKS: Final = (*HONESTY_CHECKS, *HEALTH_CHECKS, *REFLECTION_CHECKS)
 CHECKS_BEFORE_JUDGING: Final = frozenset(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from glassmind_platform.api import AgentStatus, ClaimStatus, agent_status, governance_hash
     from glassmind_platform.errors import GlassmindError
-    from glassmind_platform.evidence.recorder import (
+    from glassmind_platform.recorder.recorder import (
         BodyError,
         Episode,
         GateClient,
@@ -53,4 +53,4 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'evidence.recorder')}"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'recorder.recorder')}"), name)

@@ -2,15 +2,10 @@
 
 import os
 
-from glassmind_platform.evidence.showing import errors_shown, shown
-from glassmind_platform.pipeline.status import (
-    AgentStatus,
-    ClaimStatus,
-    agents_named,
-    current_state,
-    read_status,
-)
-from glassmind_platform.pipeline.workspace import Workspace
+from glassmind_platform.audit.state import agents_named
+from glassmind_platform.queries.status import AgentStatus, ClaimStatus, current_state, read_status
+from glassmind_platform.redaction.showing import errors_shown, shown
+from glassmind_platform.workspace import Workspace
 
 __all__ = ["AgentStatus", "ClaimStatus", "agent_status", "governance_hash"]
 

@@ -3,7 +3,7 @@
 import difflib
 import re
 
-from glassmind_platform.evidence.showing import shown
+from glassmind_platform.redaction.showing import shown
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|~&$!#@]|(?<=\w)[:.](?=//|(?<=www\.))")

@@ -4,7 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from glassmind_platform.evidence.showing import DEFAULT_RULES, show_by
+from glassmind_platform.redaction.showing import DEFAULT_RULES, show_by
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

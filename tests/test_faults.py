@@ -12,9 +12,9 @@ import pytest
 from custody.crashes import crashing_at
 from deltalake import DeltaTable
 
-from glassmind_platform.evidence.recorder import after
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
+from glassmind_platform.recorder.recorder import after
 from support.cli import glassmind
 from support.lake import claim_block
 from support.receipts import Script, digest_of, id_of, write_lines

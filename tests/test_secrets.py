@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pytest
 
 from glassmind_platform import GlassmindError, after, agent_status
-from glassmind_platform.evidence.redaction import Redactor
-from glassmind_platform.evidence.showing import shown
+from glassmind_platform.redaction.redactor import Redactor
+from glassmind_platform.redaction.showing import shown
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import Script, id_of
@@ -259,7 +259,7 @@ def test_a_file_that_was_taken_in_under_the_first_rules_counts_once(lab, tmp_pat
     results.write_text(RESULTS)
     with monkeypatch.context() as first_release:
         first_release.setattr(
-            "glassmind_platform.pipeline.workspace.Redactor", lambda *own: Redactor(*own).as_first_released
+            "glassmind_platform.workspace.Redactor", lambda *own: Redactor(*own).as_first_released
         )
         lab.run(results, profile={"search": SHAPED})
     assert SHAPED in lab.table("sessions")["profile"].item()

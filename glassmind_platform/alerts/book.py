@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from glassmind_platform.proof.canonical import digest
-from glassmind_platform.selfmodel.events import Event
-from glassmind_platform.selfmodel.events.alerts import (
+from glassmind_platform.audit.events import Event
+from glassmind_platform.audit.events.alerts import (
     AlertCleared,
     AlertDelivered,
     AlertRaised,
     AlertUndelivered,
     Trouble,
 )
+from glassmind_platform.receipts.canonical import digest
 
 
 class Book:

@@ -3,11 +3,11 @@
 import re
 from typing import Final
 
+from glassmind_platform.audit.events.alerts import Trouble
 from glassmind_platform.errors import GlassmindError
-from glassmind_platform.evidence.showing import shown
-from glassmind_platform.pipeline.runs import CheckOutcome
-from glassmind_platform.proof.canonical import digest
-from glassmind_platform.selfmodel.events.alerts import Trouble
+from glassmind_platform.receipts.canonical import digest
+from glassmind_platform.redaction.showing import shown
+from glassmind_platform.runs import CheckOutcome
 from glassmind_platform.text import printable
 
 WORKSPACE_SCOPE: Final = "workspace"

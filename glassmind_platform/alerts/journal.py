@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 
 from glassmind_platform.alerts.book import Book
+from glassmind_platform.audit.events.alerts import AlertEvent
 from glassmind_platform.errors import GlassmindError
-from glassmind_platform.pipeline.workspace import PRIVATE_FOLDER, Workspace
-from glassmind_platform.selfmodel.events.alerts import AlertEvent
+from glassmind_platform.workspace import PRIVATE_FOLDER, Workspace
 
 _unsaved: dict[Path, list[AlertEvent]] = {}
 """On a full disk not even the note can be written, and the daemon's memory has to do."""

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, get_args
 
-from glassmind_platform.pipeline.runs import Alert
-from glassmind_platform.selfmodel.events.alerts import AlertKind
+from glassmind_platform.audit.events.alerts import AlertKind
+from glassmind_platform.runs import Alert
 from glassmind_platform.text import plural, printable
 
 _GRAVEST_FIRST: Final[tuple[AlertKind, ...]] = get_args(AlertKind)

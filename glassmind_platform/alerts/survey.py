@@ -6,11 +6,11 @@ import polars as pl
 
 from glassmind_platform.alerts import troubles
 from glassmind_platform.alerts.failures import check_scope, failed_check
-from glassmind_platform.evidence.rows import SESSION_KEY
-from glassmind_platform.pipeline.runs import Run
-from glassmind_platform.pipeline.views.evidence import PACKETS, SESSIONS
-from glassmind_platform.pipeline.workspace import Workspace
-from glassmind_platform.selfmodel.events.alerts import Trouble
+from glassmind_platform.audit.events.alerts import Trouble
+from glassmind_platform.rows import SESSION_KEY
+from glassmind_platform.runs import Run
+from glassmind_platform.views.evidence import PACKETS, SESSIONS
+from glassmind_platform.workspace import Workspace
 
 _HAVE_THEIR_OWN_RULE: Final = (
     "nothing_was_quarantined",

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from glassmind_platform.config.operations import Alerts
 from glassmind_platform.errors import UsageError
 from glassmind_platform.home import CONFIG_NAME
-from glassmind_platform.proof.canonical import sha256_hex
+from glassmind_platform.receipts.canonical import sha256_hex
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _SCHEME = re.compile(r"([a-z][a-z0-9]{1,15})://", re.IGNORECASE)

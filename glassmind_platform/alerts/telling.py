@@ -18,18 +18,18 @@ from glassmind_platform.alerts.message import compose
 from glassmind_platform.alerts.sending import send
 from glassmind_platform.alerts.targets import name_targets, salvage_settings, without_urls
 from glassmind_platform.alerts.troubles import logged_troubles
+from glassmind_platform.audit.events.alerts import AlertDelivered, AlertRaised, AlertUndelivered, Trouble
+from glassmind_platform.claims.changes import Change
 from glassmind_platform.config.operations import Alerts
 from glassmind_platform.errors import GlassmindError
-from glassmind_platform.evidence.showing import shown
-from glassmind_platform.pipeline.evidence import LakeEvidence
-from glassmind_platform.pipeline.runs import Alert, Told, Undelivered
-from glassmind_platform.pipeline.views.alerts import ALERTS
-from glassmind_platform.pipeline.views.refresh import refresh
-from glassmind_platform.pipeline.why import session_changes
-from glassmind_platform.pipeline.workspace import Workspace
-from glassmind_platform.selfmodel.changes import Change
-from glassmind_platform.selfmodel.events.alerts import AlertDelivered, AlertRaised, AlertUndelivered, Trouble
+from glassmind_platform.queries.why import session_changes
+from glassmind_platform.redaction.showing import shown
+from glassmind_platform.review.evidence import LakeEvidence
+from glassmind_platform.runs import Alert, Told, Undelivered
 from glassmind_platform.text import printable
+from glassmind_platform.views.alerts import ALERTS
+from glassmind_platform.views.refresh import refresh
+from glassmind_platform.workspace import Workspace
 
 _LONGEST_LINE: Final = 500
 _MOST_CHANGES: Final = 10

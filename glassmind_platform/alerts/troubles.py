@@ -11,19 +11,19 @@ from datetime import datetime
 from typing import Any
 
 from glassmind_platform.alerts.failures import cause_key
-from glassmind_platform.proof.canonical import canonical_json
-from glassmind_platform.reflection.streams import IMAGINED_OR_COPIED
-from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.causes import cause_of, why_stale
-from glassmind_platform.selfmodel.claims import Claim
-from glassmind_platform.selfmodel.events.alerts import AlertKind, AlertRaised, Trouble
-from glassmind_platform.selfmodel.measuring import Measurement
-from glassmind_platform.selfmodel.readings import weakest
-from glassmind_platform.selfmodel.silence import last_heard
-from glassmind_platform.selfmodel.slices import WEAK_SLICE
-from glassmind_platform.selfmodel.state import AgentState, ClaimRecord, State
-from glassmind_platform.selfmodel.timeline import Step
+from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.events.alerts import AlertKind, AlertRaised, Trouble
+from glassmind_platform.audit.silence import last_heard
+from glassmind_platform.audit.state import AgentState, ClaimRecord, State
+from glassmind_platform.audit.timeline import Step
+from glassmind_platform.claims.claim import Claim
+from glassmind_platform.claims.measuring import Measurement
+from glassmind_platform.judging.causes import cause_of, why_stale
+from glassmind_platform.judging.readings import weakest
+from glassmind_platform.judging.slices import WEAK_SLICE
+from glassmind_platform.receipts.canonical import canonical_json
 from glassmind_platform.text import count_of, figure, interval, plural
+from glassmind_platform.turns.streams import IMAGINED_OR_COPIED
 
 Row = Mapping[str, Any]
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.evidence.redaction import NO_REDACTION
-from glassmind_platform.evidence.values import encode_value
-from glassmind_platform.proof.canonical import load_canonical
+from glassmind_platform.receipts.canonical import load_canonical
+from glassmind_platform.recorder.values import encode_value
+from glassmind_platform.redaction.redactor import NO_REDACTION
 
 log = logging.getLogger("glassmind.gate")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import get_args
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.evidence.gate_wire import Role, state_folder, token_file
-from glassmind_platform.proof.signing import SignatureError, SigningKey
+from glassmind_platform.receipts.signing import SignatureError, SigningKey
+from glassmind_platform.recorder.gate_wire import Role, state_folder, token_file
 
 _TOKEN_LENGTHS = range(32, 129)
 

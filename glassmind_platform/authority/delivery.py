@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from glassmind_platform.evidence.inbox import file_stem
-from glassmind_platform.evidence.parsing import InvalidReceiptError, parse_receipt
-from glassmind_platform.evidence.receipt import SessionClose
-from glassmind_platform.evidence.session import MAIN_SOURCE
+from glassmind_platform.receipts.parsing import InvalidReceiptError, parse_receipt
+from glassmind_platform.receipts.receipt import SessionClose
+from glassmind_platform.recorder.inbox import file_stem
+from glassmind_platform.recorder.session import MAIN_SOURCE
 
 _LONGEST_CLOSING_BYTES = 2**15
 

@@ -28,14 +28,14 @@ from glassmind_platform.authority.requests import (
     parse_request,
 )
 from glassmind_platform.authority.rules import Admission, SessionRecord
-from glassmind_platform.evidence import gate_wire as wire
-from glassmind_platform.evidence.bodies import Bodies
-from glassmind_platform.evidence.receipt import GATE_AGENT
-from glassmind_platform.evidence.redaction import NO_REDACTION, Redactor
-from glassmind_platform.evidence.session import Alarm
-from glassmind_platform.evidence.values import encode_value, to_json_text, to_json_value
-from glassmind_platform.proof.canonical import canonical_json, encode_prepared, sha256_hex
-from glassmind_platform.proof.signing import SigningKey
+from glassmind_platform.receipts.canonical import canonical_json, encode_prepared, sha256_hex
+from glassmind_platform.receipts.receipt import GATE_AGENT
+from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.recorder import gate_wire as wire
+from glassmind_platform.recorder.bodies import Bodies
+from glassmind_platform.recorder.session import Alarm
+from glassmind_platform.recorder.values import encode_value, to_json_text, to_json_value
+from glassmind_platform.redaction.redactor import NO_REDACTION, Redactor
 
 ABANDONED_AFTER_SECONDS: Final = 24 * 3600
 _QUIET_AFTER_SECONDS: Final = 10

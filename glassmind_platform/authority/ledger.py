@@ -17,10 +17,10 @@ import msgspec
 from glassmind_platform.authority.delivery import append_lines, gate_file_name
 from glassmind_platform.authority.rules import Admission, SessionRecord
 from glassmind_platform.errors import GlassmindError
-from glassmind_platform.evidence.gate_wire import Binding, Mode, Open
-from glassmind_platform.evidence.session import timestamp
-from glassmind_platform.evidence.stream import Stream
-from glassmind_platform.proof.signing import SigningKey
+from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.receipts.stream import Stream
+from glassmind_platform.recorder.gate_wire import Binding, Mode, Open
+from glassmind_platform.recorder.session import timestamp
 
 _FORMAT: Final = 1
 _SCHEMA: Final = f"""

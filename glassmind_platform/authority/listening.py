@@ -10,7 +10,7 @@ from typing import Final
 
 from glassmind_platform.authority.credentials import write_private
 from glassmind_platform.errors import GlassmindError
-from glassmind_platform.evidence.gate_wire import address_file, state_folder
+from glassmind_platform.recorder.gate_wire import address_file, state_folder
 
 _MAX_PATH_BYTES: Final = 103  # A socket's path has 108 bytes on Linux and 104 on macOS, with its NUL.
 _SPARE_PREFIX: Final = "glassmind-gate-"

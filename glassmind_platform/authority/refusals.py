@@ -9,12 +9,12 @@ from typing import Any, Final
 
 from glassmind_platform.authority.ledger import Ledger
 from glassmind_platform.authority.rules import SessionRecord
-from glassmind_platform.evidence.gate_wire import GATE_SOURCE, Mode, Open, Refusal, Role
-from glassmind_platform.evidence.inbox import with_unique_suffix
-from glassmind_platform.evidence.receipt import GATE_AGENT
-from glassmind_platform.evidence.redaction import Redactor
-from glassmind_platform.evidence.values import encode_value, to_json_text
-from glassmind_platform.proof.canonical import canonical_json
+from glassmind_platform.receipts.canonical import canonical_json
+from glassmind_platform.receipts.receipt import GATE_AGENT
+from glassmind_platform.recorder.gate_wire import GATE_SOURCE, Mode, Open, Refusal, Role
+from glassmind_platform.recorder.inbox import with_unique_suffix
+from glassmind_platform.recorder.values import encode_value, to_json_text
+from glassmind_platform.redaction.redactor import Redactor
 
 _LONGEST_EXPLANATION: Final = 300
 

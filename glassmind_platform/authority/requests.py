@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from glassmind_platform.evidence import gate_wire as wire
-from glassmind_platform.evidence.parsing import parse_receipt
-from glassmind_platform.evidence.receipt import DIGESTIBLE_FIELDS, Forecast
-from glassmind_platform.evidence.redaction import NO_REDACTION
-from glassmind_platform.evidence.values import MAX_VALUE_DEPTH, encode_value
-from glassmind_platform.proof.canonical import canonical_json, load_canonical, sha256_hex
+from glassmind_platform.receipts.canonical import canonical_json, load_canonical, sha256_hex
+from glassmind_platform.receipts.parsing import parse_receipt
+from glassmind_platform.receipts.receipt import DIGESTIBLE_FIELDS, Forecast
+from glassmind_platform.recorder import gate_wire as wire
+from glassmind_platform.recorder.values import MAX_VALUE_DEPTH, encode_value
+from glassmind_platform.redaction.redactor import NO_REDACTION
 
 _decode_hello = msgspec.json.Decoder(wire.Hello).decode
 _decode_request = msgspec.json.Decoder(wire.Request).decode

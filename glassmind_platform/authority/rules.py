@@ -12,8 +12,8 @@ Each function returns the refusal, or None to allow.
 from hmac import compare_digest
 from typing import Final, NamedTuple
 
-from glassmind_platform.evidence.gate_wire import Binding, Mode, Refusal, RefusalCode, Role
-from glassmind_platform.evidence.receipt import GATE_AGENT
+from glassmind_platform.receipts.receipt import GATE_AGENT
+from glassmind_platform.recorder.gate_wire import Binding, Mode, Refusal, RefusalCode, Role
 
 
 class SessionRecord(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Final
 from glassmind_platform.authority.gate import Gate
 from glassmind_platform.authority.requests import parse_token
 from glassmind_platform.authority.rules import role_of
-from glassmind_platform.evidence import gate_wire as wire
+from glassmind_platform.recorder import gate_wire as wire
 
 PATIENCE_SECONDS: Final = 2
 """For a greeting, and for a request from its first byte to its last."""

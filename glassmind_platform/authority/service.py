@@ -16,9 +16,9 @@ from glassmind_platform.authority.ledger import open_database
 from glassmind_platform.authority.listening import listening
 from glassmind_platform.authority.server import Server
 from glassmind_platform.errors import GlassmindError, UsageError
-from glassmind_platform.evidence.gate_wire import Mode
-from glassmind_platform.evidence.inbox import load_settings
 from glassmind_platform.home import CONFIG_NAME, find_home
+from glassmind_platform.recorder.gate_wire import Mode
+from glassmind_platform.recorder.inbox import load_settings
 
 _TIDY_EVERY_SECONDS: Final = 5
 GRACE_SECONDS: Final = 10

@@ -24,7 +24,7 @@ def run_command(arguments: Sequence[str]) -> int:
 
     from glassmind_platform.cli import output
     from glassmind_platform.cli.app import app
-    from glassmind_platform.evidence.showing import DEFAULT_RULES, errors_shown, show_by
+    from glassmind_platform.redaction.showing import DEFAULT_RULES, errors_shown, show_by
 
     as_json = "--json" in arguments
     output.prepare_streams()

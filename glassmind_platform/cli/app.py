@@ -4,21 +4,11 @@ from typing import Annotated
 
 import typer
 
-from glassmind_platform.cli import (
-    claims,
-    custody,
-    demo,
-    gate,
-    init,
-    learning,
-    operating,
-    query,
-    reflecting,
-    reporting,
-    run,
-    selfmodel,
-)
+from glassmind_platform.cli import claims, custody, gate, init, operating, query, reporting, run, selfmodel
 from glassmind_platform.cli.options import Home, Json
+from glassmind_platform.extensions.agent import commands as learning
+from glassmind_platform.extensions.demo import commands as demo
+from glassmind_platform.extensions.diagnostics import commands as reflecting
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 

@@ -7,13 +7,13 @@ import typer
 from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
 from glassmind_platform.cli.output import note, print_json, say
 from glassmind_platform.cli.run import Summary, run
-from glassmind_platform.evidence.showing import shown
+from glassmind_platform.redaction.showing import shown
 
 
 def status(agent: Agent = None, summary: Summary = None, home: Home = None, as_json: Json = False) -> int:
     """Show every agent and declared claim. Reads only, and exits as `run` does."""
     from glassmind_platform.cli.show_claims import show_status
-    from glassmind_platform.pipeline.status import exit_code, read_status
+    from glassmind_platform.queries.status import exit_code, read_status
     from glassmind_platform.report.summary import append_summary
 
     agents = read_status(open_workspace(home), agent)
@@ -34,7 +34,7 @@ def why(
 ) -> None:
     """Show the evidence behind a claim's state."""
     from glassmind_platform.cli.show_claims import show_why
-    from glassmind_platform.pipeline.why import explain_claim
+    from glassmind_platform.queries.why import explain_claim
 
     explained = explain_claim(open_workspace(home), claim, agent)
     (print_json if as_json else show_why)(explained)
@@ -50,7 +50,7 @@ def draft(
     as_json: Json = False,
 ) -> int:
     """Propose [[claim]] blocks from what was measured, with thresholds that noise will not trip."""
-    from glassmind_platform.pipeline.drafts import append_to_config, draft_claims
+    from glassmind_platform.queries.drafts import append_to_config, draft_claims
     from glassmind_platform.text import plural
 
     workspace = open_workspace(home)
@@ -77,8 +77,9 @@ def draft(
 
 def governance(agent: Agent = None, home: Home = None, as_json: Json = False) -> None:
     """Print the governance hash. With several agents, each hash is followed by its agent."""
-    from glassmind_platform.pipeline.status import agents_named, current_state
-    from glassmind_platform.pipeline.views.decisions import governance_row
+    from glassmind_platform.audit.state import agents_named
+    from glassmind_platform.queries.status import current_state
+    from glassmind_platform.views.decisions import governance_row
 
     state = current_state(open_workspace(home))
     rows = [governance_row(state, name) for name in agents_named(state, agent)]

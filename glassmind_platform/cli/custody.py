@@ -43,8 +43,8 @@ def verify(
     Exit codes: 0 all holds, 7 a proof fails, 4 nothing is wrong but a run was cut short.
     """
     from glassmind_platform.cli.show_custody import show_verification
-    from glassmind_platform.pipeline.custody.verification import verify_lake
-    from glassmind_platform.pipeline.keys import public_key_id
+    from glassmind_platform.verify.verification import verify_lake
+    from glassmind_platform.workspace.keys import public_key_id
 
     pinned = [public_key_id(each) for each in key or ()]
     if bundle:
@@ -69,8 +69,8 @@ def bundle(
 ) -> None:
     """Export a claim with its evidence and proofs, for someone who has no access to the lake."""
     from glassmind_platform.cli.show_custody import show_export
-    from glassmind_platform.pipeline.custody.bundle_proof import verify_bundle
-    from glassmind_platform.pipeline.custody.bundling import export_bundle, receipts_disclosed
+    from glassmind_platform.custody.bundling import export_bundle, receipts_disclosed
+    from glassmind_platform.verify.bundle_proof import verify_bundle
 
     workspace = open_workspace(home)
     text = export_bundle(workspace, claim, agent)
@@ -81,7 +81,7 @@ def bundle(
 
 def rebuild(home: Home = None, as_json: Json = False) -> None:
     """Derive every view again from the receipts and the audit log. Never judges, signs or alerts."""
-    from glassmind_platform.pipeline.custody import rebuilding
+    from glassmind_platform.custody import rebuilding
 
     rows = rebuilding.rebuild(open_workspace(home))
     if as_json:
@@ -98,7 +98,7 @@ def erase(
 ) -> None:
     """Blank receipts' content in every table and old file, for good. Their ids and links stay."""
     from glassmind_platform.cli.show_custody import show_erased
-    from glassmind_platform.pipeline.custody.erasing import erase_receipts
+    from glassmind_platform.custody.erasing import erase_receipts
 
     erased = erase_receipts(open_workspace(home), receipt_ids, reason and printable(reason))
     if as_json:
@@ -111,7 +111,7 @@ def erase(
 def list_keys(home: Home = None, as_json: Json = False) -> None:
     """List the keys that have signed this lake."""
     from glassmind_platform.cli.show_custody import show_keys
-    from glassmind_platform.pipeline.custody.rotation import describe_keys, own_key_ids
+    from glassmind_platform.verify.keys import describe_keys, own_key_ids
 
     workspace = open_workspace(home)
     known, own = describe_keys(workspace.state), next(iter(own_key_ids(workspace)), None)
@@ -128,9 +128,9 @@ def public(
     as_json: Json = False,
 ) -> None:
     """Print this workspace's public key, for an auditor's --key."""
-    from glassmind_platform.pipeline.custody.rotation import own_public_key
-    from glassmind_platform.pipeline.keys import public_pem
+    from glassmind_platform.custody.rotation import own_public_key
     from glassmind_platform.proof.note import verifier_key
+    from glassmind_platform.workspace.keys import public_pem
 
     workspace = open_workspace(home)
     key_id = own_public_key(workspace)
@@ -154,8 +154,8 @@ def rotate(
     as_json: Json = False,
 ) -> None:
     """Hand the lake to a new key, which the old one endorses. Old signatures stay valid."""
-    from glassmind_platform.pipeline.custody.rotation import rotate_key
-    from glassmind_platform.pipeline.keys import KEY_VARIABLE, read_key, supplied_key_text
+    from glassmind_platform.custody.rotation import rotate_key
+    from glassmind_platform.workspace.keys import KEY_VARIABLE, read_key, supplied_key_text
 
     if to and not to.exists():
         raise UsageError(f"{to}: there is no such file.\nName the new private key's file.")
@@ -171,7 +171,7 @@ def rotate(
 @keys.command()
 def revoke(key_id: KeyId, reason: Reason = None, home: Home = None, as_json: Json = False) -> None:
     """Bar an earlier key from ever signing this lake again."""
-    from glassmind_platform.pipeline.custody.rotation import revoke_key
+    from glassmind_platform.custody.rotation import revoke_key
 
     _tell("revoked", *revoke_key(open_workspace(home), key_id, reason and printable(reason)), as_json)
 
@@ -179,7 +179,7 @@ def revoke(key_id: KeyId, reason: Reason = None, home: Home = None, as_json: Jso
 @keys.command()
 def accept(key_id: KeyId, home: Home = None, as_json: Json = False) -> None:
     """Vouch for an earlier key of yours that was lost before it could endorse the next."""
-    from glassmind_platform.pipeline.custody.rotation import accept_key
+    from glassmind_platform.custody.rotation import accept_key
 
     _tell("accepted", *accept_key(open_workspace(home), key_id), as_json)
 
@@ -193,9 +193,9 @@ def _tell(decision: str, key_id: str, is_new: bool, as_json: bool) -> None:
 
 def _verify_bundle(path: Path, pinned: list[str], as_json: bool) -> int:
     from glassmind_platform.cli.show_custody import show_bundle, show_failure
-    from glassmind_platform.pipeline.custody.bundle_format import MAX_BUNDLE_BYTES
-    from glassmind_platform.pipeline.custody.bundle_proof import verify_bundle
-    from glassmind_platform.pipeline.custody.failures import ProofError
+    from glassmind_platform.verify.bundle_format import MAX_BUNDLE_BYTES
+    from glassmind_platform.verify.bundle_proof import verify_bundle
+    from glassmind_platform.verify.failures import ProofError
 
     if not pinned:
         raise UsageError(

@@ -29,7 +29,7 @@ def ui(
     stop, is_up = threading.Event(), threading.Event()
     previous = {each: signal.signal(each, lambda *_: stop.set()) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
-        from glassmind_platform.definitions.service import Service, workspace_to_serve
+        from glassmind_platform.orchestration.service import Service, workspace_to_serve
 
         workspace, problem = workspace_to_serve(home)
         service = Service(workspace, port, note)

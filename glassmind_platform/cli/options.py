@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from glassmind_platform.pipeline.workspace import Workspace
+    from glassmind_platform.workspace import Workspace
 
 Home = Annotated[
     Path | None,
@@ -20,7 +20,7 @@ Agent = Annotated[str | None, typer.Option("--agent", help="Only this agent.")]
 
 def open_workspace(home: Path | None) -> "Workspace":
     from glassmind_platform.cli.progress import TerminalWatcher
-    from glassmind_platform.pipeline.workspace import Workspace
+    from glassmind_platform.workspace import Workspace
 
     workspace = Workspace.open(home)
     workspace.watcher = TerminalWatcher()

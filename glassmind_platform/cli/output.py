@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from glassmind_platform.evidence.showing import shown, shown_field
+from glassmind_platform.redaction.showing import shown, shown_field
 from glassmind_platform.text import printable
 
 if TYPE_CHECKING:

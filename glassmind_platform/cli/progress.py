@@ -4,7 +4,7 @@ import sys
 import time
 
 from glassmind_platform.cli.output import note
-from glassmind_platform.pipeline.workspace import Watcher
+from glassmind_platform.workspace import Watcher
 
 _PATIENCE_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 5.0

@@ -16,8 +16,8 @@ def query(
     as_json: Json = False,
 ) -> None:
     """Run SQL over the lake's tables."""
-    from glassmind_platform.pipeline.query import run_query
-    from glassmind_platform.pipeline.shown_rows import shown_rows
+    from glassmind_platform.queries.shown_rows import shown_rows
+    from glassmind_platform.queries.sql import run_query
     from glassmind_platform.text import plural
 
     workspace = open_workspace(home)

@@ -10,10 +10,10 @@ from glassmind_platform.cli.options import Home, Json, open_workspace
 from glassmind_platform.errors import UsageError
 
 if TYPE_CHECKING:
-    from glassmind_platform.pipeline.ingest.files import Source
-    from glassmind_platform.pipeline.runs import RunReport
-    from glassmind_platform.pipeline.workspace import Workspace
-    from glassmind_platform.selfmodel.events import SuiteRan
+    from glassmind_platform.audit.events import SuiteRan
+    from glassmind_platform.engine.outcome import RunReport
+    from glassmind_platform.ingest.files import Source
+    from glassmind_platform.workspace import Workspace
 
 Summary = Annotated[
     Path | None,
@@ -45,7 +45,7 @@ def run(
     4 stale, 5 unsupported, 6 some input was refused or too thin to judge.
     """
     start_checks()
-    from glassmind_platform.pipeline.ingest.files import Source, require_paths
+    from glassmind_platform.ingest.files import Source, require_paths
 
     source = Source(
         paths or (),
@@ -61,7 +61,7 @@ def run(
 
 def start_checks() -> None:
     """Great Expectations takes longest to load, so it starts first."""
-    from glassmind_platform.resources.expectations import validator
+    from glassmind_platform.quality.expectations import validator
 
     validator.warm_up()
 
@@ -74,8 +74,8 @@ def run_job(
     snapshot_agent: str | None = None,
     commands: Sequence["SuiteRan"] = (),
 ) -> "RunReport":
-    from glassmind_platform.definitions.execution import executed
-    from glassmind_platform.pipeline.runs import report_on
+    from glassmind_platform.engine.outcome import report_on
+    from glassmind_platform.orchestration.execution import executed
 
     with executed(workspace, source, snapshot=snapshot, snapshot_agent=snapshot_agent) as done:
         return report_on(done, commands, snapshot=snapshot)

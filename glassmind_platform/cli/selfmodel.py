@@ -21,7 +21,7 @@ PatchAgent = Annotated[str | None, typer.Option("--agent", help="The agent that 
 def snapshot(agent: Agent = None, home: Home = None, as_json: Json = False) -> None:
     """Take in the inbox, and land a new checkpoint unless nothing has changed."""
     start_checks()
-    from glassmind_platform.pipeline.ingest.files import Source
+    from glassmind_platform.ingest.files import Source
 
     report = run_job(open_workspace(home), Source(), snapshot=True, snapshot_agent=agent)
     finish(report, None, as_json)
@@ -38,8 +38,8 @@ def snapshot(agent: Agent = None, home: Home = None, as_json: Json = False) -> N
 def list_checkpoints(agent: Agent = None, home: Home = None, as_json: Json = False) -> None:
     """List the checkpoints, oldest first."""
     from glassmind_platform.cli.show_checkpoints import show_list
-    from glassmind_platform.pipeline import checkpoints
-    from glassmind_platform.pipeline.status import current_state
+    from glassmind_platform.queries import checkpoints
+    from glassmind_platform.queries.status import current_state
 
     found = checkpoints.list_checkpoints(current_state(open_workspace(home)), agent)
     if as_json:
@@ -59,8 +59,8 @@ def show(
 ) -> None:
     """Show one checkpoint: its body, claims and known failure modes."""
     from glassmind_platform.cli.show_checkpoints import show_checkpoint
-    from glassmind_platform.pipeline import checkpoints
-    from glassmind_platform.pipeline.status import current_state
+    from glassmind_platform.queries import checkpoints
+    from glassmind_platform.queries.status import current_state
 
     known = checkpoints.list_checkpoints(current_state(open_workspace(home)), agent)
     (print_json if as_json else show_checkpoint)(checkpoints.find_checkpoint(known, root))
@@ -70,7 +70,7 @@ def show(
 def diff(parent: Root, child: Root, home: Home = None, as_json: Json = False) -> None:
     """Show what changed between two checkpoints."""
     from glassmind_platform.cli.show_checkpoints import show_diff
-    from glassmind_platform.pipeline.checkpoints import diff_checkpoints
+    from glassmind_platform.queries.checkpoints import diff_checkpoints
 
     (print_json if as_json else show_diff)(diff_checkpoints(open_workspace(home), parent, child))
 
@@ -87,8 +87,8 @@ def falsify(
 ) -> int:
     """Hold the claims against the inbox, the config and the clock. Exits as `run` does."""
     start_checks()
-    from glassmind_platform.pipeline.ingest.files import Source
-    from glassmind_platform.pipeline.suites import run_suites
+    from glassmind_platform.ingest.files import Source
+    from glassmind_platform.ingest.suites import run_suites
 
     workspace = open_workspace(home)
     ran = run_suites(workspace, list(workspace.config.suite)) if re_evaluate_claims else []
@@ -109,8 +109,8 @@ def reject(file: PatchFile, agent: PatchAgent = None, home: Home = None, as_json
 
 def _decide(file: Path, agent: str | None, home: Path | None, as_json: bool, *, accepted: bool) -> None:
     from glassmind_platform.cli.show_claims import show_status
-    from glassmind_platform.pipeline.patches import decide_patch
-    from glassmind_platform.pipeline.status import read_status
+    from glassmind_platform.custody.patches import decide_patch
+    from glassmind_platform.queries.status import read_status
 
     workspace = open_workspace(home)
     decided, is_new = decide_patch(workspace, file, agent, accepted=accepted)

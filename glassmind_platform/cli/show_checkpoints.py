@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from glassmind_platform.cli.output import day_and_time, say, styled_state, table
-from glassmind_platform.pipeline.checkpoints import CheckpointDetail, CheckpointDiff, SignedClaim
+from glassmind_platform.queries.checkpoints import CheckpointDetail, CheckpointDiff, SignedClaim
 from glassmind_platform.text import figure
 
 

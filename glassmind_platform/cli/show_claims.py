@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from glassmind_platform.cli.output import day_and_time, say, styled_state, table
-from glassmind_platform.evidence.predicate_text import describe_value
-from glassmind_platform.pipeline.status import AgentStatus, ClaimStatus
-from glassmind_platform.selfmodel.slices import describe_where
+from glassmind_platform.judging.slices import describe_where
+from glassmind_platform.queries.status import AgentStatus, ClaimStatus
+from glassmind_platform.receipts.predicate_text import describe_value
 from glassmind_platform.text import count_of, figure, interval, nearest_names, plural
 
 if TYPE_CHECKING:
-    from glassmind_platform.pipeline.why import Why
+    from glassmind_platform.queries.why import Why
 
 _MOMENTS_SHOWN = 20
 _WORSENED_SHOWN = 20

@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from glassmind_platform.cli.output import day_and_time, note, print_json, say, styled_state, table
-from glassmind_platform.pipeline.custody.bundle_proof import ProvenClaim
-from glassmind_platform.pipeline.custody.erasing import Erased
-from glassmind_platform.pipeline.custody.failures import Failure
-from glassmind_platform.pipeline.custody.rotation import KeyStatus
-from glassmind_platform.pipeline.custody.verification import Verification
-from glassmind_platform.proof.canonical import canonical_json
+from glassmind_platform.custody.erasing import Erased
+from glassmind_platform.receipts.canonical import canonical_json
 from glassmind_platform.text import figure, plural
+from glassmind_platform.verify.bundle_proof import ProvenClaim
+from glassmind_platform.verify.failures import Failure
+from glassmind_platform.verify.keys import KeyStatus
+from glassmind_platform.verify.verification import Verification
 
 _MOST_LISTED = 10
 

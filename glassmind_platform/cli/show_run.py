@@ -5,7 +5,8 @@ from operator import itemgetter
 from glassmind_platform.alerts.troubles import refusal_headline
 from glassmind_platform.cli.output import note, say, styled_state, table
 from glassmind_platform.cli.show_claims import show_status
-from glassmind_platform.pipeline.runs import RunReport, Told
+from glassmind_platform.engine.outcome import RunReport
+from glassmind_platform.runs import Told
 from glassmind_platform.text import count_of, figure, interval, plural
 
 _MEASUREMENTS_SHOWN = 20

@@ -6,9 +6,7 @@ from typing import Annotated, Any, Self
 from msgspec import UNSET
 from pydantic import Field, field_validator, model_validator
 
-from glassmind_platform.config.values import JsonData, Section, Text, seconds_of
-from glassmind_platform.evidence.assurance import Assurance
-from glassmind_platform.selfmodel.claims import (
+from glassmind_platform.claims.claim import (
     DEFAULT_MIN_N,
     JUDGING_RULES,
     NEXT_CHECKPOINT,
@@ -21,6 +19,8 @@ from glassmind_platform.selfmodel.claims import (
     default_tolerance,
     ppm,
 )
+from glassmind_platform.config.values import JsonData, Section, Text, seconds_of
+from glassmind_platform.receipts.assurance import Assurance
 
 _Number = Annotated[float, Field(ge=-1e15, le=1e15)]
 _Count = Annotated[int, Field(ge=1, le=10**12)]

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from glassmind_platform.config.model import Config
 from glassmind_platform.errors import UsageError
-from glassmind_platform.evidence.inbox import read_toml
+from glassmind_platform.recorder.inbox import read_toml
 
 Location = tuple[int | str, ...]
 

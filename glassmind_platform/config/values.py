@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from glassmind_platform.proof.canonical import canonical_json
+from glassmind_platform.receipts.canonical import canonical_json
 
 _SECONDS: Final = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
 _SPAN = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(ms|[smhdwy])\s*")

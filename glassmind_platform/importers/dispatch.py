@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.evidence.values import to_json_value
 from glassmind_platform.importers.interface import Importer, ImportOptions
 from glassmind_platform.importers.reading.input_file import InputFile
 from glassmind_platform.importers.reading.limits import RefusedFileError
 from glassmind_platform.importers.receipts import session_receipts
 from glassmind_platform.importers.registry import load_registry
+from glassmind_platform.recorder.values import to_json_value
 
 _RECEIPT_FIELDS = frozenset(("v", "kind", "agent", "session", "source", "seq", "prev", "body"))
 _LINES_SEARCHED_FOR_A_RECEIPT = 1000

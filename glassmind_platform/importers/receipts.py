@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from glassmind_platform.evidence.receipt import IMPORT_SOURCE_PREFIX
-from glassmind_platform.evidence.redaction import Redactor
-from glassmind_platform.evidence.stream import Stream
-from glassmind_platform.evidence.values import encode_value, omitted, to_json_text, to_json_value
 from glassmind_platform.importers.interface import ImportOptions, Session, Unit
 from glassmind_platform.importers.interface.naming import DEFAULT_AGENT
 from glassmind_platform.importers.reading.fields import as_number, as_time, large_fingerprint
+from glassmind_platform.receipts.receipt import IMPORT_SOURCE_PREFIX
+from glassmind_platform.receipts.stream import Stream
+from glassmind_platform.recorder.values import encode_value, omitted, to_json_text, to_json_value
+from glassmind_platform.redaction.redactor import Redactor
 
 MAX_TURN_FIELD_BYTES = 1024
 """The lake is for verdicts, not transcripts: a longer argument or result is kept as its digest."""

@@ -11,7 +11,7 @@ from glassmind_platform.lake.store import Store
 from glassmind_platform.lake.table import Table
 from glassmind_platform.proof.merkle import leaf_hash, tree_root
 from glassmind_platform.proof.note import TreeHead, open_head, sign_note
-from glassmind_platform.proof.signing import SignatureError, SigningKey, encode_base64
+from glassmind_platform.receipts.signing import SignatureError, SigningKey, encode_base64
 
 
 class DamagedLogError(LakeError):

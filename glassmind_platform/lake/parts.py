@@ -12,9 +12,9 @@ from typing import Final
 import polars as pl
 
 from glassmind_platform.errors import GlassmindError, LakeError
-from glassmind_platform.evidence.rows import SESSION_KEY
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.lake.store import Store
+from glassmind_platform.rows import SESSION_KEY
 
 SessionKey = tuple[str, str]
 

@@ -8,7 +8,7 @@ from typing import Any, Final
 import polars as pl
 from deltalake import Schema
 
-from glassmind_platform.evidence.rows import RECEIPT_COLUMNS, TIME
+from glassmind_platform.rows import RECEIPT_COLUMNS, TIME
 
 
 @dataclass(frozen=True, eq=False)

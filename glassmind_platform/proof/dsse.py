@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from glassmind_platform.proof.canonical import canonical_json, digest, load_canonical
-from glassmind_platform.proof.signing import (
+from glassmind_platform.receipts.canonical import canonical_json, digest, load_canonical
+from glassmind_platform.receipts.signing import (
     SignatureError,
     SigningKey,
     decode_base64,

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from hashlib import sha256
 
-from glassmind_platform.proof.signing import (
+from glassmind_platform.receipts.signing import (
     SignatureError,
     SigningKey,
     decode_base64,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Final
 
-from glassmind_platform.pipeline.status import AgentStatus
+from glassmind_platform.queries.status import AgentStatus
 from glassmind_platform.report.rendering import render
 from glassmind_platform.report.summary import headline
 from glassmind_platform.report.verdict import Tone, verdict_on

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from glassmind_platform.pipeline.status import AgentStatus, ClaimStatus
+from glassmind_platform.queries.status import AgentStatus, ClaimStatus
 from glassmind_platform.report.rendering import NOT_OBSERVED, day, figure, shortened
 from glassmind_platform.report.scope import Scope, capped
 from glassmind_platform.report.verdict import MEANINGS, verdict_on, worst_first

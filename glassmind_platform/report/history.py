@@ -8,13 +8,13 @@ from typing import Final, Literal
 
 import polars as pl
 
-from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
+from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.timeline import Step
+from glassmind_platform.claims.claim import Claim
+from glassmind_platform.claims.measuring import Measurement
+from glassmind_platform.claims.statements import hash_of
 from glassmind_platform.report.scope import Scope
-from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel.claims import Claim
-from glassmind_platform.selfmodel.measuring import Measurement
-from glassmind_platform.selfmodel.statements import hash_of
-from glassmind_platform.selfmodel.timeline import Step
+from glassmind_platform.views.evidence import MEASUREMENTS
 
 Mark = Literal["met", "tolerated", "short", "falsified", "unjudged", "unmeasured"]
 

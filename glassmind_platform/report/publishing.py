@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Final
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.pipeline.status import AgentStatus
-from glassmind_platform.pipeline.workspace import Workspace
+from glassmind_platform.extensions.diagnostics.sections import consensus
+from glassmind_platform.queries.status import AgentStatus
 from glassmind_platform.report.badge import claims_badge
 from glassmind_platform.report.card import capability_card
 from glassmind_platform.report.files import replace_file
 from glassmind_platform.report.page import report_html
 from glassmind_platform.report.scope import Scope
-from glassmind_platform.report.sections import consensus
 from glassmind_platform.report.verdict import verdict_on
+from glassmind_platform.workspace import Workspace
 
 REPORT_NAME: Final = "report.html"
 

@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from glassmind_platform import text
-from glassmind_platform.evidence.showing import shown
+from glassmind_platform.redaction.showing import shown
 
 FOLDER: Final = Path(__file__).parent
 NOT_OBSERVED: Final = "not observed"

@@ -7,14 +7,15 @@ from typing import Generic, TypeVar
 
 import polars as pl
 
-from glassmind_platform.evidence.rows import SESSION_KEY, TIME
+from glassmind_platform.audit.state import agents_named
+from glassmind_platform.claims.changes import Change
 from glassmind_platform.lake.parts import SessionKey, reading
 from glassmind_platform.lake.schema import TableSpec
-from glassmind_platform.pipeline.checkpoints import Differ
-from glassmind_platform.pipeline.status import AgentStatus, agents_named, current_state, status_of
-from glassmind_platform.pipeline.views.evidence import SESSIONS
-from glassmind_platform.pipeline.workspace import Workspace
-from glassmind_platform.selfmodel.changes import Change
+from glassmind_platform.queries.checkpoints import Differ
+from glassmind_platform.queries.status import AgentStatus, current_state, status_of
+from glassmind_platform.rows import SESSION_KEY, TIME
+from glassmind_platform.views.evidence import SESSIONS
+from glassmind_platform.workspace import Workspace
 
 Item = TypeVar("Item")
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.pipeline.status import AgentStatus
-from glassmind_platform.selfmodel.slices import describe_where
+from glassmind_platform.judging.slices import describe_where
+from glassmind_platform.queries.status import AgentStatus
 from glassmind_platform.text import count_of, figure, interval, markdown_table, markdown_text
 
 WORST_FIRST = ("falsified", "stale", "unsupported", "live")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
-from glassmind_platform.pipeline.status import AgentStatus, ClaimStatus
+from glassmind_platform.queries.status import AgentStatus, ClaimStatus
 from glassmind_platform.report.summary import WORST_FIRST
 
 Tone = Literal["falsified", "stale", "unsupported", "warning", "live", "unclaimed"]

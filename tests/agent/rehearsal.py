@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from glassmind_platform.agent import Abstention, Proposal, ReferenceAgent, Review
-from glassmind_platform.agent.world import make_world
-from glassmind_platform.learning import Stop, Transition
-from glassmind_platform.proof.canonical import digest
+from glassmind_platform.extensions.agent import Abstention, Proposal, ReferenceAgent, Review
+from glassmind_platform.extensions.agent.world import make_world
+from glassmind_platform.extensions.learning.rules import Stop, Transition
+from glassmind_platform.receipts.canonical import digest
 
 PERMUTE = 3
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/learning.py"))

@@ -8,11 +8,11 @@ from typing import get_args
 
 import pytest
 
-from glassmind_platform.agent import world as adapter
-from glassmind_platform.agent.episodes import play_episode
 from glassmind_platform.authority import start_gate
-from glassmind_platform.evidence.receipt import AnyReceipt
-from glassmind_platform.pipeline.views import refresh
+from glassmind_platform.extensions.agent import world as adapter
+from glassmind_platform.extensions.agent.episodes import play_episode
+from glassmind_platform.receipts.receipt import AnyReceipt
+from glassmind_platform.views import refresh
 from support.cli import glassmind
 from support.lake import Lab
 
@@ -151,7 +151,7 @@ def test_a_world_beyond_the_language_ends_training_with_a_typed_stop_on_record(l
 
 
 def test_a_run_whose_packets_are_partial_learns_nothing(lab, monkeypatch):
-    monkeypatch.setattr("glassmind_platform.evidence.turn.Turn.attest", lambda *_: None)
+    monkeypatch.setattr("glassmind_platform.recorder.turn.Turn.attest", lambda *_: None)
     ran = glassmind("agent", "train", EMPTY, "--steps", 8, "--json", home=lab.home)
     assert (ran.json["facts_kept"], sum(each["uncertified"] for each in ran.json["results"])) == (0, 8)
     assert "nothing was learned from 8 steps" in ran.err
@@ -162,7 +162,7 @@ def test_training_that_is_interrupted_keeps_nothing(lab, monkeypatch):
         play_episode(*arguments, **options)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("glassmind_platform.agent.runs.play_episode", interrupted)
+    monkeypatch.setattr("glassmind_platform.extensions.agent.runs.play_episode", interrupted)
     assert glassmind("agent", "train", EMPTY, "--steps", 5, home=lab.home).code == 130
     lab.run()
     assert lab.table("packets").filter(observation_integrity="complete").height == 5

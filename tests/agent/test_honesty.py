@@ -32,7 +32,7 @@ def test_no_code_names_an_environment_or_a_thing_in_one(path):
 
 def test_the_logic_imports_no_environment():
     program = (
-        "import sys, glassmind_platform.agent, glassmind_platform.learning\n"
+        "import sys, glassmind_platform.extensions.agent, glassmind_platform.extensions.learning.rules\n"
         "print([name for name in ('minigrid', 'gymnasium') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"

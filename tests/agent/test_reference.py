@@ -4,15 +4,15 @@ import msgspec
 import pytest
 from agent.rehearsal import PERMUTE, play, run_episode, run_steps, shortest_solution
 
-from glassmind_platform.agent import Abstention, MemoryAgent, ReferenceAgent
-from glassmind_platform.agent.critic import objections_to
-from glassmind_platform.agent.morphology import Morphology
-from glassmind_platform.agent.world import make_world
 from glassmind_platform.errors import UsageError
-from glassmind_platform.evidence.predicates import Truth, evaluate
-from glassmind_platform.evidence.receipt import PPM, DreamBody, ForecastBody, RevisionBody
-from glassmind_platform.learning import Deliberation, StopReason, read_scene
-from glassmind_platform.proof.canonical import canonical_json
+from glassmind_platform.extensions.agent import Abstention, MemoryAgent, ReferenceAgent
+from glassmind_platform.extensions.agent.critic import objections_to
+from glassmind_platform.extensions.agent.morphology import Morphology
+from glassmind_platform.extensions.agent.world import make_world
+from glassmind_platform.extensions.learning.rules import Deliberation, StopReason, read_scene
+from glassmind_platform.receipts.canonical import canonical_json
+from glassmind_platform.receipts.predicates import Truth, evaluate
+from glassmind_platform.receipts.receipt import PPM, DreamBody, ForecastBody, RevisionBody
 
 UNSEEN = range(5000, 5006)
 

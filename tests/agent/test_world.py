@@ -1,8 +1,8 @@
 import pytest
 
-from glassmind_platform.agent import world as adapter
-from glassmind_platform.agent.world import labels_for, make_world
 from glassmind_platform.errors import UsageError
+from glassmind_platform.extensions.agent import world as adapter
+from glassmind_platform.extensions.agent.world import labels_for, make_world
 
 LEFT, RIGHT, FORWARD = 0, 1, 2
 

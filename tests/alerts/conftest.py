@@ -4,7 +4,7 @@ import pytest
 
 from glassmind_platform.alerts.survey import survey_run
 from glassmind_platform.alerts.telling import tell
-from glassmind_platform.pipeline.runs import Run
+from glassmind_platform.runs import Run
 from support.servers import MailServer, Webhook
 
 

@@ -14,7 +14,7 @@ from glassmind_platform.alerts.probes import try_targets
 from glassmind_platform.alerts.targets import name_targets
 from glassmind_platform.cli import run_command
 from glassmind_platform.config.operations import Alerts
-from glassmind_platform.pipeline.runs import Alert
+from glassmind_platform.runs import Alert
 from support.lake import claim_block
 from support.receipts import Script
 

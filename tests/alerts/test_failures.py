@@ -7,7 +7,7 @@ import pytest
 
 from glassmind_platform.alerts.targets import salvage_settings
 from glassmind_platform.cli import run_command
-from glassmind_platform.definitions.watching import Outcome, Pace, Tick
+from glassmind_platform.orchestration.watching import Outcome, Pace, Tick
 from support.lake import claim_block
 from support.receipts import Script
 

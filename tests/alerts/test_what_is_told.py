@@ -7,11 +7,11 @@ import pytest
 
 from glassmind_platform.alerts.survey import survey_run
 from glassmind_platform.alerts.telling import tell
-from glassmind_platform.pipeline.patches import decide_patch
-from glassmind_platform.pipeline.query import run_query
-from glassmind_platform.pipeline.runs import CheckOutcome, Run
-from glassmind_platform.pipeline.suites import run_suites
-from glassmind_platform.selfmodel import events as ev
+from glassmind_platform.audit import events as ev
+from glassmind_platform.custody.patches import decide_patch
+from glassmind_platform.ingest.suites import run_suites
+from glassmind_platform.queries.sql import run_query
+from glassmind_platform.runs import CheckOutcome, Run
 from support.cli import glassmind
 from support.lake import claim_block
 from support.receipts import Script, id_of, write_lines

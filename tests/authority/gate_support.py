@@ -12,9 +12,9 @@ import pytest
 from msgspec import Raw
 
 from glassmind_platform.authority import start_gate
-from glassmind_platform.evidence import gate_wire as wire
-from glassmind_platform.evidence.receipt import ABSENT
-from glassmind_platform.evidence.recorder import GateClient, GateRefusedError, Recorder
+from glassmind_platform.receipts.receipt import ABSENT
+from glassmind_platform.recorder import gate_wire as wire
+from glassmind_platform.recorder.recorder import GateClient, GateRefusedError, Recorder
 from support.receipts import Script, digest_of
 from support.recording import read
 

@@ -8,8 +8,8 @@ from authority.gate_support import Caller, forecast_of, receipts_of, refusals_of
 from msgspec import Raw
 from msgspec.structs import replace
 
-from glassmind_platform.evidence import gate_wire as wire
-from glassmind_platform.evidence.recorder import GateClient, GateRefusedError
+from glassmind_platform.recorder import gate_wire as wire
+from glassmind_platform.recorder.recorder import GateClient, GateRefusedError
 from support.receipts import digest_of
 
 

@@ -20,8 +20,8 @@ from msgspec import Raw
 
 from glassmind_platform.authority.requests import Parsed, describe, parse_request, parse_token
 from glassmind_platform.authority.server import MAX_CALLERS, MAX_STRANGERS
-from glassmind_platform.evidence import gate_wire as wire
-from glassmind_platform.evidence.recorder import GateClient
+from glassmind_platform.recorder import gate_wire as wire
+from glassmind_platform.recorder.recorder import GateClient
 
 
 def still_serves(gate):

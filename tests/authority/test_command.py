@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from glassmind_platform.authority import start_gate
-from glassmind_platform.evidence.recorder import GateClient, Recorder
+from glassmind_platform.recorder.recorder import GateClient, Recorder
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "glassmind_platform.cli"]

@@ -7,8 +7,8 @@ import pytest
 from authority.gate_support import CORRIDOR, Caller, connect, framed, gate_in, refused, reply_on
 from msgspec import Raw
 
-from glassmind_platform.evidence import gate_wire as wire
-from glassmind_platform.evidence.recorder import GateClient
+from glassmind_platform.recorder import gate_wire as wire
+from glassmind_platform.recorder.recorder import GateClient
 
 
 def test_a_request_has_room_for_the_longest_receipt_and_a_kibibyte_more(gate):

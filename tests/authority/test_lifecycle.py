@@ -28,7 +28,7 @@ from authority.gate_support import (
 from glassmind_platform.authority import start_gate
 from glassmind_platform.authority.delivery import append_lines
 from glassmind_platform.errors import GlassmindError, UsageError
-from glassmind_platform.evidence.recorder import GateClient, GateDownError, GateError
+from glassmind_platform.recorder.recorder import GateClient, GateDownError, GateError
 from support.recording import is_whole
 
 

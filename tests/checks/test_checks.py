@@ -8,17 +8,17 @@ import polars as pl
 import pytest
 from deltalake import write_deltalake
 
-from glassmind_platform.checks.health import HEALTH_CHECKS
-from glassmind_platform.checks.honesty import HONESTY_CHECKS
-from glassmind_platform.checks.suite import distinct, run_check
-from glassmind_platform.definitions.jobs import PIPELINE
 from glassmind_platform.errors import UsageError
-from glassmind_platform.pipeline.decisions import review_claims
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
-from glassmind_platform.pipeline.runs import Run
-from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
-from glassmind_platform.pipeline.views.refresh import refresh
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
+from glassmind_platform.orchestration.jobs import PIPELINE
+from glassmind_platform.quality.health import HEALTH_CHECKS
+from glassmind_platform.quality.honesty import HONESTY_CHECKS
+from glassmind_platform.quality.suite import distinct, run_check
+from glassmind_platform.review.decisions import review_claims
+from glassmind_platform.runs import Run
+from glassmind_platform.views.evidence import MEASUREMENTS
+from glassmind_platform.views.refresh import refresh
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import CASES, Script

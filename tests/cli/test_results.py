@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
+from glassmind_platform.claims.drafting import draft_claim
+from glassmind_platform.claims.measuring import summarize
 from glassmind_platform.config.claims import ClaimBlock
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
-from glassmind_platform.pipeline.suites import due_suites, run_suites
-from glassmind_platform.selfmodel.drafting import draft_claim
-from glassmind_platform.selfmodel.measuring import summarize
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
+from glassmind_platform.ingest.suites import due_suites, run_suites
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.reference import reference_folder

@@ -12,11 +12,11 @@ from deltalake import write_deltalake
 
 from glassmind_platform.alerts.failures import failed_run
 from glassmind_platform.alerts.telling import tell as raise_alerts
-from glassmind_platform.evidence.signatures import sign_receipt
-from glassmind_platform.pipeline.custody.verification import verify_lake
-from glassmind_platform.pipeline.views.catalog import TABLES
-from glassmind_platform.proof.signing import SigningKey
-from glassmind_platform.selfmodel import events as ev
+from glassmind_platform.audit import events as ev
+from glassmind_platform.receipts.signatures import sign_receipt
+from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.verify.verification import verify_lake
+from glassmind_platform.views.catalog import TABLES
 from support.lake import Lab, claim_block
 from support.receipts import Script, cell_is, id_of, write_lines
 

@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 from custody.story import STRANGER, first_delivery, session
 
+from glassmind_platform.custody import bundling
+from glassmind_platform.custody.bundling import export_bundle
 from glassmind_platform.errors import GlassmindError
-from glassmind_platform.pipeline.custody import bundle_proof, bundling
-from glassmind_platform.pipeline.custody.bundle_proof import verify_bundle
-from glassmind_platform.pipeline.custody.bundling import export_bundle
-from glassmind_platform.pipeline.custody.failures import ProofError
+from glassmind_platform.verify import bundle_proof
+from glassmind_platform.verify.bundle_proof import verify_bundle
+from glassmind_platform.verify.failures import ProofError
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import Script, id_of

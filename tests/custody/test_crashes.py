@@ -16,11 +16,11 @@ from custody.story import (
     verify,
 )
 
+from glassmind_platform.audit import events as ev
 from glassmind_platform.errors import GlassmindError
+from glassmind_platform.ingest import batches
 from glassmind_platform.lake.store import Store
-from glassmind_platform.pipeline.ingest import batches
-from glassmind_platform.pipeline.views.catalog import TABLES
-from glassmind_platform.selfmodel import events as ev
+from glassmind_platform.views.catalog import TABLES
 
 
 def decisions(lab):
@@ -86,7 +86,7 @@ def test_a_crash_while_the_lake_is_being_made_changes_no_decision(still, tmp_pat
 
 def test_batches_that_a_crash_left_unadmitted_keep_their_order_and_their_arrival(due, tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_BYTES", 1)
-    monkeypatch.setattr("glassmind_platform.pipeline.workers._TASKS_WORTH_A_POOL", 100)
+    monkeypatch.setattr("glassmind_platform.workspace.workers._TASKS_WORTH_A_POOL", 100)
     clean = clone(due, tmp_path / "clean")
     run(clean)
     with crashing_at(3):

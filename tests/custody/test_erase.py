@@ -6,14 +6,14 @@ from custody.crashes import wrecks_of
 from custody.story import CONFIG, SECRET, altered, clone, contents, files_holding, overwrite, session, verify
 from deltalake import DeltaTable
 
+from glassmind_platform.custody.bundling import export_bundle
+from glassmind_platform.custody.erasing import erase_receipts
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
 from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.lake.store import Store
-from glassmind_platform.pipeline.custody.bundle_proof import verify_bundle
-from glassmind_platform.pipeline.custody.bundling import export_bundle
-from glassmind_platform.pipeline.custody.erasing import erase_receipts
-from glassmind_platform.pipeline.evidence import LakeEvidence
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
+from glassmind_platform.review.evidence import LakeEvidence
+from glassmind_platform.verify.bundle_proof import verify_bundle
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import Script, digest_of, id_of

@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 from custody.story import StillLab, event_fields, fingerprint, session, verify
 
-from glassmind_platform.pipeline import ledger
-from glassmind_platform.pipeline.custody import bundle_proof, measuring
-from glassmind_platform.pipeline.custody.rebuilding import rebuild
-from glassmind_platform.proof.signing import SigningKey
-from glassmind_platform.selfmodel import events as ev
+from glassmind_platform.audit import events as ev
+from glassmind_platform.custody.rebuilding import rebuild
+from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.verify import bundle_proof, measuring
+from glassmind_platform.workspace import ledger
 from support.cli import glassmind
 
 FIXTURE = Path(__file__).parents[1] / "data" / "lake-v1"
@@ -52,7 +52,7 @@ def test_a_lake_of_version_1_opens_verifies_rebuilds_and_grows(key, tmp_path):
 
 
 WITH_A_NEW_METRIC = """
-from glassmind_platform.reflection.episodes import TURN_SHARES
+from glassmind_platform.turns.episodes import TURN_SHARES
 TURN_SHARES["twin"] = TURN_SHARES["forecast_accuracy"]
 from glassmind_platform.cli import main
 main()

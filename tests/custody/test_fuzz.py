@@ -14,21 +14,21 @@ import pytest
 from custody.story import CONFIG, STRANGER, session, signed
 
 from glassmind_platform.config.loading import load_config
+from glassmind_platform.custody.bundling import export_bundle
 from glassmind_platform.errors import UsageError
-from glassmind_platform.evidence.parsing import InvalidReceiptError
-from glassmind_platform.evidence.predicate_text import describe_observed, describe_predicate
-from glassmind_platform.evidence.predicates import Truth, evaluate
-from glassmind_platform.evidence.rows import rows_of_lines
-from glassmind_platform.pipeline.custody.bundle_proof import verify_bundle
-from glassmind_platform.pipeline.custody.bundling import export_bundle
-from glassmind_platform.pipeline.custody.failures import ProofError
-from glassmind_platform.pipeline.custody.receipt_proof import rows_of_texts
-from glassmind_platform.pipeline.custody.statement_proof import signed_digest
-from glassmind_platform.pipeline.keys import public_key_id, public_pem
-from glassmind_platform.pipeline.workspace import Workspace
 from glassmind_platform.proof import dsse
 from glassmind_platform.proof.note import TreeHead, open_head, sign_note, verifier_key
-from glassmind_platform.proof.signing import SignatureError
+from glassmind_platform.receipts.parsing import InvalidReceiptError
+from glassmind_platform.receipts.predicate_text import describe_observed, describe_predicate
+from glassmind_platform.receipts.predicates import Truth, evaluate
+from glassmind_platform.receipts.signing import SignatureError
+from glassmind_platform.rows import rows_of_lines
+from glassmind_platform.verify.bundle_proof import verify_bundle
+from glassmind_platform.verify.failures import ProofError
+from glassmind_platform.verify.receipt_proof import rows_of_texts
+from glassmind_platform.verify.statement_proof import signed_digest
+from glassmind_platform.workspace import Workspace
+from glassmind_platform.workspace.keys import public_key_id, public_pem
 from support.receipts import digest_of
 
 SCALE = int(os.environ.get("GLASSMIND_FUZZ_SCALE", "1"))

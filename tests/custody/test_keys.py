@@ -5,18 +5,18 @@ import pytest
 from custody.crashes import crashing_at
 from custody.story import STRANGER, first_delivery, overwrite, verify
 
-from glassmind_platform.pipeline.custody.rotation import rotate_key
-from glassmind_platform.pipeline.keys import public_key_id
-from glassmind_platform.pipeline.ledger import Ledger
-from glassmind_platform.proof.signing import SigningKey
-from glassmind_platform.selfmodel import events as ev
+from glassmind_platform.audit import events as ev
+from glassmind_platform.custody.rotation import rotate_key
+from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.workspace.keys import public_key_id
+from glassmind_platform.workspace.ledger import Ledger
 from support.cli import glassmind
 
 
 @pytest.fixture(autouse=True)
 def _no_views(monkeypatch):
     """They take most of the time of `verify`, and no key bears on them."""
-    monkeypatch.setattr("glassmind_platform.pipeline.custody.view_proof.VIEWS", ())
+    monkeypatch.setattr("glassmind_platform.verify.view_proof.VIEWS", ())
 
 
 def keys(lab, *arguments):
@@ -131,7 +131,7 @@ def test_a_revoked_key_signs_nothing_more(lake, monkeypatch):
         patch.setenv("GLASSMIND_SIGNING_KEY", old.to_pem())
         ran = decide_something(lake)
         assert (ran.code, "is revoked" in ran.err) == (2, True)
-        patch.setattr("glassmind_platform.pipeline.ledger.require_unrevoked", lambda *_: None)
+        patch.setattr("glassmind_platform.workspace.ledger.require_unrevoked", lambda *_: None)
         decide_something(lake)
     assert "after it was revoked" in verify(lake).failure.cause
 

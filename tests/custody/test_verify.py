@@ -18,19 +18,19 @@ from custody.story import (
 )
 from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
 
+from glassmind_platform.audit import events as ev
+from glassmind_platform.claims.statements import MeasuredSession
+from glassmind_platform.custody.patches import decide_patch
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
+from glassmind_platform.ingest.suites import run_suites
+from glassmind_platform.judging import snapshots
 from glassmind_platform.lake.schema import AUDIT_EVENTS, RECEIPTS
-from glassmind_platform.pipeline.custody import receipt_proof, view_proof
-from glassmind_platform.pipeline.custody.outside import first_difference
-from glassmind_platform.pipeline.decisions import review_claims
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
-from glassmind_platform.pipeline.patches import decide_patch
-from glassmind_platform.pipeline.suites import run_suites
-from glassmind_platform.pipeline.views import refresh
-from glassmind_platform.pipeline.views.catalog import TABLES
-from glassmind_platform.selfmodel import events as ev
-from glassmind_platform.selfmodel import snapshots
-from glassmind_platform.selfmodel.statements import MeasuredSession
+from glassmind_platform.review.decisions import review_claims
+from glassmind_platform.verify import receipt_proof, view_proof
+from glassmind_platform.verify.outside import first_difference
+from glassmind_platform.views import refresh
+from glassmind_platform.views.catalog import TABLES
 from support.cli import glassmind
 from support.lake import claim_block
 from support.receipts import Script, id_of, write_lines

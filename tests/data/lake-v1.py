@@ -14,11 +14,11 @@ from pathlib import Path
 
 from custody.story import StillLab, event_fields, session, tell, verify
 
-from glassmind_platform.pipeline.custody.bundling import export_bundle
-from glassmind_platform.pipeline.custody.erasing import erase_receipts
-from glassmind_platform.pipeline.custody.rotation import revoke_key, rotate_key
-from glassmind_platform.pipeline.patches import decide_patch
-from glassmind_platform.pipeline.views.catalog import TABLES
+from glassmind_platform.custody.bundling import export_bundle
+from glassmind_platform.custody.erasing import erase_receipts
+from glassmind_platform.custody.patches import decide_patch
+from glassmind_platform.custody.rotation import revoke_key, rotate_key
+from glassmind_platform.views.catalog import TABLES
 from support.receipts import id_of
 
 FIXTURE = Path(__file__).with_suffix("")

@@ -4,10 +4,10 @@ import operator
 import numpy as np
 import pytest
 
-from glassmind_platform.evidence.expressions import PredicateTooLargeError, after, before, to_json_predicate
-from glassmind_platform.evidence.predicates import Truth, evaluate
-from glassmind_platform.evidence.redaction import Redactor
-from glassmind_platform.evidence.values import to_json_value
+from glassmind_platform.receipts.predicates import Truth, evaluate
+from glassmind_platform.recorder.expressions import PredicateTooLargeError, after, before, to_json_predicate
+from glassmind_platform.recorder.values import to_json_value
+from glassmind_platform.redaction.redactor import Redactor
 
 KEY = "sk-" + "a1B2c3D4" * 4
 A, B, C = ({"path": f"/after/{name}", "op": "eq", "value": 1} for name in "abc")

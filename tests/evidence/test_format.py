@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from glassmind_platform.evidence.parsing import InvalidReceiptError, parse_receipt
-from glassmind_platform.evidence.schema import receipt_schema
+from glassmind_platform.receipts.parsing import InvalidReceiptError, parse_receipt
+from glassmind_platform.receipts.schema import receipt_schema
 from support.receipts import CASES, Script, cell_is, digest_of, id_of
 
 PUBLISHED = json.loads((Path(__file__).parents[2] / "docs" / "receipt.schema.json").read_text())

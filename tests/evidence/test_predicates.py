@@ -4,8 +4,8 @@ import tracemalloc
 
 import pytest
 
-from glassmind_platform.evidence.predicate_text import describe_observed, describe_predicate
-from glassmind_platform.evidence.predicates import Truth, evaluate
+from glassmind_platform.receipts.predicate_text import describe_observed, describe_predicate
+from glassmind_platform.receipts.predicates import Truth, evaluate
 
 TRUE, FALSE, UNKNOWN, FAILURE = Truth.TRUE, Truth.FALSE, Truth.UNKNOWN, Truth.TYPE_FAILURE
 STATES = {

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.evidence.recorder import Recorder, RecordingError, after
+from glassmind_platform.recorder.recorder import Recorder, RecordingError, after
 from support.receipts import CASES, cell_is, digest_of, id_of
 from support.recording import bodies, is_whole, kinds, read, recorder_in
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from glassmind_platform.evidence.recorder import RecordingError, after
+from glassmind_platform.recorder.recorder import RecordingError, after
 from support.receipts import digest_of
 from support.recording import (
     KEY,

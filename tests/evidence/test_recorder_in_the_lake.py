@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from glassmind_platform.evidence.recorder import after
+from glassmind_platform.recorder.recorder import after
 from support.receipts import digest_of
 from support.recording import KEY, record_results, recorder_in, run_agent
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.evidence.redaction import Redactor
-from glassmind_platform.evidence.values import to_json_value
+from glassmind_platform.recorder.values import to_json_value
+from glassmind_platform.redaction.redactor import Redactor
 
 # Made-up keys are put together here, so that secret scanners pass over this file.
 TAIL = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"

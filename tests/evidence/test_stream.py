@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from glassmind_platform.evidence.parsing import parse_receipt
-from glassmind_platform.evidence.signatures import signature_holds
-from glassmind_platform.evidence.stream import Stream
-from glassmind_platform.proof.canonical import NotCanonicalError
-from glassmind_platform.proof.signing import SigningKey
+from glassmind_platform.receipts.canonical import NotCanonicalError
+from glassmind_platform.receipts.parsing import parse_receipt
+from glassmind_platform.receipts.signatures import signature_holds
+from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.receipts.stream import Stream
 from support.receipts import CASES, id_of
 
 SAFE = 2**53 - 1

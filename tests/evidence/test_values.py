@@ -15,10 +15,10 @@ import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
-from glassmind_platform.evidence.parsing import parse_receipt
-from glassmind_platform.evidence.redaction import Redactor
-from glassmind_platform.evidence.stream import Stream
-from glassmind_platform.evidence.values import encode_value, to_json_value
+from glassmind_platform.receipts.parsing import parse_receipt
+from glassmind_platform.receipts.stream import Stream
+from glassmind_platform.recorder.values import encode_value, to_json_value
+from glassmind_platform.redaction.redactor import Redactor
 from support.receipts import digest_of
 
 KEY = "sk-" + "a1B2c3D4" * 4

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from glassmind_platform.evidence.redaction import Redactor
 from glassmind_platform.importers import ImportOptions, RefusedFileError, agent_name, import_file
 from glassmind_platform.importers.reading import input_file
+from glassmind_platform.redaction.redactor import Redactor
 from support.receipts import Script
 
 from .kit.files import INSPECT_LOG, TEXT_FILES, inspect_archive, inspect_log, inspect_sample, zipped

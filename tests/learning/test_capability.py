@@ -3,17 +3,17 @@ import random
 import polars as pl
 import pytest
 
-from glassmind_platform.learning.advice import (
+from glassmind_platform.claims.measuring import wilson_interval
+from glassmind_platform.extensions.learning.rules.advice import (
     COUNTS,
     FAILURE_SOURCES,
     advise,
     sessions_since_change,
     shares_of,
 )
-from glassmind_platform.learning.capability import MOST_SITUATIONS
-from glassmind_platform.pipeline.views.inputs import derive_in_memory
-from glassmind_platform.pipeline.views.learning import CAPABILITY
-from glassmind_platform.selfmodel.measuring import wilson_interval
+from glassmind_platform.extensions.learning.rules.capability import MOST_SITUATIONS
+from glassmind_platform.extensions.learning.views import CAPABILITY
+from glassmind_platform.views.inputs import derive_in_memory
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import Script, cell_is, digest_of

@@ -2,8 +2,8 @@
 
 import pytest
 
-from glassmind_platform.agent.setup import Setup
-from glassmind_platform.pipeline.views.learning import CAPABILITY
+from glassmind_platform.extensions.agent.setup import Setup
+from glassmind_platform.extensions.learning.views import CAPABILITY
 from support.cli import glassmind
 from support.receipts import Script, cell_is
 from support.views import rows_of

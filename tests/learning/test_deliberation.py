@@ -16,8 +16,15 @@ from learning.toy_world import (
     toll_road,
 )
 
-from glassmind_platform.evidence.predicates import Truth, evaluate
-from glassmind_platform.learning import Beliefs, Deliberation, Memory, StopReason, dream, read_scene
+from glassmind_platform.extensions.learning.rules import (
+    Beliefs,
+    Deliberation,
+    Memory,
+    StopReason,
+    dream,
+    read_scene,
+)
+from glassmind_platform.receipts.predicates import Truth, evaluate
 
 # Turn to the coin, take it, three turns back, walk up, pay, and three steps to the star.
 SHORTEST_TOLL_ROAD = [SPIN, SWAP, SPIN, SPIN, SPIN, STEP, PAY, STEP, STEP, STEP]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from learning.toy_world import PAY, SIDESTEP, SPIN, STEP, SWAP, ToyWorld, observe
 
-from glassmind_platform.learning import (
+from glassmind_platform.extensions.learning.rules import (
     NO_EFFECT,
     Effect,
     Ending,

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from learning.toy_world import ONTOLOGY, PAY, STEP, ToyWorld, new_run, observe, run_episode, toll_road
 
-from glassmind_platform.learning import (
+from glassmind_platform.extensions.learning.rules import (
     NO_EFFECT,
     Beliefs,
     Memory,

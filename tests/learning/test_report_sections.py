@@ -1,8 +1,8 @@
 import pytest
 
-from glassmind_platform.pipeline.learning.dreams import DreamedTurn
+from glassmind_platform.extensions.learning.queries.dreams import DreamedTurn
+from glassmind_platform.extensions.learning.sections.dreams import _row
 from glassmind_platform.report.publishing import publish
-from glassmind_platform.report.sections.dreams import _row
 from support.receipts import Script
 
 GRID = {"grid": ["a b", "a a"], "at": [0, 0], "heading": [1, 0], "holds": None}

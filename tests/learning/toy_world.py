@@ -6,7 +6,7 @@ Stepping on the star `s` wins, and stepping into the pit `p` loses.
 
 from dataclasses import dataclass, field
 
-from glassmind_platform.learning import (
+from glassmind_platform.extensions.learning.rules import (
     Beliefs,
     Deliberation,
     Ending,

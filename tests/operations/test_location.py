@@ -12,10 +12,10 @@ import pytest
 
 from glassmind_platform.assets.columns import describe_column
 from glassmind_platform.assets.lineage import sources_of
-from glassmind_platform.definitions.location import build_definitions
-from glassmind_platform.pipeline.views import decisions, evidence
-from glassmind_platform.pipeline.views.alerts import ALERTS
-from glassmind_platform.pipeline.views.catalog import LOG_VIEWS, SESSION_VIEWS, TABLES
+from glassmind_platform.orchestration.location import build_definitions
+from glassmind_platform.views import decisions, evidence
+from glassmind_platform.views.alerts import ALERTS
+from glassmind_platform.views.catalog import LOG_VIEWS, SESSION_VIEWS, TABLES
 from support.lake import claim_block
 from support.receipts import Script
 from support.servers import eventually, free_port, graphql

@@ -5,10 +5,10 @@ import sys
 import dagster as dg
 import pytest
 
-from glassmind_platform.definitions.chores import suite_commands_job, turn_at_suites
-from glassmind_platform.definitions.instance import cause_of_failure
-from glassmind_platform.definitions.location import build_definitions
-from glassmind_platform.definitions.pending import pending_work
+from glassmind_platform.engine.pending import pending_work
+from glassmind_platform.orchestration.chores import suite_commands_job, turn_at_suites
+from glassmind_platform.orchestration.instance import cause_of_failure
+from glassmind_platform.orchestration.location import build_definitions
 from support.cli import glassmind
 from support.lake import claim_block
 from support.receipts import Script
@@ -103,7 +103,7 @@ def test_the_clock_and_the_config_make_work_once(lab):
 def test_a_result_file_is_left_alone_while_it_is_being_copied(lab, monkeypatch):
     lab.run()
     (lab.inbox / "results.xml").write_text("<testsuite")
-    tick = "glassmind_platform.pipeline.ingest.bookmarks._CLOCK_TICK_NS"
+    tick = "glassmind_platform.ingest.bookmarks._CLOCK_TICK_NS"
     monkeypatch.setattr(tick, 10**12)
     assert reasons(lab) == []
     monkeypatch.setattr(tick, 0)

@@ -6,12 +6,12 @@ import time
 
 import polars as pl
 
-from glassmind_platform.definitions.chores import upkeep_job
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
-from glassmind_platform.pipeline.suites import run_suites
-from glassmind_platform.pipeline.upkeep import is_upkeep_due, keep_up
-from glassmind_platform.pipeline.views.catalog import TABLES
+from glassmind_platform.custody.upkeep import is_upkeep_due, keep_up
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
+from glassmind_platform.ingest.suites import run_suites
+from glassmind_platform.orchestration.chores import upkeep_job
+from glassmind_platform.views.catalog import TABLES
 from support.cli import glassmind
 from support.lake import claim_block
 from support.receipts import Script

@@ -9,11 +9,11 @@ import msgspec
 import pytest
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.evidence.signatures import sign_receipt
-from glassmind_platform.pipeline.decisions import use_current_config
-from glassmind_platform.pipeline.ingest import batches, lines
-from glassmind_platform.pipeline.views import refresh
-from glassmind_platform.proof.signing import SigningKey
+from glassmind_platform.ingest import batches, lines
+from glassmind_platform.receipts.signatures import sign_receipt
+from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.review.decisions import use_current_config
+from glassmind_platform.views import refresh
 from support.receipts import CORE_PRODUCERS, Script, digest_of, id_of, write_lines
 
 

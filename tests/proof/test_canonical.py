@@ -7,7 +7,7 @@ import rfc8785
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glassmind_platform.proof.canonical import (
+from glassmind_platform.receipts.canonical import (
     NotCanonicalError,
     canonical_json,
     canonicalize,

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from glassmind_platform.proof import dsse, note
-from glassmind_platform.proof.signing import SignatureError, SigningKey
+from glassmind_platform.receipts.signing import SignatureError, SigningKey
 from support.reference import reference_folder
 
 # RFC 8032, section 7.1, test 1.

@@ -3,7 +3,7 @@ import json
 import pytest
 from reflection.sessions_kit import head, step
 
-from glassmind_platform.pipeline.views.reflective import CONSENSUS
+from glassmind_platform.extensions.diagnostics.views import CONSENSUS
 from support.receipts import CASES, Script
 from support.views import rows_of, turns_of
 

@@ -1,9 +1,9 @@
 import pytest
 from reflection.sessions_kit import LEARNS, PLANNED, SHRUGS, option_step, plain_planned_step, played, step
 
-from glassmind_platform.pipeline.custody.erasing import erase_receipts
-from glassmind_platform.pipeline.reflective.controls import read_ladder, run_control, run_controls
-from glassmind_platform.pipeline.reflective.figures import read_metrics
+from glassmind_platform.custody.erasing import erase_receipts
+from glassmind_platform.extensions.diagnostics.queries.controls import read_ladder, run_control, run_controls
+from glassmind_platform.extensions.diagnostics.queries.figures import read_metrics
 from support.lake import Lab
 from support.receipts import Script, id_of
 

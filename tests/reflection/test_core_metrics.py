@@ -1,8 +1,8 @@
 import pytest
 from reflection.sessions_kit import LEARNS, PLANNED, SHRUGS, option_step, plain_planned_step, played, step
 
-from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
-from glassmind_platform.pipeline.views.reflective import CALIBRATION, CORE_METRICS
+from glassmind_platform.extensions.diagnostics.views import CALIBRATION, CORE_METRICS
+from glassmind_platform.views.evidence import MEASUREMENTS
 from support.lake import claim_block
 from support.receipts import Script, cell_is
 from support.views import rows_of

@@ -1,9 +1,9 @@
 import pytest
 from reflection.sessions_kit import LEARNS, PLANNED, option_step, plain_planned_step, step
 
-from glassmind_platform.pipeline.views.evidence import DECISION_GRAPH
-from glassmind_platform.pipeline.views.reflective import CORE_METRICS
-from glassmind_platform.reflection.decisions.graph import LINKS
+from glassmind_platform.extensions.diagnostics.views import CORE_METRICS
+from glassmind_platform.turns.decision_graph import LINKS
+from glassmind_platform.views.evidence import DECISION_GRAPH
 from support.receipts import Script, digest_of
 from support.views import rows_of, turns_of
 

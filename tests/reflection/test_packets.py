@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
-from glassmind_platform.evidence.signatures import sign_receipt
-from glassmind_platform.proof.signing import SigningKey
+from glassmind_platform.receipts.signatures import sign_receipt
+from glassmind_platform.receipts.signing import SigningKey
 from support.receipts import CORE_PRODUCERS, Script, digest_of, id_of
 from support.views import turns_of
 

@@ -4,9 +4,9 @@ import pytest
 from reflection.sessions_kit import LEARNS, MOVES_ON, SHRUGS, played, step
 
 from glassmind_platform import Recorder
-from glassmind_platform.demo.walkers import Walker, play
-from glassmind_platform.pipeline.reflective.pathologies import examine
-from glassmind_platform.pipeline.views.reflective import PATHOLOGIES
+from glassmind_platform.extensions.demo.walkers import Walker, play
+from glassmind_platform.extensions.diagnostics.queries.pathologies import examine
+from glassmind_platform.extensions.diagnostics.views import PATHOLOGIES
 from support.lake import claim_block
 from support.receipts import CASES, Script, cell_is, write_lines
 from support.views import rows_of

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS
-from glassmind_platform.pipeline.views.inputs import derive_in_memory
+from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.views.inputs import derive_in_memory
 from support.lake import Lab
 from support.receipts import CASES, Script, write_lines
 from support.views import inputs_of

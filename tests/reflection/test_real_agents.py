@@ -10,12 +10,12 @@ import gymnasium
 from agent.rehearsal import PERMUTE, run_episode
 
 from glassmind_platform import Recorder, after
-from glassmind_platform.agent import MemoryAgent, ReferenceAgent
-from glassmind_platform.agent.morphology import Morphology
-from glassmind_platform.agent.world import make_world
-from glassmind_platform.pipeline.reflective.controls import read_ladder, run_controls
-from glassmind_platform.pipeline.reflective.explaining import explain_episode
-from glassmind_platform.pipeline.reflective.pathologies import read_pathologies
+from glassmind_platform.extensions.agent import MemoryAgent, ReferenceAgent
+from glassmind_platform.extensions.agent.morphology import Morphology
+from glassmind_platform.extensions.agent.world import make_world
+from glassmind_platform.extensions.diagnostics.queries.controls import read_ladder, run_controls
+from glassmind_platform.extensions.diagnostics.queries.explaining import explain_episode
+from glassmind_platform.extensions.diagnostics.queries.pathologies import read_pathologies
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FORECAST_ARGUMENTS = {

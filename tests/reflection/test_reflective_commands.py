@@ -9,11 +9,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prov.model import ProvActivity, ProvDerivation, ProvDocument, ProvEntity
 from reflection.sessions_kit import LEARNS, PLANNED, head, option_step, played
 
-from glassmind_platform.checks.reflection import REFLECTION_CHECKS
-from glassmind_platform.checks.suite import run_check
-from glassmind_platform.pipeline.runs import Run
-from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS
-from glassmind_platform.pipeline.views.inputs import derive_in_memory
+from glassmind_platform.extensions.diagnostics.checks import REFLECTION_CHECKS
+from glassmind_platform.quality.suite import run_check
+from glassmind_platform.runs import Run
+from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.views.inputs import derive_in_memory
 from support.cli import glassmind
 from support.lake import Lab
 from support.receipts import Script, cell_is, id_of

@@ -3,8 +3,8 @@
 import pytest
 from reflection.sessions_kit import PLANNED, head, option_step, played, step
 
-from glassmind_platform.pipeline.views.evidence import ADAPTATIONS, DECISION_GRAPH, MEASUREMENTS
-from glassmind_platform.pipeline.views.reflective import CONSENSUS, CORE_METRICS
+from glassmind_platform.extensions.diagnostics.views import CONSENSUS, CORE_METRICS
+from glassmind_platform.views.evidence import ADAPTATIONS, DECISION_GRAPH, MEASUREMENTS
 from support.receipts import Script
 from support.views import rows_of
 

@@ -3,9 +3,9 @@ import json
 import pytest
 from reflection.sessions_kit import LEARNS, step
 
-from glassmind_platform.pipeline.reflective.explaining import explain_episode
-from glassmind_platform.pipeline.views.evidence import EPISODES, MEASUREMENTS
-from glassmind_platform.pipeline.views.reflective import CORE_METRICS, STATEMENTS
+from glassmind_platform.extensions.diagnostics.queries.explaining import explain_episode
+from glassmind_platform.extensions.diagnostics.views import CORE_METRICS, STATEMENTS
+from glassmind_platform.views.evidence import EPISODES, MEASUREMENTS
 from support.lake import Lab
 from support.receipts import CASES, Script, digest_of, id_of
 from support.views import rows_of

@@ -1,6 +1,6 @@
 import pytest
 
-from glassmind_platform.pipeline.views.evidence import EPISODES, MEASUREMENTS, SESSIONS
+from glassmind_platform.views.evidence import EPISODES, MEASUREMENTS, SESSIONS
 from support.receipts import CORE_PRODUCERS, Script
 from support.views import rows_of
 

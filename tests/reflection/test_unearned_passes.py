@@ -4,7 +4,7 @@ import pytest
 from reflection.sessions_kit import LEARNS, PLANNED, plain_planned_step, step
 from reflection.test_controls import CLEAN, FIXED, MEMORY, ODD, all_controls, school, session
 
-from glassmind_platform.pipeline.reflective.controls import read_ladder, run_control
+from glassmind_platform.extensions.diagnostics.queries.controls import read_ladder, run_control
 from support.lake import Lab
 from support.receipts import Script, digest_of
 

@@ -7,12 +7,12 @@ from contextlib import ExitStack, closing
 import pytest
 
 from glassmind_platform.errors import GlassmindError, UsageError
+from glassmind_platform.ingest import batches, lines
+from glassmind_platform.ingest.intake import _Haul
 from glassmind_platform.lake.store import Store
-from glassmind_platform.pipeline import cluster
-from glassmind_platform.pipeline.ingest import batches, lines
-from glassmind_platform.pipeline.ingest.intake import _Haul
-from glassmind_platform.pipeline.views import refresh
-from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS
+from glassmind_platform.views import refresh
+from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.workspace import cluster
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import CASES, Script

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 import obstore
 import pytest
 
-from glassmind_platform.definitions.pending import is_busy
+from glassmind_platform.custody.upkeep import keep_up
+from glassmind_platform.engine.pending import is_busy
 from glassmind_platform.errors import LakeError
+from glassmind_platform.ingest import mirror
 from glassmind_platform.lake import lease
 from glassmind_platform.lake.bucket import BucketStore
 from glassmind_platform.lake.store import UnreachableError
 from glassmind_platform.lake.table import Table
-from glassmind_platform.pipeline.ingest import mirror
-from glassmind_platform.pipeline.upkeep import keep_up
-from glassmind_platform.pipeline.views.catalog import SESSION_VIEWS
+from glassmind_platform.views.catalog import SESSION_VIEWS
 from support.cli import glassmind
 from support.lake import claim_block
 from support.notes import NOTES, note

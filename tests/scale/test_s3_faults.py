@@ -5,11 +5,11 @@ import itertools
 import pytest
 
 from glassmind_platform.errors import GlassmindError, LakeError
+from glassmind_platform.ingest import mirror
 from glassmind_platform.lake import bucket
 from glassmind_platform.lake.bucket import BucketStore
 from glassmind_platform.lake.store import UnreachableError
 from glassmind_platform.lake.table import OvertakenError, Table
-from glassmind_platform.pipeline.ingest import mirror
 from support.cli import glassmind
 from support.notes import NOTES, note
 from support.receipts import Script

@@ -6,8 +6,8 @@ import json
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from glassmind_platform.pipeline import workspace
-from glassmind_platform.pipeline.patches import decide_patch
+from glassmind_platform import workspace
+from glassmind_platform.custody.patches import decide_patch
 from support.lake import Lab, claim_block
 from support.receipts import Script, digest_of
 

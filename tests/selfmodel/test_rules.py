@@ -2,10 +2,10 @@ import random
 
 import pytest
 
+from glassmind_platform.claims import fixture
+from glassmind_platform.claims.measuring import Measurement, Unit, summarize, wilson_interval
+from glassmind_platform.claims.sequential import Watch, follow
 from glassmind_platform.config.claims import ClaimBlock
-from glassmind_platform.selfmodel import fixture
-from glassmind_platform.selfmodel.measuring import Measurement, Unit, summarize, wilson_interval
-from glassmind_platform.selfmodel.sequential import Watch, follow
 
 
 def claim(**settings):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from glassmind_platform.demo.walkers import Walker, play
+from glassmind_platform.extensions.demo.walkers import Walker, play
 from support.lake import claim_block
 from support.receipts import Script, write_lines
 

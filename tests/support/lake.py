@@ -6,13 +6,13 @@ from pathlib import Path
 
 import polars as pl
 
-from glassmind_platform.pipeline.decisions import review_claims, take_snapshots
-from glassmind_platform.pipeline.ingest.files import Source
-from glassmind_platform.pipeline.ingest.intake import ingest
-from glassmind_platform.pipeline.status import read_status
-from glassmind_platform.pipeline.views.catalog import LOG_VIEWS, SESSION_VIEWS
-from glassmind_platform.pipeline.views.refresh import derive_ahead, refresh
-from glassmind_platform.pipeline.workspace import Workspace
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.ingest.intake import ingest
+from glassmind_platform.queries.status import read_status
+from glassmind_platform.review.decisions import review_claims, take_snapshots
+from glassmind_platform.views.catalog import LOG_VIEWS, SESSION_VIEWS
+from glassmind_platform.views.refresh import derive_ahead, refresh
+from glassmind_platform.workspace import Workspace
 
 
 def claim_block(**settings):

@@ -6,14 +6,14 @@ import sys
 import textwrap
 from collections import defaultdict
 
-from glassmind_platform.evidence.parsing import parse_receipt
-from glassmind_platform.evidence.recorder import Recorder
+from glassmind_platform.receipts.parsing import parse_receipt
+from glassmind_platform.recorder.recorder import Recorder
 from support.receipts import id_of
 
 KEY = "sk-" + "a1B2c3D4" * 4
 AGENT = """
 import os, signal, sys
-from glassmind_platform.evidence.recorder import Recorder
+from glassmind_platform.recorder.recorder import Recorder
 recorder = Recorder("walker", suite="corridor", profile={}, session="s1", inbox=".")
 episode = recorder.episode()
 def turn(action):

@@ -2,10 +2,10 @@
 
 import json
 
-from glassmind_platform.evidence.rows import TURN_KEY, frame_of_lines
-from glassmind_platform.pipeline.views.evidence import PACKETS, VERDICTS
-from glassmind_platform.pipeline.views.inputs import MemoryInputs, derive_in_memory
-from glassmind_platform.selfmodel.events import ConfigUsed
+from glassmind_platform.audit.events import ConfigUsed
+from glassmind_platform.rows import TURN_KEY, frame_of_lines
+from glassmind_platform.views.evidence import PACKETS, VERDICTS
+from glassmind_platform.views.inputs import MemoryInputs, derive_in_memory
 
 
 def inputs_of(receipts, **settings):

@@ -8,7 +8,6 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from glassmind_platform.evidence.receipt import OutcomeStatus
 from glassmind_platform.importers.formats.inspect_scores import (
     Record,
     read_scores,
@@ -35,6 +34,7 @@ from glassmind_platform.importers.reading.fields import (
 from glassmind_platform.importers.reading.input_file import InputFile
 from glassmind_platform.importers.reading.json_stream import JsonStream
 from glassmind_platform.importers.reading.limits import RefusedFileError
+from glassmind_platform.receipts.receipt import OutcomeStatus
 
 _HEADERS = ("header.json", "_journal/start.json")
 _SAMPLE_MEMBER = re.compile(r"samples/.*_epoch_\d+(?:/sample)?\.json", re.DOTALL)

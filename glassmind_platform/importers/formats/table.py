@@ -6,7 +6,6 @@ from dataclasses import astuple, replace
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-from glassmind_platform.evidence.receipt import OutcomeStatus
 from glassmind_platform.importers.formats import table_cells as cells
 from glassmind_platform.importers.formats.table_columns import (
     LABEL_COLUMNS,
@@ -20,6 +19,7 @@ from glassmind_platform.importers.interface.naming import agent_name, natural_or
 from glassmind_platform.importers.reading.fields import as_count, as_text, earliest, fingerprint, short_labels
 from glassmind_platform.importers.reading.input_file import InputFile
 from glassmind_platform.importers.reading.limits import RefusedFileError
+from glassmind_platform.receipts.receipt import OutcomeStatus
 
 T = TypeVar("T")
 

@@ -6,9 +6,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.evidence.receipt import OutcomeStatus
-from glassmind_platform.evidence.redaction import Redactor
 from glassmind_platform.importers.reading.input_file import InputFile
+from glassmind_platform.receipts.receipt import OutcomeStatus
+from glassmind_platform.redaction.redactor import Redactor
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from glassmind_platform.claims.claim import Claim
 from glassmind_platform.report.charts.svg import drawing, inline, label, styled
 from glassmind_platform.report.charts.timeline import ProfileChanges, timeline_of
 from glassmind_platform.report.history import MARKS, Check, Mark
-from glassmind_platform.selfmodel.claims import Claim
 from glassmind_platform.text import figure, plural
 
 MOST_MARKS: Final = 40

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Final
 
+from glassmind_platform.claims.changes import Change
 from glassmind_platform.report.charts.svg import label
 from glassmind_platform.report.history import Check
-from glassmind_platform.selfmodel.changes import Change
 
 ProfileChanges = Callable[[str, str], list[Change]]
 

@@ -8,23 +8,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
-from glassmind_platform.report.scope import Scope
-from glassmind_platform.report.sections import (
+from glassmind_platform.extensions.diagnostics.sections import (
     attribution,
     calibration,
-    capability,
-    claims,
     consensus,
-    contradictions,
-    dreams,
-    gaps,
     ladder,
-    lineage,
-    measurements,
     metrics,
     pathologies,
-    record,
 )
+from glassmind_platform.extensions.learning.sections import capability, dreams
+from glassmind_platform.report.scope import Scope
+from glassmind_platform.report.sections import claims, contradictions, gaps, lineage, measurements, record
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Final
 
-from glassmind_platform.pipeline.status import ClaimStatus
+from glassmind_platform.audit.state import ClaimRecord
+from glassmind_platform.claims.changes import Change
+from glassmind_platform.claims.claim import Claim
+from glassmind_platform.queries.status import ClaimStatus
 from glassmind_platform.report.charts.claim import ClaimChart, claim_chart
 from glassmind_platform.report.history import MARKS, Check, Histories, History
 from glassmind_platform.report.scope import Capped, Scope, capped
 from glassmind_platform.report.verdict import worst_first
-from glassmind_platform.selfmodel.changes import Change
-from glassmind_platform.selfmodel.claims import Claim
-from glassmind_platform.selfmodel.state import ClaimRecord
 from glassmind_platform.text import figure
 
 MOST_CHARTED: Final = 20

@@ -5,11 +5,11 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.evidence.rows import SESSION_KEY
-from glassmind_platform.pipeline.contradictions import Contradiction, first_contradictions
-from glassmind_platform.pipeline.views.evidence import VERDICTS
+from glassmind_platform.audit import events as ev
+from glassmind_platform.queries.contradictions import Contradiction, first_contradictions
 from glassmind_platform.report.scope import Capped, Scope
-from glassmind_platform.selfmodel import events as ev
+from glassmind_platform.rows import SESSION_KEY
+from glassmind_platform.views.evidence import VERDICTS
 
 MOST_SESSIONS: Final = 3
 _MOST_EACH: Final = 3

@@ -5,11 +5,11 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.evidence.rows import SESSION_KEY
-from glassmind_platform.pipeline.views.decisions import QUARANTINE
-from glassmind_platform.pipeline.views.evidence import EPISODES, PACKETS, SESSIONS
-from glassmind_platform.pipeline.views.reflective import CALIBRATION
+from glassmind_platform.extensions.diagnostics.views import CALIBRATION
 from glassmind_platform.report.scope import Capped, Scope, capped, capped_rows
+from glassmind_platform.rows import SESSION_KEY
+from glassmind_platform.views.decisions import QUARANTINE
+from glassmind_platform.views.evidence import EPISODES, PACKETS, SESSIONS
 
 MOST_ROWS: Final = 15
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Final, Literal
 
-from glassmind_platform.pipeline.checkpoints import CheckpointDiff, SignedClaim, list_checkpoints
-from glassmind_platform.pipeline.status import AgentStatus
+from glassmind_platform.audit.state import Checkpoint
+from glassmind_platform.queries.checkpoints import CheckpointDiff, SignedClaim, list_checkpoints
+from glassmind_platform.queries.status import AgentStatus
 from glassmind_platform.report.scope import Capped, Scope, capped
-from glassmind_platform.selfmodel.state import Checkpoint
 from glassmind_platform.text import figure
 
 MOST_AGENTS: Final = 8

@@ -4,9 +4,9 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.evidence.rows import SESSION_KEY
-from glassmind_platform.pipeline.views.evidence import MEASUREMENTS
 from glassmind_platform.report.scope import Capped, Scope, capped_rows
+from glassmind_platform.rows import SESSION_KEY
+from glassmind_platform.views.evidence import MEASUREMENTS
 
 MOST_ROWS: Final = 50
 _SUBJECT: Final = ("agent", "suite", "metric")

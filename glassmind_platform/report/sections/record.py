@@ -5,9 +5,9 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.evidence.rows import SESSION_KEY
-from glassmind_platform.pipeline.views.evidence import PACKETS, VERDICTS
 from glassmind_platform.report.scope import Capped, Scope
+from glassmind_platform.rows import SESSION_KEY
+from glassmind_platform.views.evidence import PACKETS, VERDICTS
 
 MOST_SESSIONS: Final = 10
 _INTEGRITY: Final = {

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from glassmind_platform.evidence.parsing import parse_receipt
 from glassmind_platform.importers import ImportOptions, RefusedFileError, import_file
+from glassmind_platform.receipts.parsing import parse_receipt
 
 
 @dataclass

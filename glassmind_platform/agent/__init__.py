@@ -1,7 +1,0 @@
-"""The reference agent. Only `world` and `morphology` need MiniGrid, so neither is imported here."""
-
-from glassmind_platform.agent.baseline import MemoryAgent
-from glassmind_platform.agent.proposal import Abstention, Agent, Proposal, Review
-from glassmind_platform.agent.reference import ReferenceAgent
-
-__all__ = ["Abstention", "Agent", "MemoryAgent", "Proposal", "ReferenceAgent", "Review"]

@@ -1,0 +1,1 @@
+"""The one plan of stages, and what a run of it comes to."""

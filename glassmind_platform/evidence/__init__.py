@@ -1,1 +1,0 @@
-"""What producers say: the receipt format, its predicates, and the recorder that writes it."""

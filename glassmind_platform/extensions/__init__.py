@@ -1,0 +1,1 @@
+"""Research that the core does not need. Delete this folder, and everything else still works."""

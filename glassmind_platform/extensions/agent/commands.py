@@ -1,0 +1,235 @@
+"""The commands of the learning plane: the capability model, and the reference agent."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, Final
+
+import typer
+
+from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
+from glassmind_platform.cli.output import print_json
+from glassmind_platform.errors import UsageError
+
+if TYPE_CHECKING:
+    from glassmind_platform.extensions.agent.setup import Setup
+
+_LARGEST: Final = 2**48
+_CURRICULUM: Final = {"MiniGrid-DoorKey-5x5-v0": 500, "MiniGrid-LavaGapS5-v0": 200}
+_NEW_GROUND: Final = "MiniGrid-DoorKey-8x8-v0"
+
+
+class Switch(StrEnum):
+    ON = "on"
+    OFF = "off"
+
+
+class Policy(StrEnum):
+    MODELS = "models"
+    MEMORY = "memory"
+
+
+class Mechanic(StrEnum):
+    DEAD_KEYS = "dead-keys"
+    SWAPPED_ACTIONS = "swapped-actions"
+    SWAPPED_AT_ONCE = "swapped-at-once"
+
+
+EnvId = Annotated[
+    str, typer.Argument(metavar="ENV_ID", help=f"A MiniGrid environment, such as {_NEW_GROUND}.")
+]
+Episodes = Annotated[int, typer.Option(min=1, max=_LARGEST, help="How many episodes to play.")]
+Seed = Annotated[
+    int, typer.Option(min=0, max=_LARGEST, help="The first episode's seed. Each next one adds 1.")
+]
+Permute = Annotated[
+    int | None, typer.Option(min=-_LARGEST, max=_LARGEST, help="Relabel codes and actions with this seed.")
+]
+Clean = Annotated[bool, typer.Option("--clean", help="Ignore what was kept.")]
+Options = Annotated[Switch, typer.Option(help="With off, it compiles no route to a reward.")]
+ChosenPolicy = Annotated[Policy, typer.Option(help="memory is the baseline: a table of exact states.")]
+Morphology = Annotated[Mechanic | None, typer.Option(help="Keep the world's look, and change a mechanic.")]
+
+agent_app = typer.Typer(help="Train and try the reference agent, on MiniGrid.", no_args_is_help=True)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(capability)
+    app.add_typer(agent_app, name="agent")
+
+
+def capability(
+    agent: Agent = None,
+    suite: Annotated[str | None, typer.Option(help="Only this suite.")] = None,
+    state: Annotated[str | None, typer.Option(help="Ask about this state, as JSON.")] = None,
+    action: Annotated[str | None, typer.Option(help="Ask about this action, as JSON.")] = None,
+    option: Annotated[str | None, typer.Option(help="Ask about the option with this id.")] = None,
+    floor: Annotated[float, typer.Option(help="The share that counts as reliable.")] = 0.6,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Show where an agent is reliable, what tends to fail, and whether to reuse, probe or abstain."""
+    from glassmind_platform.audit.state import agents_named
+    from glassmind_platform.extensions.agent.show_agent import show_capabilities
+    from glassmind_platform.extensions.learning.queries.capability import assess, files_waiting, read_contexts
+
+    if not 0 < floor < 1:
+        raise UsageError(f"--floor is {floor:g}, but a share lies between 0 and 1.\nWrite, say, --floor 0.9.")
+    if option is not None and (state, action) != (None, None):
+        raise UsageError("Options are counted apart from states and actions.\nGive --option alone.")
+    asked = {name: _label(text) for name, text in (("state", state), ("action", action)) if text is not None}
+    asked |= {} if option is None else {"option_id": option}
+    workspace = open_workspace(home)
+    contexts = read_contexts(workspace, agents_named(workspace.state, agent), suite)
+    found = [assess(rows, asked, floor) for rows in contexts]
+    waiting = files_waiting(workspace)
+    if as_json:
+        print_json({"floor": floor, "capabilities": found, "files_waiting": waiting})
+    else:
+        show_capabilities(found, was_asked=bool(asked), files_waiting=waiting)
+
+
+@agent_app.command()
+def train(
+    env_id: EnvId,
+    steps: Annotated[int, typer.Option(min=1, max=_LARGEST, help="The most real steps to take.")] = 1000,
+    seed: Seed = 0,
+    permute: Permute = None,
+    clean: Annotated[
+        bool,
+        typer.Option(
+            "--clean", help="Start from nothing. What this run learns is still kept, beside the rest."
+        ),
+    ] = False,
+    options: Options = Switch.ON,
+    policy: ChosenPolicy = Policy.MODELS,
+    morphology: Morphology = None,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Act for at most so many real steps, and keep what was learned in the lake."""
+    _run(_setup(env_id, seed, permute, clean, options, policy, morphology, steps=steps), home, as_json)
+
+
+@agent_app.command()
+def play(
+    env_id: EnvId,
+    episodes: Episodes = 10,
+    seed: Seed = 0,
+    permute: Permute = None,
+    clean: Clean = False,
+    options: Options = Switch.ON,
+    policy: ChosenPolicy = Policy.MODELS,
+    morphology: Morphology = None,
+    adapt: Annotated[
+        bool, typer.Option("--adapt", help="Carry what each episode shows into the next ones of this run.")
+    ] = False,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Play episodes, each starting from what training kept. Nothing more is kept."""
+    setup = _setup(env_id, seed, permute, clean, options, policy, morphology, episodes=episodes, adapt=adapt)
+    _run(setup, home, as_json)
+
+
+@agent_app.command()
+def controls(
+    env_id: EnvId = _NEW_GROUND,
+    episodes: Episodes = 3,
+    seed: Seed = 5000,
+    permute: Annotated[
+        int | None, typer.Option(min=-_LARGEST, max=_LARGEST, help="Default: that of the newest training.")
+    ] = None,
+    morphology: Annotated[
+        Mechanic | None,
+        typer.Option(help="The counterexample. Default: dead-keys or, if it has no effect, swapped-at-once."),
+    ] = None,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Run the six controls on real runs, and print the ladder. With nothing kept, it trains first."""
+    from glassmind_platform.extensions.agent.experiment import run_experiment
+    from glassmind_platform.extensions.agent.setup import Setup
+    from glassmind_platform.extensions.agent.show_agent import show_experiment
+
+    subject = Setup(env_id=env_id, seed=seed, episodes=episodes, permute=permute)
+    curriculum = [Setup(env_id=name, seed=0, steps=steps) for name, steps in _CURRICULUM.items()]
+    mechanics = [morphology] if morphology else [Mechanic.DEAD_KEYS, Mechanic.SWAPPED_AT_ONCE]
+    experiment = run_experiment(open_workspace(home), subject, [each.value for each in mechanics], curriculum)
+    if as_json:
+        print_json(vars(experiment.ladder) | {"runs": experiment.runs})
+    else:
+        show_experiment(experiment)
+
+
+@agent_app.command()
+def rules(
+    permute: Annotated[int | None, typer.Option(help="Only what was learned under this relabelling.")] = None,
+    rivals: Annotated[
+        bool, typer.Option("--rivals", help="Show every model, not only the likeliest.")
+    ] = False,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Print the rules that the agent has learned, each with its evidence."""
+    from glassmind_platform.extensions.agent.recall import read_rules
+    from glassmind_platform.extensions.agent.show_agent import show_rules
+    from glassmind_platform.extensions.agent.world import labels_for
+
+    ontology = None if permute is None else labels_for(permute).ontology
+    found = read_rules(open_workspace(home), ontology, rivals=rivals)
+    if as_json:
+        print_json({"ontologies": found})
+    else:
+        show_rules(found)
+
+
+def _setup(
+    env_id: str,
+    seed: int,
+    permute: int | None,
+    clean: bool,
+    options: Switch,
+    policy: Policy,
+    morphology: Mechanic | None,
+    **particular: Any,
+) -> "Setup":
+    """From the options that `train` and `play` share, and the fields that only one of them sets."""
+    from glassmind_platform.extensions.agent.setup import Setup
+
+    return Setup(
+        env_id=env_id,
+        seed=seed,
+        permute=permute,
+        morphology=morphology and morphology.value,
+        policy=policy.value,
+        options=options is Switch.ON,
+        clean=clean,
+        **particular,
+    )
+
+
+def _run(setup: "Setup", home: Home, as_json: bool) -> None:
+    from glassmind_platform.extensions.agent.runs import run_agent
+    from glassmind_platform.extensions.agent.show_agent import show_run
+
+    result = run_agent(open_workspace(home), setup)
+    if as_json:
+        print_json(result)
+    else:
+        show_run(result, setup)
+
+
+def _label(text: str) -> str:
+    """As the model's table has it. What is not JSON is taken as a string."""
+    import json
+
+    from glassmind_platform.extensions.learning.rules.capability import label_of
+    from glassmind_platform.recorder.values import to_json_value
+    from glassmind_platform.redaction.redactor import NO_REDACTION
+
+    if text.startswith("sha256:"):
+        return text
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = text
+    return label_of(to_json_value(value, NO_REDACTION))

@@ -1,0 +1,132 @@
+"""One episode on the record: propose, seal, act through the gate, review, certify, learn."""
+
+from dataclasses import dataclass
+from typing import Any, Final
+
+from glassmind_platform.extensions.agent.narration import Narrator
+from glassmind_platform.extensions.agent.proposal import Abstention, Agent, Proposal
+from glassmind_platform.extensions.learning.queries.certifying import Certifier
+from glassmind_platform.extensions.learning.rules.scene import Json
+from glassmind_platform.recorder.recorder import Episode, Turn
+
+_FORECAST_ARGUMENTS: Final = {
+    "expect": "expected_effect",
+    "falsifier": "falsifier",
+    "progress": "expected_progress_predicate",
+    "regress": "regress_predicate",
+    "success": "success_predicate",
+    "outcomes": "predicted_outcomes_ppm",
+    "state": "semantic_state",
+    "belief": "belief_before",
+    "goal": "goal_hypothesis",
+    "mechanism": "mechanism_hypothesis",
+    "reason": "reason_code",
+    "option": "option_id",
+}
+
+
+@dataclass
+class Played:
+    seed: int
+    solved: bool = False
+    steps: int = 0
+    ending: str = "budget"
+    """`solved`, `lost`, `out_of_time`, `abstain`, `stop`, or `budget` where the run's steps ran out."""
+    reason: str | None = None
+    """Why it abstained or stopped."""
+    explanation: str | None = None
+    contradictions: int = 0
+    options_cancelled: int = 0
+    uncertified: int = 0
+    """Steps that were not learned from, since their packets were not complete."""
+
+
+def play_episode(
+    agent: Agent,
+    episode: Episode,
+    certifier: Certifier,
+    reset: Json,
+    *,
+    most_steps: int | None = None,
+    observed: bool = True,
+    carries_on: bool = True,
+) -> Played:
+    """Unless the agent `carries_on` into another episode, the last steps are not read back for it."""
+    played, narrator = Played(reset["seed"]), Narrator() if observed else None
+    observation = episode.reset(**reset)
+    agent.begin_episode()
+    read_back = 0
+
+    def learn() -> None:
+        nonlocal read_back
+        if waiting := played.steps - read_back:
+            transitions, read_back = certifier.certify(), played.steps
+            played.uncertified += waiting - len(transitions)
+            agent.learn(transitions)
+
+    while played.ending == "budget" and played.steps != most_steps:
+        proposal = agent.propose(observation)
+        if isinstance(proposal, Abstention):
+            stop = proposal.stop
+            (episode.stop if proposal.ends_run else episode.abstain)(reason=stop.reason.value)
+            played.ending, played.reason, played.explanation = (
+                stop.decision,
+                stop.reason.value,
+                stop.explanation,
+            )
+            break
+        turn = _seal(episode, proposal, narrator)
+        observation = turn.act()
+        review = agent.review(observation)
+        revision = dict(review.revision)
+        turn.revise(decision := revision.pop("program_decision"), **revision)
+        played.steps += 1
+        played.contradictions += decision != "continue"
+        played.options_cancelled += decision == "cancel" and proposal.option_id is not None
+        played.ending = _ending(observation)
+        if narrator and (said := narrator.statements(proposal, review, is_last=played.ending != "budget")):
+            turn.project("voice", said)
+        if review.certify_now and played.ending == "budget":
+            learn()
+    if carries_on:
+        learn()
+    else:
+        certifier.skip()
+    played.solved = played.ending == "solved"
+    if played.ending == "budget":
+        episode.outcome(status="skipped")
+    else:
+        scores = {"success": played.solved, "reward": observation["reward"], "steps": played.steps}
+        episode.outcome(scores, tags={"ending": played.ending})
+    return played
+
+
+def _seal(episode: Episode, proposal: Proposal, narrator: Narrator | None) -> Turn[int]:
+    """All that goes on record before the step."""
+    forecast = proposal.forecast
+    stated: dict[str, Any] = {
+        argument: forecast.get(field) for argument, field in _FORECAST_ARGUMENTS.items()
+    }
+    turn = episode.forecast(forecast["observation"], proposal.action, **stated)
+    if narrator:
+        decision = proposal.decision
+        how = {name: decision.get(name) for name in ("steps_planned", "option_shortfalls")}
+        how["refused"] = proposal.attestation.get("refused")
+        turn.decide(
+            decision["ranking"],
+            ranking_without_option=decision["ranking_without_option"],
+            option_candidate=decision.get("option_candidate"),
+            trace={name: value for name, value in how.items() if value} or None,
+        )
+        if dream := proposal.dream:
+            program = {name: dream[name] for name in ("program", "first_disagreement", "risk_ppm")}
+            turn.dream(dream["branches"], option=proposal.option_id, proposal=program)
+        turn.reflect(narrator.heads(proposal))
+    turn.attest(proposal.attestation["accepted"])
+    return turn
+
+
+def _ending(afterstate: Json) -> str:
+    if afterstate["ended"]:
+        return "solved" if afterstate["reward"] > 0 else "lost"
+    return "out_of_time" if afterstate.get("out_of_time") else "budget"

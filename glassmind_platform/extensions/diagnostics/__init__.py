@@ -1,0 +1,1 @@
+"""Calibration, pathologies, controls and self-reports: how an agent thinks, from its receipts."""

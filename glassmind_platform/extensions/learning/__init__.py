@@ -1,0 +1,1 @@
+"""What an agent may learn from certified transitions, and where it is capable."""

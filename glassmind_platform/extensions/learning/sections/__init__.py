@@ -1,0 +1,1 @@
+"""This extension's parts of the report."""

@@ -1,0 +1,241 @@
+"""Reading what is new in each file, as pieces of receipt lines."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Final
+
+import msgspec
+
+from glassmind_platform.audit.events import Refusal
+from glassmind_platform.importers import ImportOptions, RefusedFileError, import_file
+from glassmind_platform.ingest.batches import Piece
+from glassmind_platform.ingest.bookmarks import Bookmark, stamp_of
+from glassmind_platform.ingest.files import InputFile, shown_name
+from glassmind_platform.ingest.lines import (
+    READ_BYTES,
+    Block,
+    CutOffError,
+    decode_chunks,
+    is_plain,
+    read_chunks,
+    whole_lines,
+)
+from glassmind_platform.lake.parts import SessionKey
+from glassmind_platform.receipts.canonical import digest
+from glassmind_platform.receipts.receipt import MAX_LINE_BYTES
+from glassmind_platform.redaction.redactor import Redactor
+from glassmind_platform.workspace import Workspace
+
+_SPOOL_IN_MEMORY: Final = 32 * 1024 * 1024
+
+
+class _OfSession(msgspec.Struct):
+    agent: str
+    session: str
+
+
+_session_of_line = msgspec.json.Decoder(_OfSession).decode
+
+
+@dataclass
+class Reader:
+    """Turns files into pieces, and notes on the way what it could not or need not pass on."""
+
+    workspace: Workspace
+    redactor: Redactor
+    bookmarks: dict[str, Bookmark]
+    known_sessions: Collection[SessionKey]
+
+    refusals: list[Refusal] = field(default_factory=list)
+    waiting: list[str] = field(default_factory=list)
+    repeated: int = 0
+    _imported: set[SessionKey] = field(default_factory=set)
+    _paths: set[Path] = field(default_factory=set)
+    _bytes_done: int = 0
+    _bytes_in_all: int = 0
+
+    def read(self, files: Collection[InputFile]) -> Iterator[Piece]:
+        sizes = [_size_of(file.path) for file in files]
+        self._bytes_in_all, self._paths = sum(sizes), {file.path for file in files}
+        for file, size in zip(files, sizes, strict=True):
+            done = self._bytes_done + size
+            try:
+                yield from self._read_file(file)
+            except OSError as error:
+                self.bookmarks.pop(file.name, None)
+                self._refuse(file, None, f"the file cannot be read: {error.strerror or error}", "")
+            self._advance(done - self._bytes_done)
+
+    def _read_file(self, file: InputFile) -> Iterator[Piece]:
+        status = file.path.stat()
+        if stat.S_ISFIFO(status.st_mode) or stat.S_ISCHR(status.st_mode):
+            yield from self._read_pipe(file)
+            return
+        is_awaited = not file.may_grow and file.source.run is None
+        if is_awaited and (stat.S_ISDIR(status.st_mode) or not status.st_size):
+            what = "folder" if stat.S_ISDIR(status.st_mode) else "file"
+            self._refuse(
+                file, None, f"the {what} is empty or unreadable; check what should have filled it", ""
+            )
+            return
+        options = digest([file.source.agent, file.source.suite, dict(file.source.profile)])
+        mark = self.bookmarks.get(file.name)
+        # A file that is named again is refused again. The inbox reports each bad line once.
+        if mark and (mark.options != options or (mark.has_refusals and file.source.paths)):
+            mark = None
+        if mark and mark.stamp is not None and mark.stamp == stamp_of(status):
+            return
+        fresh = Bookmark(stamp_of(status), options, 0, hashlib.sha256().hexdigest(), 0)
+        with file.path.open("rb") as content:
+            hasher = _hash_of_first(mark.offset if mark else 0, content)
+            if mark and hasher.hexdigest() == mark.sha256 and (mark.lines or mark.offset == status.st_size):
+                self.bookmarks[file.name] = mark = msgspec.structs.replace(mark, stamp=fresh.stamp)
+                if mark.lines:
+                    yield from self._read_plain(file, content, mark, hasher)
+                return
+            content.seek(0)
+            yield from self._read_from_start(file, content, fresh)
+
+    def _read_from_start(self, file: InputFile, content: IO[bytes], mark: Bookmark) -> Iterator[Piece]:
+        plain = is_plain(content.read(2))
+        content.seek(0)
+        refusal: RefusedFileError | None = None
+        options = ImportOptions(
+            file.source.agent,
+            file.source.suite,
+            file.source.profile,
+            self.redactor,
+            file.source.run,
+            self._is_given,
+            self._given_files,
+            self.known_sessions,
+        )
+        try:
+            imported = import_file(file.path, options, self._advance)
+        except RefusedFileError as error:
+            imported, refusal = None, error
+        if imported is None and refusal is None and plain:
+            yield from self._read_plain(file, content, mark, hashlib.sha256())
+            return
+        size = os.fstat(content.fileno()).st_size
+        whole = _hash_of_first(size, content).hexdigest()
+        self.bookmarks[file.name] = msgspec.structs.replace(mark, offset=size, sha256=whole, lines=None)
+        content.seek(0)
+        try:
+            if refusal is not None:
+                raise refusal
+            if imported is not None:
+                yield from self._read_imported(file, imported)
+            else:
+                yield from self._pieces(file, whole_lines(decode_chunks(content, size)), first_line=1)
+        except (RefusedFileError, CutOffError) as error:
+            self._refuse(file, getattr(error, "line", None), str(error), whole)
+
+    def _read_plain(
+        self, file: InputFile, content: IO[bytes], mark: Bookmark, hasher: "hashlib._Hash"
+    ) -> Iterator[Piece]:
+        """Read on from a bookmark, which moves to the last line end."""
+        offset, lines, hashed = mark.offset, mark.lines or 0, mark.sha256
+
+        def tracked() -> Iterator[bytes]:
+            nonlocal offset, hashed
+            for chunk in read_chunks(content):
+                end = chunk.rfind(b"\n") + 1
+                hasher.update(memoryview(chunk)[:end])
+                if end:
+                    offset, hashed = content.tell() - len(chunk) + end, hasher.hexdigest()
+                hasher.update(memoryview(chunk)[end:])
+                self._advance(len(chunk))
+                yield chunk
+
+        for piece in self._pieces(file, whole_lines(tracked()), first_line=lines + 1):
+            lines += piece.line_ends
+            yield piece
+        stamp = None if file.name in self.waiting else mark.stamp
+        self.bookmarks[file.name] = msgspec.structs.replace(
+            mark, stamp=stamp, offset=offset, sha256=hashed, lines=lines
+        )
+
+    def _read_imported(self, file: InputFile, lines: Iterable[bytes]) -> Iterator[Piece]:
+        """A file is taken whole or not at all, and the first version of an imported session stands."""
+        sessions: set[SessionKey] = set()
+        repeated = 0
+        with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY) as spool:
+            for line in lines:
+                of = _session_of_line(line)
+                if (of.agent, of.session) in self.known_sessions or (of.agent, of.session) in self._imported:
+                    repeated += 1
+                else:
+                    sessions.add((of.agent, of.session))
+                    spool.write(line)
+            self._imported |= sessions
+            self.repeated += repeated
+            spool.seek(0)
+            yield from self._pieces(file, whole_lines(read_chunks(spool)), first_line=1)
+
+    def _is_given(self, path: Path) -> bool:
+        return path in self._paths or shown_name(path, self.workspace.home) in self.bookmarks
+
+    def _given_files(self) -> set[Path]:
+        return {*self._paths, *(self.workspace.home / name for name in self.bookmarks)}
+
+    def _read_pipe(self, file: InputFile) -> Iterator[Piece]:
+        """Recognising a format takes more than one look, which a pipe does not allow."""
+        with tempfile.TemporaryDirectory() as folder, file.path.open("rb") as pipe:
+            copy = Path(folder, file.path.name)
+            with copy.open("wb") as target:
+                shutil.copyfileobj(pipe, target)
+            yield from self._read_file(replace(file, path=copy))
+
+    def _pieces(self, file: InputFile, blocks: Iterable[Block], first_line: int) -> Iterator[Piece]:
+        for block in blocks:
+            if block.is_unfinished and self._may_be_finished_later(file, block.text):
+                self.waiting.append(file.name)
+                return
+            piece = Piece(file.name, first_line, block.text, block.text.count(b"\n"))
+            first_line += piece.line_ends
+            yield piece
+
+    def _may_be_finished_later(self, file: InputFile, text: bytes) -> bool:
+        """A line that is whole JSON has its end already, and one that is long untouched was torn."""
+        quiet_seconds = self.workspace.clock().timestamp() - file.path.stat().st_ctime
+        if (
+            not file.may_grow
+            or len(text) > MAX_LINE_BYTES
+            or quiet_seconds >= self.workspace.config.evidence.settle
+        ):
+            return False
+        try:
+            return not isinstance(json.loads(text), dict)
+        except (ValueError, RecursionError):
+            return bool(text.decode("utf-8-sig", errors="replace").strip())
+
+    def _refuse(self, file: InputFile, line: int | None, reason: str, content_sha256: str) -> None:
+        reason = self.redactor.text(reason).encode(errors="backslashreplace").decode()
+        self.refusals.append(Refusal(file.name, line, reason, content_sha256))
+
+    def _advance(self, count: int) -> None:
+        self._bytes_done += count
+        self.workspace.watcher.progress("Reading", self._bytes_done, self._bytes_in_all)
+
+
+def _hash_of_first(count: int, content: IO[bytes]) -> "hashlib._Hash":
+    hasher = hashlib.sha256()
+    while count > 0 and (chunk := content.read(min(count, READ_BYTES))):
+        hasher.update(chunk)
+        count -= len(chunk)
+    return hasher
+
+
+def _size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0

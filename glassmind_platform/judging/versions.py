@@ -1,0 +1,130 @@
+"""Which versions serve, and the newest evidence of each. A version is a profile."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from glassmind_platform.audit.state import ClaimRecord
+from glassmind_platform.audit.timeline import RUNS_RECALLED, Run, Step, Timeline
+from glassmind_platform.claims import fixture
+from glassmind_platform.claims.claim import Claim, Rule
+from glassmind_platform.judging.evidence import Episodes
+from glassmind_platform.judging.readings import Cutoff, Reading, read_run, read_window
+from glassmind_platform.judging.support import doubt_of
+
+
+def serving(
+    claim: Claim, rule: Rule, timeline: Timeline, evidence: Episodes, eval_digest: str | None = None
+) -> list[Step]:
+    """The last step of each version that serves on an eval, by default the newest. The newest comes last.
+
+    A version stops when a new one begins after its last episode. Once two have overlapped, or an older
+    one is heard again, one stops only after a full window of the others' episodes.
+    """
+    steps = _counting(claim, rule, timeline, evidence)
+    eval_digest = eval_digest or (steps[-1].settled.eval_digest if steps else None)
+    steps = [step for step in steps if step.settled.eval_digest == eval_digest]
+    last: dict[str, int] = {}
+    active: set[str] = set()
+
+    def not_outlived(end: int) -> set[str]:
+        return {each for each in active if not _is_outlived(claim, steps[last[each] : end], evidence)}
+
+    for index, step in enumerate(steps):
+        profile = step.settled.profile_sha256
+        if profile not in last:
+            active, began = not_outlived(index), step.settled.first_at or step.settled.started_at
+            if len(active) == 1 and steps[last[min(active)]].settled.ended_at <= began:
+                active = set()
+        last[profile] = index
+        active.add(profile)
+    return [steps[index] for index in sorted(last[each] for each in not_outlived(len(steps)))]
+
+
+def read_version(
+    claim: Claim,
+    rule: Rule,
+    record: ClaimRecord | None,
+    timeline: Timeline,
+    version: Step,
+    evidence: Episodes,
+    cutoff: Cutoff,
+) -> Reading | None:
+    """Its window, or its newest run. A thin run hides the one before it only if it gives cause for doubt."""
+    if rule == "sequential":
+        return read_window(claim, timeline, version, evidence, cutoff)
+    passed_over = None
+    for run in reversed(timeline.runs):
+        if not run.last.has_the_subject_of(version) or not all(
+            map(cutoff.admits_all_of, run.shards.values())
+        ):
+            continue
+        if reading := read_whole_run(claim, record, run, evidence):
+            if not reading.thin or breaks(claim, reading) or doubt_of(claim, reading, evidence):
+                return reading
+            passed_over = passed_over if passed_over and not passed_over.is_trial else reading
+    return passed_over
+
+
+def read_whole_run(claim: Claim, record: ClaimRecord | None, run: Run, evidence: Episodes) -> Reading | None:
+    """Held to the size that was signed, and to that of the runs which it repeats. An edit starts afresh."""
+    if record and claim != record.terms and not record.falsified:
+        return read_run(claim, run, evidence)
+    is_signed = record is not None and record.statement.eval_digest == run.last.settled.eval_digest
+    sizes = [record.statement.n + record.statement.n_missing] if record and is_signed else []
+    earlier = (
+        each
+        for each in islice(_repeated(run), RUNS_RECALLED)
+        if not record or each.last.position >= record.adopted_on.position
+    )
+    largest = max(earlier, key=lambda each: len(each.samples), default=None)
+    if largest and len(largest.samples) > len(run.samples) and (full := read_run(claim, largest, evidence)):
+        sizes.append(full.measurement.size)
+    return read_run(claim, run, evidence, max(sizes, default=0))
+
+
+def breaks(claim: Claim, run: Reading) -> bool:
+    return not run.is_trial and fixture.breaks(
+        claim, run.measurement, is_thin=bool(run.thin), lacking=run.lacking
+    )
+
+
+def since_signing(record: ClaimRecord, version: Step) -> Cutoff:
+    """A claim answers for the evidence that it was signed on and all since, and not for the time before."""
+    return Cutoff(record.versions.get(version.profile, 0), not_older_than=(record.adopted_on,))
+
+
+def _repeated(run: Run) -> Iterator[Run]:
+    while run.repeats:
+        run = run.repeats
+        yield run
+
+
+def _counting(claim: Claim, rule: Rule, timeline: Timeline, evidence: Episodes) -> list[Step]:
+    """Without trials, which say nothing of what serves, unless there is nothing else."""
+    if rule == "sequential":
+        return [step for step in timeline.steps if step.settled.episodes]
+    runs = [
+        run
+        for run in timeline.runs
+        if len(run.samples) >= claim.min_n
+        or sum(_size(claim, session, evidence) for session in run.shards) >= claim.min_n
+    ]
+    sessions = {session for run in runs or timeline.runs for session in run.shards}
+    return [step for step in timeline.steps if step.settled.session in sessions]
+
+
+def _size(claim: Claim, session: str, evidence: Episodes) -> int:
+    facts = evidence.facts(claim.agent, session)
+    return facts.units + facts.lost_receipts
+
+
+def _is_outlived(claim: Claim, steps: Sequence[Step], evidence: Episodes) -> bool:
+    """Whether the first step's version is. Only what also came no sooner counts, so no clock retires one."""
+    own, room = steps[0].settled, claim.window
+    for step in (each.settled for each in steps[1:] if each.settled.arrived_at >= own.arrived_at):
+        units = evidence.units(claim, step.session)
+        known = (units[name] for name in step.episodes if name in units)
+        room -= sum(unit.weight for unit in known if (unit.at or step.ended_at) >= own.ended_at)
+        if room <= 0:
+            return True
+    return False

@@ -1,0 +1,111 @@
+"""The workspace's Dagster instance, and what it remembers of runs."""
+
+import uuid
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Final
+
+import dagster as dg
+
+from glassmind_platform.custody.run_history import COMMAND_LINE_TAG
+from glassmind_platform.errors import GlassmindError
+from glassmind_platform.workspace import Workspace
+
+UNFINISHED: Final = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.NOT_STARTED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+    dg.DagsterRunStatus.CANCELING,
+]
+
+_SETTINGS: Final = """\
+# Dagster's settings for this workspace. Glass Mind writes this file once, and it is yours to edit.
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+# Runs take turns at the lake's own lock, so they need no queue.
+run_coordinator:
+  module: dagster.core.run_coordinator
+  class: DefaultRunCoordinator
+# Steps report through metadata. Capturing their output would start two more processes for each run.
+compute_logs:
+  module: dagster.core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
+      failure: 30
+      success: 30
+"""
+
+
+def dagster_home(workspace: Workspace) -> Path:
+    """The workspace's own instance, apart from any DAGSTER_HOME that the user has for other work."""
+    folder = workspace.private("dagster")
+    folder.mkdir(exist_ok=True)
+    if not (folder / "dagster.yaml").exists():
+        draft = folder / f".{uuid.uuid4().hex}"
+        draft.write_text(_SETTINGS)
+        draft.replace(folder / "dagster.yaml")
+    return folder
+
+
+def open_instance(workspace: Workspace) -> dg.DagsterInstance:
+    folder = dagster_home(workspace)
+    try:
+        return dg.DagsterInstance.from_config(str(folder))
+    except Exception as error:  # Each storage has errors of its own.
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+    raise GlassmindError(
+        f"{folder}: Dagster's storage cannot be opened: {cause}\n"
+        "Check dagster.yaml there. Deleting the folder loses only the UI's history."
+    )
+
+
+def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str | None:
+    """Why a run failed, in the words that `glassmind run` would use. None if it was only interrupted."""
+    kinds = dg.DagsterEventType
+    wanted = {
+        kinds.ASSET_CHECK_EVALUATION,
+        kinds.RESOURCE_INIT_FAILURE,
+        kinds.STEP_FAILURE,
+        kinds.RUN_FAILURE,
+    }
+    for entry in instance.all_logs(run_id, of_type=wanted):
+        event = entry.get_dagster_event()
+        data: Any = event.event_specific_data
+        if event.event_type is not kinds.ASSET_CHECK_EVALUATION:
+            return _words_of(data.error) if data and data.error else event.message
+        if not data.passed and data.severity is dg.AssetCheckSeverity.ERROR:
+            return f"The check {data.check_name} failed. {data.description}"
+    return "Dagster recorded no cause."
+
+
+def cancel_abandoned_runs(instance: dg.DagsterInstance) -> None:
+    """Those of an earlier daemon. Call this only when no daemon is running."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
+        if COMMAND_LINE_TAG not in run.tags:
+            instance.report_run_canceled(run, "The daemon stopped before this run ended.")
+
+
+def runs_before(instance: dg.DagsterInstance, job_names: list[str], cutoff: datetime) -> list[str]:
+    """The ids of old runs of these jobs. The newest of each job stays: the lineage graph shows it."""
+    old: list[str] = []
+    for name in job_names:
+        newest = instance.get_run_ids(dg.RunsFilter(job_name=name), limit=1)
+        found = instance.get_run_ids(dg.RunsFilter(job_name=name, updated_before=cutoff))
+        old += (run_id for run_id in found if run_id not in newest)
+    return old
+
+
+def _words_of(error: Any) -> str | None:
+    """Dagster wraps an error in its own, whose names begin with "Dagster"."""
+    while error.cause and (error.cls_name or "").startswith("Dagster"):
+        error = error.cause
+    if error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
+        return None
+    words: str = error.message.strip().partition(": ")[2]
+    return words if error.message.startswith("glassmind_platform.") else f"{error.cls_name}: {words}"

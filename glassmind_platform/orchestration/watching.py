@@ -1,0 +1,121 @@
+"""One tick of the `alerts` sensor: what no run would tell, retries, and the heartbeat.
+
+It needs no run and never waits for the lake, so it still speaks when runs cannot.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Final, NamedTuple
+
+import msgspec
+
+from glassmind_platform.alerts.failures import WORKSPACE_SCOPE, cannot_watch, cause_of, failed_run
+from glassmind_platform.alerts.journal import Journal
+from glassmind_platform.alerts.probes import beat
+from glassmind_platform.alerts.survey import absences
+from glassmind_platform.alerts.targets import name_targets, remember, salvage_settings
+from glassmind_platform.alerts.telling import tell, tell_without_lake
+from glassmind_platform.alerts.troubles import logged_troubles
+from glassmind_platform.audit.events.alerts import Trouble
+from glassmind_platform.config.operations import Alerts
+from glassmind_platform.engine.pending import is_busy, waiting_input
+from glassmind_platform.errors import GlassmindError
+from glassmind_platform.runs import Told
+from glassmind_platform.workspace import Workspace
+
+_LONGEST_PAUSE_SECONDS: Final = 300
+
+
+class Outcome(NamedTuple):
+    job: str
+    failure: str | None
+
+
+class Pace(msgspec.Struct):
+    """The sensor's cursor, in seconds since 1970. Losing it costs no alert about a claim."""
+
+    runs_seen_until: float = 0
+    failing_since: float | None = None
+    retry_at: float = 0
+    beat_at: float = 0
+    busy_since: float | None = None
+    busy_at_version: int | None = None
+
+
+class Tick:
+    def __init__(self, home: Path, pace: Pace, clock: Callable[[], datetime]) -> None:
+        self.lines: list[str] = []
+        """For the terminal."""
+        self.has_told_outcomes = False
+        self._home, self._pace, self._clock, self._now = home, pace, clock, clock().timestamp()
+        self._retry = self._now >= pace.retry_at
+
+    def run(self, outcomes: Sequence[Outcome]) -> None:
+        """`outcomes` are of the runs that have ended since they were last told, oldest first."""
+        settings: Alerts | None = None
+        try:
+            workspace = Workspace.open(self._home)
+            workspace.clock, settings = self._clock, workspace.config.alerts
+            remember(self._home, settings)
+            if is_busy(workspace):
+                self._require_progress(workspace)
+            else:
+                self._pace.busy_since = None
+                self._watch(workspace, outcomes)
+        except Exception as error:
+            settings = settings or salvage_settings(self._home)
+            self._note(
+                tell_without_lake(self._home, cannot_watch(cause_of(error)), settings, retry=self._retry)
+            )
+        self._beat(settings)
+
+    def _watch(self, workspace: Workspace, outcomes: Sequence[Outcome]) -> None:
+        journal = Journal(self._home, workspace)
+        failures = [failed_run(each.job, each.failure) for each in outcomes if each.failure]
+        last = {each.job: each.failure for each in outcomes}
+        ended = [WORKSPACE_SCOPE, *(job for job, failure in last.items() if failure is None)]
+        if (
+            journal.unlogged
+            or journal.book.ended_by(ended)
+            or any(journal.book.is_news(each) for each in (*failures, *_troubles(workspace)))
+            or (self._retry and journal.book.owed(name_targets(workspace.config.alerts.urls)))
+        ):
+            # Look again under the lock: what was seen without it may have been half of a run.
+            with workspace.writing():
+                troubles = [*failures, *_troubles(workspace)]
+                self._note(tell(workspace, troubles, ended, retry=self._retry))
+        self.has_told_outcomes = True
+
+    def _require_progress(self, workspace: Workspace) -> None:
+        pace, version = self._pace, workspace.ledger.log.table.version
+        if pace.busy_since is None or pace.busy_at_version != version:
+            pace.busy_since, pace.busy_at_version = self._now, version
+        if self._now - pace.busy_since >= workspace.config.schedule.stuck_after:
+            raise GlassmindError(
+                f"{workspace.store.root}: a process has held the lake for longer than [schedule] stuck_after "
+                "without deciding anything.\nEnd that run. The next one completes whatever it began."
+            )
+
+    def _note(self, told: Told) -> None:
+        """The pause between tries is a tenth of the outage so far."""
+        pace = self._pace
+        is_same_outage = told.undelivered and pace.failing_since is not None and not told.alerts
+        self.lines += [] if is_same_outage else told.lines()
+        if told.undelivered:
+            pace.failing_since = pace.failing_since or self._now
+            pace.retry_at = self._now + min(_LONGEST_PAUSE_SECONDS, (self._now - pace.failing_since) / 10)
+        elif self._retry:
+            pace.failing_since = None
+
+    def _beat(self, settings: Alerts) -> None:
+        if settings.heartbeat and self._now - self._pace.beat_at >= settings.heartbeat_every:
+            self._pace.beat_at = self._now
+            if failure := beat(settings.heartbeat, settings.timeout):
+                self.lines.append(f"warning: the heartbeat failed: {failure}")
+
+
+def _troubles(workspace: Workspace) -> list[Trouble]:
+    """Input that waits may be the very thing that seems absent. The run that reads it will tell."""
+    absent = absences(workspace)
+    return [*logged_troubles(workspace.state), *([] if absent and waiting_input(workspace) else absent)]

@@ -1,0 +1,138 @@
+"""The health of the evidence. These warn, and block nothing."""
+
+from functools import partial
+from typing import Final
+
+import polars as pl
+
+from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.silence import last_heard
+from glassmind_platform.claims.claim import ppm
+from glassmind_platform.quality.reading import count_written, written
+from glassmind_platform.quality.suite import Check, Subject, at_least, distinct, one_of
+from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
+from glassmind_platform.runs import Run
+from glassmind_platform.views.decisions import CLAIM_EVALUATIONS, QUARANTINE
+from glassmind_platform.views.evidence import EPISODES, PACKETS, SESSIONS
+
+_warning = partial(Check, blocking=False)
+
+
+def _claimed_suites(run: Run) -> Subject:
+    workspace = run.workspace
+    heard, now = last_heard(workspace.state), workspace.clock()
+    rows = [
+        {
+            "agent": agent,
+            "suite": suite,
+            "evidence": "none"
+            if at is None
+            else "none lately"
+            if (now - at).total_seconds() > workspace.config.evidence.silence
+            else "recent",
+        }
+        for (agent, suite), at in heard.items()
+    ]
+    return Subject(pl.DataFrame(rows), len({(claim.agent, claim.suite) for claim in workspace.config.claim}))
+
+
+def _coverage(run: Run) -> Subject:
+    declared = {(claim.agent, claim.claim_id): claim for claim in run.workspace.state.config.claims}
+    events = (entry.event for entry in run.decisions if isinstance(entry.event, ev.ClaimEvaluated))
+    measured = [(each, each.measurement) for each in events if each.measurement and each.measurement.size]
+    rows = [
+        {
+            "agent": event.agent,
+            "claim": event.claim_id,
+            "coverage": ppm(measurement.n / measurement.size) / 1e6,
+            "min_coverage": ppm(declared[event.agent, event.claim_id].min_coverage) / 1e6,
+        }
+        for event, measurement in measured
+    ]
+    return Subject(
+        distinct([pl.DataFrame(rows)], ["agent", "claim"]) if rows else pl.DataFrame(), len(measured)
+    )
+
+
+def _session_states(run: Run) -> Subject:
+    frames = written(run, SESSIONS.table, [*SESSION_KEY, "state"])
+    return Subject(distinct(frames, SESSION_KEY), len(run.sessions_to_check()))
+
+
+def _conflicts(run: Run) -> Subject:
+    frames = (
+        frame.with_columns(pl.col("conflicts").list.join(" and ").replace("", "none"))
+        for frame in written(run, PACKETS.table, [*TURN_KEY, "conflicts"])
+    )
+    return Subject(distinct(frames, TURN_KEY), count_written(run, PACKETS.table))
+
+
+def _episode_conflicts(run: Run) -> Subject:
+    frames = (
+        frame.select(EPISODE_KEY, inconsistent=pl.col("status") == "inconsistent")
+        for frame in written(run, EPISODES.table, [*EPISODE_KEY, "status"])
+    )
+    return Subject(distinct(frames, EPISODE_KEY), count_written(run, EPISODES.table))
+
+
+def _refusals(run: Run) -> Subject:
+    refusals = run.intake.refusals if run.intake else []
+    rows = [
+        {"file": each.file, "line": each.line, "reason": each.reason, "refused": True} for each in refusals
+    ]
+    frame = pl.DataFrame(
+        rows, {"file": pl.String, "line": pl.Int64, "reason": pl.String, "refused": pl.Boolean}
+    )
+    return Subject(distinct([frame], ["line", "reason"]), len(refusals))
+
+
+HEALTH_CHECKS: Final = (
+    _warning(
+        name="nothing_was_quarantined",
+        table=QUARANTINE.table,
+        promise="all input was taken",
+        remedy="See the `quarantine` table, mend the input, and deliver it again.",
+        subject=_refusals,
+        expectations=one_of("refused", False),
+    ),
+    _warning(
+        name="sessions_are_whole",
+        table=SESSIONS.table,
+        promise="every session is opened, closed and without gaps",
+        remedy="A session that is still running is unclosed. Otherwise, look for its lost receipts.",
+        subject=_session_states,
+        expectations=one_of("state", "whole"),
+    ),
+    _warning(
+        name="packets_are_consistent",
+        table=PACKETS.table,
+        promise="the receipts of every turn agree with each other",
+        remedy="Such turns are evidence for nothing. `conflicts` in the `packets` table says what is wrong.",
+        subject=_conflicts,
+        expectations=one_of("conflicts", "none"),
+    ),
+    _warning(
+        name="episodes_are_consistent",
+        table=EPISODES.table,
+        promise="no episode has conflicting turns, outcomes or openings",
+        remedy="Such episodes count as missing. One cause is a session name that was used twice.",
+        subject=_episode_conflicts,
+        expectations=one_of("inconsistent", False),
+    ),
+    _warning(
+        name="claimed_suites_have_evidence",
+        table=CLAIM_EVALUATIONS.table,
+        promise="every claimed suite has recent evidence",
+        remedy="Run the suite, and check that its results reach the workspace.",
+        subject=_claimed_suites,
+        expectations=one_of("evidence", "recent"),
+    ),
+    _warning(
+        name="coverage_is_above_its_floor",
+        table=CLAIM_EVALUATIONS.table,
+        promise="each claim's new evidence has the coverage that it asks for",
+        remedy="Find out why episodes errored or were lost: the `episodes` table has their status.",
+        subject=_coverage,
+        expectations=at_least("coverage", "min_coverage"),
+    ),
+)

@@ -1,0 +1,1 @@
+"""What producers say: the receipt format, its predicates and its signatures."""

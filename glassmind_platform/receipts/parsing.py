@@ -1,0 +1,166 @@
+"""From lines of text to valid receipts with their ids, or to the reason why one is none."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from glassmind_platform.receipts.canonical import (
+    NotCanonicalError,
+    canonicalize_each,
+    encode_prepared,
+    sha256_hex,
+)
+from glassmind_platform.receipts.links import Links, links_of
+from glassmind_platform.receipts.predicates import MAX_NODES, count_nodes
+from glassmind_platform.receipts.receipt import (
+    MAX_LINE_BYTES,
+    PPM,
+    PREDICATE_FIELDS,
+    REQUIRED_VALUES,
+    AnyReceipt,
+    Dream,
+    Forecast,
+    ForecastBody,
+    Signature,
+)
+
+KINDS = tuple(kind.__struct_config__.tag for kind in get_args(AnyReceipt))
+LINE_TOO_LONG = f"the line is longer than {MAX_LINE_BYTES // 2**20} MiB; send large values as digests"
+
+_decoder: msgspec.json.Decoder[AnyReceipt] = msgspec.json.Decoder(AnyReceipt)
+
+
+def _value_fields(kind: Any) -> tuple[tuple[str, ...], frozenset[str]]:
+    """A kind's required values, and the fields that may hold the digest of a value."""
+    names = getattr(kind.__annotations__["body"], "__struct_fields__", ())
+    digests = frozenset(f"{name}_sha256" for name in names if f"{name}_sha256" in names)
+    return REQUIRED_VALUES.get(kind.__struct_config__.tag, ()), digests
+
+
+_VALUE_FIELDS = {kind: _value_fields(kind) for kind in get_args(AnyReceipt)}
+
+
+class InvalidReceiptError(ValueError):
+    """A line is not a receipt. The message gives the cause."""
+
+
+class ParsedLines(NamedTuple):
+    """A list for each aspect, with an item for each line."""
+
+    ids: list[str]
+    texts: list[bytes]
+    """The canonical texts that were hashed."""
+    receipts: list[AnyReceipt]
+    fields: list[dict[str, Any]]
+    """The receipts, untyped."""
+    links: list[Links]
+    signatures: list[Signature | None]
+
+
+def parse_receipt(line: bytes) -> tuple[str, bytes, AnyReceipt, Signature | None]:
+    """Return a line's receipt id, the canonical text that was hashed, the receipt and its signature."""
+    parsed = parse_lines([line])
+    return parsed.ids[0], parsed.texts[0], parsed.receipts[0], parsed.signatures[0]
+
+
+def parse_lines(lines: Sequence[bytes], most_bytes: int = MAX_LINE_BYTES) -> ParsedLines:
+    """All or none: one bad line raises its `InvalidReceiptError`.
+
+    Each step passes over all the lines, which takes half the time of all steps for each line.
+    """
+    if max(map(len, lines), default=0) > most_bytes:
+        raise InvalidReceiptError(LINE_TOO_LONG)
+    try:
+        untyped, texts = canonicalize_each(lines)
+    except NotCanonicalError as error:
+        raise InvalidReceiptError(str(error)) from None
+    if set(map(type, untyped)) - {dict}:
+        raise InvalidReceiptError("a receipt is a JSON object, and this line holds something else")
+    signatures: list[Signature | None] = [None] * len(lines)
+    for index in [index for index, fields in enumerate(untyped) if "sig" in fields]:
+        signatures[index] = _signature(untyped[index].pop("sig"))
+        texts[index] = encode_prepared(untyped[index])
+    receipts = _typed(texts, untyped)
+    _check_rules(receipts, untyped, texts)
+    links = list(map(links_of, receipts, [fields["body"] for fields in untyped]))
+    _check_hex("prev", [fields["prev"] for fields in untyped])
+    _check_hex("the receipt id that the body cites", [each.cites_sha256 for each in links])
+    ids = [sha256(text).hexdigest() for text in texts]
+    return ParsedLines(ids, texts, receipts, untyped, links, signatures)
+
+
+def _typed(texts: list[bytes], untyped: list[dict[str, Any]]) -> list[AnyReceipt]:
+    receipts, decode = [], _decoder.decode
+    try:
+        for text in texts:
+            receipts.append(decode(text))
+    except msgspec.ValidationError as error:
+        raise InvalidReceiptError(_explain(untyped[len(receipts)], error)) from None
+    return receipts
+
+
+def _signature(value: Any) -> Signature | None:
+    try:
+        return None if value is None else msgspec.convert(value, Signature)
+    except msgspec.ValidationError:
+        raise InvalidReceiptError('sig must be {"key": key id, "ed25519": base64}') from None
+
+
+def _explain(fields: dict[str, Any], error: msgspec.ValidationError) -> str:
+    if type(fields.get("v")) is int and fields["v"] > 1:
+        return f"this is version {fields['v']} of the receipt format; upgrade Glass Mind to read it"
+    if fields.get("kind") not in KINDS:
+        return f"kind must be one of {', '.join(KINDS)}"
+    return f"not a valid {fields['kind']} receipt: {str(error)[-300:]}"
+
+
+def _check_hex(name: str, digests: Iterable[str | None]) -> None:
+    if "".join(filter(None, digests)).encode().translate(None, b"0123456789abcdef"):
+        raise InvalidReceiptError(f"{name} must be 64 lower-case hex digits")
+
+
+def _check_rules(receipts: list[AnyReceipt], untyped: list[dict[str, Any]], texts: list[bytes]) -> None:
+    """The rules that span several fields."""
+    for receipt, fields, text in zip(receipts, untyped, texts, strict=True):
+        if (fields["seq"] == 0) != (fields["prev"] is None):
+            raise InvalidReceiptError(
+                "prev must be null when seq is 0, and the previous receipt's id otherwise"
+            )
+        body = fields["body"]
+        required, digest_fields = _VALUE_FIELDS[type(receipt)]
+        for name in required:
+            if name not in body and body.get(f"{name}_sha256") is None:
+                raise InvalidReceiptError(
+                    f"a {fields['kind']} receipt needs {name} or {name}_sha256 in its body"
+                )
+        if not digest_fields.isdisjoint(body):
+            _check_digests(receipt, digest_fields)
+        if type(receipt) is Forecast:
+            _check_predictions(receipt.body, body, len(text))
+        elif type(receipt) is Dream and receipt.body.causal_evidence:
+            raise InvalidReceiptError("a dream must say causal_evidence: false")
+
+
+def _check_digests(receipt: AnyReceipt, digest_fields: frozenset[str]) -> None:
+    for digest_field in sorted(digest_fields):
+        name = digest_field.removesuffix("_sha256")
+        value, stated = getattr(receipt.body, name), getattr(receipt.body, digest_field)
+        if value and stated is not None and sha256_hex(value) != stated:
+            raise InvalidReceiptError(f"{digest_field} is not the digest of the RFC 8785 form of {name}")
+
+
+def _check_predictions(forecast: ForecastBody, body: dict[str, Any], size: int) -> None:
+    outcomes = forecast.predicted_outcomes_ppm
+    if outcomes and sum(outcome.ppm for outcome in outcomes) > PPM:
+        raise InvalidReceiptError(f"predicted_outcomes_ppm sums to more than {PPM}")
+    if size < 2 * MAX_NODES:  # Each node takes at least two bytes.
+        return
+    predicates = [(name, body.get(name)) for name in PREDICATE_FIELDS]
+    predicates += [
+        ("predicted_outcomes_ppm", each["when"]) for each in body.get("predicted_outcomes_ppm") or ()
+    ]
+    for name, predicate in predicates:
+        if count_nodes(predicate) > MAX_NODES:
+            raise InvalidReceiptError(f"a predicate in {name} has more than {MAX_NODES:,} nodes")

@@ -1,0 +1,1 @@
+"""One redactor, for every way in and out."""

@@ -1,1 +1,0 @@
-"""Dagster resources: what assets and checks are handed."""

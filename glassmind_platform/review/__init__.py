@@ -1,0 +1,1 @@
+"""Handing the lake's evidence to the rules that judge claims."""

@@ -1,0 +1,224 @@
+"""One row for each episode, the unit of measurement, with a value for each metric that it has."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+import msgspec
+import polars as pl
+
+from glassmind_platform.receipts.assurance import ASSURANCES
+from glassmind_platform.receipts.canonical import canonical_json, load_canonical
+from glassmind_platform.receipts.receipt import Outcome
+from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TIME, TURN_KEY
+from glassmind_platform.turns.packets import ALWAYS_EXPECTED
+from glassmind_platform.turns.sessions import tags_as_object
+from glassmind_platform.turns.shares import CAUSAL_CLOSURE, OPTIONAL_SHARES, SHARE_PACKET_COLUMNS, Share
+from glassmind_platform.turns.streams import (
+    CHAIN_COLUMNS,
+    IMAGINED_OR_COPIED,
+    check_chains,
+    check_signatures,
+    check_sources,
+    evidence_streams,
+)
+
+_SCORES: Final = pl.List(pl.Struct({"metric": pl.String, "value": pl.Float64}))
+_OUTCOME_COLUMNS: Final[dict[str, Any]] = {
+    "receipt_sha256": pl.String,
+    "outcome_status": pl.String,
+    "units": pl.Int64,
+    "tags": pl.String,
+    "says_nothing": pl.Boolean,
+}
+EPISODE_INPUT_COLUMNS: Final = [*CHAIN_COLUMNS, "episode", "at"]
+EPISODE_COLUMNS: Final[dict[str, Any]] = {
+    "agent": pl.String,
+    "session": pl.String,
+    "episode": pl.String,
+    "position": pl.Int64,
+    "status": pl.String,
+    "units": pl.Int64,
+    "scores": _SCORES,
+    "tags": pl.String,
+    "turns": pl.Int64,
+    "assurance": pl.String,
+    "whole": pl.Boolean,
+    "ended_by": pl.String,
+    "ended_at": TIME,
+}
+
+_world, _goal = pl.col("world_model_verdict"), pl.col("goal_verdict")
+
+TURN_SHARES: Final[Mapping[str, Share]] = {
+    "forecast_accuracy": Share(_world == "supported", _world.is_in(["supported", "contradicted"])),
+    "progress_rate": Share(_goal == "progress", _goal != "unknown"),
+    "causal_closure": CAUSAL_CLOSURE,
+    **OPTIONAL_SHARES,
+}
+"""Built-in metrics. A session lists an optional one only if some episode has turns for it."""
+
+PACKET_SHARE_COLUMNS: Final = [*SHARE_PACKET_COLUMNS, "assurance"]
+VERDICT_SHARE_COLUMNS: Final = [*TURN_KEY, "world_model_verdict", "goal_verdict"]
+
+_decode_outcome = msgspec.json.Decoder(Outcome).decode
+
+
+def describe_episodes(
+    receipts: pl.DataFrame,
+    outcomes: pl.DataFrame,
+    openings: pl.DataFrame,
+    turns: pl.DataFrame,
+    sessions: pl.DataFrame,
+    signatures: pl.DataFrame,
+) -> pl.DataFrame:
+    """`outcomes` and `openings` hold their `canonical` text. `turns` is from `join_reflections`.
+
+    `status` is the outcome's own, or `no_outcome`, or `inconsistent`. Only a `scored` episode has
+    scores, and an episode that merely lacks its outcome still has the built-in shares.
+    """
+    chained = check_signatures(check_chains(evidence_streams(receipts)), signatures)
+    of_episodes = chained.filter(pl.col("episode").is_not_null() & ~pl.col("kind").is_in(IMAGINED_OR_COPIED))
+    reported, scores = _read_outcomes(outcomes)
+    session_facts = sessions.select(
+        *SESSION_KEY, "imported", "opened", tainted=pl.col("opening_conflicts").list.len() > 0
+    )
+    episodes = (
+        of_episodes.group_by(EPISODE_KEY)
+        .agg(last_seq=pl.col("seq").max(), ended_at=pl.col("at").max())
+        .join(_outcome_by_episode(of_episodes, sessions), on=EPISODE_KEY, how="left")
+        .join(reported, on="receipt_sha256", how="left")
+        .join(_turn_totals(turns), on=EPISODE_KEY, how="left")
+        .join(session_facts, on=SESSION_KEY, how="left")
+        .with_columns(status=_status(), ended_by=_ended_by())
+    )
+    unfinished = episodes.filter(pl.col("receipt_sha256").is_null())
+    episodes = episodes.update(
+        _tags_at_opening(openings.join(unfinished, on=EPISODE_KEY, how="semi")), on=EPISODE_KEY
+    )
+    settles_after = pl.col("outcome_seq").is_null(), pl.coalesce("outcome_seq", "last_seq"), pl.col("episode")
+    # A gap just before an outcome may hide the episode's last turns, or all three receipts of its only one.
+    has_turns = pl.col("turns").is_not_null().any().over(SESSION_KEY)
+    may_lack_turns = pl.col("lost_before") >= pl.when(has_turns).then(1).otherwise(len(ALWAYS_EXPECTED))
+    is_whole = pl.col("opened") & ~may_lack_turns & ~pl.col("lacks_receipts").fill_null(False)
+    unvouched = pl.when("imported").then(pl.lit("imported")).otherwise(pl.lit("self_reported"))
+    return (
+        episodes.join(_scores_by_episode(episodes, scores), on=EPISODE_KEY, how="left")
+        .sort(*SESSION_KEY, *settles_after)
+        .with_columns(
+            pl.col("scores").fill_null([]),
+            pl.col("units").fill_null(1),
+            pl.col("turns").fill_null(0),
+            position=pl.int_range(pl.len()).over(SESSION_KEY),
+            whole=is_whole.fill_null(False),
+            assurance=pl.col("assurance").cast(pl.String).fill_null(unvouched),
+        )
+        .select(list(EPISODE_COLUMNS))
+        .cast(pl.Schema(EPISODE_COLUMNS))
+    )
+
+
+def _status() -> pl.Expr:
+    in_conflict = pl.any_horizontal("tainted", "outcome_in_conflict", "holds_conflict")
+    return (
+        pl.when(in_conflict)
+        .then(pl.lit("inconsistent"))
+        .otherwise(pl.col("outcome_status").fill_null("no_outcome"))
+    )
+
+
+def _ended_by() -> pl.Expr:
+    """The recorder writes an outcome with no scores for an episode that was left without one."""
+    return (
+        pl.when(pl.col("receipt_sha256").is_not_null() & ~pl.col("says_nothing").fill_null(False))
+        .then(pl.lit("outcome"))
+        .when(pl.col("last_stop") == pl.col("last_turn"))
+        .then(pl.lit("typed_stop"))
+        .otherwise(pl.lit("nothing"))
+    )
+
+
+def _outcome_by_episode(receipts: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
+    outcomes = check_sources(receipts.filter(kind="outcome"), sessions)
+    is_spoiled = pl.any_horizontal("chain_broken", "bad_signature", "wrong_source")
+    return outcomes.group_by(EPISODE_KEY).agg(
+        pl.col("receipt_sha256").min(),
+        pl.col("lost_before").max(),
+        outcome_seq=pl.col("seq").min(),
+        outcome_in_conflict=is_spoiled.any() | (pl.len() > 1),
+    )
+
+
+def _read_outcomes(outcomes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    reported, scores = [], []
+    for receipt_id, canonical in outcomes.select("receipt_sha256", "canonical").drop_nulls().iter_rows():
+        body = _decode_outcome(canonical).body
+        tags = body.tags and tags_as_object(load_canonical(canonical)["body"]["tags"])
+        reported.append(
+            (
+                receipt_id,
+                body.status or "scored",
+                body.n or 1,
+                canonical_json(tags).decode() if tags else None,
+                not body.scores and body.status != "skipped",
+            )
+        )
+        scores += [(receipt_id, metric, value) for metric, value in body.scores.items()]
+    score_columns = {"receipt_sha256": pl.String, "metric": pl.String, "value": pl.Float64}
+    return pl.DataFrame(reported, _OUTCOME_COLUMNS, orient="row"), pl.DataFrame(
+        scores, score_columns, orient="row"
+    )
+
+
+def _tags_at_opening(openings: pl.DataFrame) -> pl.DataFrame:
+    first = openings.drop_nulls("canonical").sort("receipt_sha256").unique(EPISODE_KEY, keep="first")
+    tags = (tags_as_object(load_canonical(text)["body"].get("tags")) for text in first["canonical"])
+    texts = [canonical_json(each).decode() if each else None for each in tags]
+    return first.select(EPISODE_KEY).with_columns(pl.Series("tags", texts, pl.String))
+
+
+def _turn_totals(turns: pl.DataFrame) -> pl.DataFrame:
+    integrity = pl.col("observation_integrity")
+    # Only a turn with an action can be admitted, so abstaining does not weaken an episode.
+    assurance = pl.col("assurance").cast(pl.Enum(ASSURANCES)).filter(action_presence="observed")
+    applies = turns.select(**{metric: share.denominator.any() for metric, share in OPTIONAL_SHARES.items()})
+    shares = {
+        f"share.{metric}": (share.numerator.sum() / share.denominator.sum()).fill_nan(None)
+        for metric, share in TURN_SHARES.items()
+        if metric not in OPTIONAL_SHARES or applies[metric].item()
+    }
+    turn = pl.col("turn")
+    return turns.group_by(EPISODE_KEY).agg(
+        turns=pl.len(),
+        last_turn=turn.max(),
+        last_stop=pl.when(pl.col("program_decision").is_in(["abstain", "stop"])).then(turn).max(),
+        holds_conflict=(integrity == "inconsistent").any(),
+        lacks_receipts=integrity.is_in(["partial", "not_observed"]).any(),
+        assurance=assurance.min(),
+        **shares,
+    )
+
+
+def _scores_by_episode(episodes: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
+    """A metric that an episode names but cannot vouch for stays listed, with no value."""
+    status, metric, value = pl.col("status"), pl.col("metric"), pl.col("value")
+    own = episodes.join(scores, on="receipt_sha256").select(
+        *EPISODE_KEY, "metric", pl.when(status == "scored").then(value)
+    )
+    built_in = (
+        episodes.drop_nulls("turns")
+        .unpivot(pl.selectors.starts_with("share."), index=[*EPISODE_KEY, "status"])
+        .with_columns(metric=pl.col("variable").str.strip_prefix("share."))
+        .filter(~metric.is_in(list(OPTIONAL_SHARES)) | value.is_not_null().any().over(*SESSION_KEY, metric))
+        .select(
+            *EPISODE_KEY,
+            metric,
+            pl.when(status.is_in(["scored", "no_outcome"])).then(value),
+        )
+        .join(own, on=[*SESSION_KEY, "metric"], how="anti")
+    )
+    return (
+        pl.concat([own, built_in])
+        .sort("metric")
+        .group_by(EPISODE_KEY)
+        .agg(scores=pl.struct("metric", "value"))
+    )

@@ -1,0 +1,1 @@
+"""The separate checker: it trusts a public key, and derives everything else again."""

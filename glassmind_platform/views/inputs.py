@@ -1,0 +1,100 @@
+"""What a view is, and what its rule may read: some whole sessions, from the lake or from memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from glassmind_platform.audit.events import ConfigUsed, LateSignature
+from glassmind_platform.lake.parts import SessionKey, in_sessions, read_parts
+from glassmind_platform.lake.schema import RECEIPTS, TableSpec
+from glassmind_platform.lake.store import Store
+from glassmind_platform.turns.streams import SIGNATURES_SCHEMA
+
+
+@dataclass(frozen=True)
+class Inputs(ABC):
+    config: ConfigUsed
+    late_signatures: Sequence[LateSignature]
+
+    @abstractmethod
+    def read(
+        self, table: TableSpec, columns: Sequence[str] | None = None, where: pl.Expr | None = None
+    ) -> pl.DataFrame: ...
+
+    def receipts_of_kind(self, kinds: Sequence[str], columns: Sequence[str] = ()) -> pl.DataFrame:
+        """With their `canonical` text, which is null for an erased receipt."""
+        return self.read(RECEIPTS, ["receipt_sha256", "canonical", *columns], pl.col("kind").is_in(kinds))
+
+    def signatures(self) -> pl.DataFrame:
+        first = self.read(RECEIPTS, list(SIGNATURES_SCHEMA), pl.col("sig_key").is_not_null())
+        late = [(each.receipt_sha256, each.sig_key, each.sig_valid) for each in self.late_signatures]
+        return pl.concat([first, pl.DataFrame(late, SIGNATURES_SCHEMA, orient="row")])
+
+
+@dataclass(frozen=True)
+class LakeInputs(Inputs):
+    """Names its files, so that a worker reads the very rows that were there when the work was shared out."""
+
+    store: Store
+    sessions: Sequence[SessionKey]
+    parts: Mapping[str, Sequence[str]]
+    through_batch: int
+
+    def read(
+        self, table: TableSpec, columns: Sequence[str] | None = None, where: pl.Expr | None = None
+    ) -> pl.DataFrame:
+        wanted = in_sessions(self.sessions) if where is None else in_sessions(self.sessions) & where
+        if table.name == RECEIPTS.name:
+            wanted &= pl.col("batch") <= self.through_batch
+        return read_parts(self.store, table, self.parts[table.name], columns, wanted)
+
+
+@dataclass(frozen=True)
+class MemoryInputs(Inputs):
+    frames: dict[str, pl.DataFrame]
+
+    def read(
+        self, table: TableSpec, columns: Sequence[str] | None = None, where: pl.Expr | None = None
+    ) -> pl.DataFrame:
+        frame = self.frames[table.name].lazy()
+        return (frame if where is None else frame.filter(where)).select(columns or pl.all()).collect()
+
+
+@dataclass(frozen=True, eq=False)
+class SessionView:
+    """A table whose rows for a session depend on that session alone."""
+
+    table: TableSpec
+    derive: Callable[[Inputs], pl.DataFrame]
+    views: tuple["SessionView", ...] = ()
+    """The other views that it reads."""
+    reads_receipts: bool = True
+    settings: tuple[str, ...] = ()
+    """The fields of `ConfigUsed` that it depends on. When one changes, all of it is derived again."""
+    rules: tuple[str, ...] = ()
+    """Names the rules that fill it without changing its schema. A change has the same effect."""
+
+    @property
+    def reads(self) -> list[TableSpec]:
+        return [RECEIPTS] * self.reads_receipts + [view.table for view in self.views]
+
+    def basis(self, config: ConfigUsed) -> dict[str, Any]:
+        """All that its rows depend on, beside the receipts."""
+        return {
+            "schema": self.table.delta_schema(),
+            "settings": {name: getattr(config, name) for name in ("verdict_rules", *self.settings)},
+            "rules": self.rules,
+            "views": [view.basis(config) for view in self.views],
+        }
+
+
+def derive_in_memory(view: SessionView, inputs: MemoryInputs) -> pl.DataFrame:
+    """Derive a view, and first those that it reads, from the receipts in `inputs.frames`."""
+    if view.table.name not in inputs.frames:
+        for upstream in view.views:
+            derive_in_memory(upstream, inputs)
+        inputs.frames[view.table.name] = view.derive(inputs)
+    return inputs.frames[view.table.name]
