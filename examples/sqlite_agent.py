@@ -6,7 +6,7 @@ the JSON that such a model would be asked for. The tools, the database and the r
     python sqlite_agent.py monday               # the schema that the agent was written for
     python sqlite_agent.py tuesday --migrated   # someone has renamed a column
 
-docs/llm-agents.md goes through what `glassmind` then shows.
+docs/how-to/llm-agents.md goes through what `glassmind` then shows.
 """
 
 import argparse

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from glassmind_platform.redaction.showing import DEFAULT_RULES, show_by
 
+pytest_plugins = ["support.fixtures"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -33,10 +35,3 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"skipped, and GLASSMIND_TEST_NO_SKIPS allows no skip: {report.longrepr}"
     return report
-
-
-@pytest.fixture
-def lab(tmp_path):
-    from support.lake import Lab
-
-    return Lab(tmp_path / "home")

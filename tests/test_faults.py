@@ -9,13 +9,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from custody.crashes import crashing_at
 from deltalake import DeltaTable
 
 from glassmind_platform.ingest.files import Source
 from glassmind_platform.ingest.intake import ingest
 from glassmind_platform.recorder.recorder import after
 from support.cli import glassmind
+from support.crashes import crashing_at
 from support.lake import claim_block
 from support.receipts import Script, digest_of, id_of, write_lines
 from support.recording import KEY, record_results, recorder_in

@@ -49,7 +49,7 @@ def parse_request(payload: bytes) -> Parsed | wire.Refusal:
         cause = "it is nested too deep"
     except (msgspec.DecodeError, ValueError) as error:
         cause = str(error)
-    return wire.Refusal("malformed", f"the request cannot be read: {cause}.\nSee docs/gate.md.")
+    return wire.Refusal("malformed", f"the request cannot be read: {cause}.\nSee docs/how-to/gate.md.")
 
 
 def describe(request: Parsed) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Result files of other tools, read as receipts. docs/importers.md describes each format."""
+"""Result files of other tools, read as receipts. docs/reference/importers.md describes each format."""
 
 from glassmind_platform.importers.dispatch import import_file
 from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Turn, Unit

@@ -1,6 +1,6 @@
 """The one conversion from any Python value to redacted JSON that a receipt can hold.
 
-It never raises, consumes an iterator or changes the value. docs/recorder.md has the table.
+It never raises, consumes an iterator or changes the value. docs/how-to/recorder.md has the table.
 """
 
 import base64

@@ -1,6 +1,7 @@
 """Gates that tests share. Each test works in sessions of its own."""
 
 import pytest
+
 from authority.gate_support import CORRIDOR, TOOL, gate_in
 
 

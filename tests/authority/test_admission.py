@@ -4,10 +4,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from authority.gate_support import Caller, forecast_of, receipts_of, refusals_of, refused
 from msgspec import Raw
 from msgspec.structs import replace
 
+from authority.gate_support import Caller, forecast_of, receipts_of, refusals_of, refused
 from glassmind_platform.recorder import gate_wire as wire
 from glassmind_platform.recorder.recorder import GateClient, GateRefusedError
 from support.receipts import digest_of

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from authority.gate_support import CORRIDOR, forecast_of, gate_in, recorder_for, refused, trusting
 
+from authority.gate_support import CORRIDOR, forecast_of, gate_in, recorder_for, refused, trusting
 from glassmind_platform.recorder import gate_wire as wire
 from glassmind_platform.recorder.recorder import GateClient, after
 from support.lake import claim_block

@@ -5,6 +5,8 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
+from msgspec import Raw
+
 from authority.gate_support import (
     Caller,
     connect,
@@ -16,8 +18,6 @@ from authority.gate_support import (
     refused,
     reply_on,
 )
-from msgspec import Raw
-
 from glassmind_platform.authority.requests import Parsed, describe, parse_request, parse_token
 from glassmind_platform.authority.server import MAX_CALLERS, MAX_STRANGERS
 from glassmind_platform.recorder import gate_wire as wire

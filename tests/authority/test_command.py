@@ -56,7 +56,7 @@ def test_a_wrong_body_is_a_usage_error(lab):
 
 
 def test_the_manuals_examples_give_the_assurance_that_it_says(lab, monkeypatch):
-    page = (ROOT / "docs/gate.md").read_text()
+    page = (ROOT / "docs/how-to/gate.md").read_text()
     countersigned, body, enforced, from_python = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     (lab.home / "lake_body.py").write_text(body)
     monkeypatch.chdir(lab.home)

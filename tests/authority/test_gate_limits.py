@@ -1,12 +1,12 @@
-"""The gate's limits, as docs/gate.md gives them: on each, and one past it."""
+"""The gate's limits, as docs/how-to/gate.md gives them: on each, and one past it."""
 
 import resource
 from contextlib import ExitStack
 
 import pytest
-from authority.gate_support import CORRIDOR, Caller, connect, framed, gate_in, refused, reply_on
 from msgspec import Raw
 
+from authority.gate_support import CORRIDOR, Caller, connect, framed, gate_in, refused, reply_on
 from glassmind_platform.recorder import gate_wire as wire
 from glassmind_platform.recorder.recorder import GateClient
 

@@ -8,8 +8,8 @@ import threading
 from pathlib import Path
 
 import pytest
-from authority.gate_support import gate_in, receipts_of, recorder_for, refusals_of, refused, wait_until
 
+from authority.gate_support import gate_in, receipts_of, recorder_for, refusals_of, refused, wait_until
 from glassmind_platform.errors import UsageError
 from glassmind_platform.recorder.recorder import BodyError, GateClient, GateDownError, Recorder
 from support.receipts import digest_of, id_of

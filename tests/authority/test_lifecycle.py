@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
 from authority.gate_support import (
     TOOL,
     Caller,
@@ -24,7 +25,6 @@ from authority.gate_support import (
     refused,
     wait_until,
 )
-
 from glassmind_platform.authority import start_gate
 from glassmind_platform.authority.delivery import append_lines
 from glassmind_platform.errors import GlassmindError, UsageError

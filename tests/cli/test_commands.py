@@ -211,7 +211,7 @@ def test_small_sessions_that_add_up_are_no_trouble(lab):
 
 
 def test_the_docs_list_exactly_the_names_that_the_package_exports():
-    page = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/commands.md").read_text()
     table = page.split("| From `glassmind_platform` |")[1].split("\n\n")[0]
     assert sorted(re.findall(r"`(\w+)`", table)) == sorted(glassmind_platform.__all__)
     assert all(getattr(glassmind_platform, name) is not None for name in glassmind_platform.__all__)

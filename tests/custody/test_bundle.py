@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from custody.story import STRANGER, first_delivery, session
 
 from glassmind_platform.custody import bundling
 from glassmind_platform.custody.bundling import export_bundle
@@ -15,6 +14,7 @@ from glassmind_platform.verify.failures import ProofError
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import Script, id_of
+from support.story import STRANGER, first_delivery, session
 
 CHECKER = Path(__file__).parents[2] / "examples" / "check_bundle.py"
 

@@ -6,8 +6,14 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from custody.crashes import crashing_at, wrecks_of
-from custody.story import (
+
+from glassmind_platform.audit import events as ev
+from glassmind_platform.errors import GlassmindError
+from glassmind_platform.ingest import batches
+from glassmind_platform.lake.store import Store
+from glassmind_platform.views.catalog import TABLES
+from support.crashes import crashing_at, wrecks_of
+from support.story import (
     STRANGER,
     clone,
     contents,
@@ -15,12 +21,6 @@ from custody.story import (
     second_delivery,
     verify,
 )
-
-from glassmind_platform.audit import events as ev
-from glassmind_platform.errors import GlassmindError
-from glassmind_platform.ingest import batches
-from glassmind_platform.lake.store import Store
-from glassmind_platform.views.catalog import TABLES
 
 
 def decisions(lab):

@@ -2,8 +2,6 @@ import json
 
 import polars as pl
 import pytest
-from custody.crashes import wrecks_of
-from custody.story import CONFIG, SECRET, altered, clone, contents, files_holding, overwrite, session, verify
 from deltalake import DeltaTable
 
 from glassmind_platform.custody.bundling import export_bundle
@@ -15,8 +13,10 @@ from glassmind_platform.lake.store import Store
 from glassmind_platform.review.evidence import LakeEvidence
 from glassmind_platform.verify.bundle_proof import verify_bundle
 from support.cli import glassmind
+from support.crashes import wrecks_of
 from support.lake import Lab, claim_block
 from support.receipts import Script, digest_of, id_of
+from support.story import CONFIG, SECRET, altered, clone, contents, files_holding, overwrite, session, verify
 
 LEAKY = session("leaky", [1, 1, 1, 0], profile=SECRET, words=SECRET)
 LEAKS = [id_of(each) for each in LEAKY.receipts if SECRET in json.dumps(each)]

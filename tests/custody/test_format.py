@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 import polars as pl
 import pytest
-from custody.story import StillLab, event_fields, fingerprint, session, verify
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.custody.rebuilding import rebuild
@@ -15,6 +14,7 @@ from glassmind_platform.receipts.signing import SigningKey
 from glassmind_platform.verify import bundle_proof, measuring
 from glassmind_platform.workspace import ledger
 from support.cli import glassmind
+from support.story import StillLab, event_fields, fingerprint, session, verify
 
 FIXTURE = Path(__file__).parents[1] / "data" / "lake-v1"
 

@@ -2,8 +2,6 @@ import shutil
 import stat
 
 import pytest
-from custody.crashes import crashing_at
-from custody.story import STRANGER, first_delivery, overwrite, verify
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.custody.rotation import rotate_key
@@ -11,6 +9,8 @@ from glassmind_platform.receipts.signing import SigningKey
 from glassmind_platform.workspace.keys import public_key_id
 from glassmind_platform.workspace.ledger import Ledger
 from support.cli import glassmind
+from support.crashes import crashing_at
+from support.story import STRANGER, first_delivery, overwrite, verify
 
 
 @pytest.fixture(autouse=True)

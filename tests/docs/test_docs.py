@@ -18,7 +18,7 @@ from support.cli import glassmind
 from support.pages import BLOCK, blocks, run_shell_line, walk_through
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def pages(chosen):

@@ -9,7 +9,7 @@ from glassmind_platform.importers.registry import load_registry
 from .kit.files import TEXT_FILES
 from .kit.runs import only_run, refusal
 
-MANUAL = Path(__file__).parents[2] / "docs/importers.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/importers.md"
 FAULTY = """
 from glassmind_platform.importers import Importer
 BLIND = Importer("blind", lambda file: 1 / 0, lambda file, options: [])

@@ -1,4 +1,4 @@
-"""Refusing a foreign file, and the limits on one. docs/importers.md states them."""
+"""Refusing a foreign file, and the limits on one. docs/reference/importers.md states them."""
 
 from typing import Final
 

@@ -1,7 +1,0 @@
-import pytest
-from agent.rehearsal import PERMUTE, train
-
-
-@pytest.fixture(scope="session")
-def kept():
-    return train([("DoorKey-5x5", 500), ("LavaGapS5", 200)], PERMUTE)

@@ -1,0 +1,81 @@
+"""Fixtures that the tests of several packages share."""
+
+import uuid
+
+import pytest
+
+from glassmind_platform.report.publishing import publish
+from support.browser import browser_page
+from support.lake import Lab
+from support.s3 import S3Server
+from support.story import StillLab, clone, tell
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path / "home")
+
+
+@pytest.fixture(scope="session")
+def told(tmp_path_factory):
+    """Shared, so only to be read."""
+    return tell(Lab(tmp_path_factory.mktemp("told") / "home"))
+
+
+@pytest.fixture
+def lake(told, tmp_path):
+    return clone(told, tmp_path / "copy")
+
+
+@pytest.fixture
+def still(tmp_path):
+    return StillLab(tmp_path / "still")
+
+
+@pytest.fixture(scope="module")
+def _tab():
+    with browser_page() as page:
+        yield page
+
+
+@pytest.fixture
+def visit(_tab):
+    """Opens a file in Chromium. Whatever it shows, it may make no request and break no policy."""
+    page, opened, requests, complaints = _tab.context.new_page(), [], [], []
+    page.set_default_timeout(10_000)
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+
+    def open_file(path, *, width=1200, scheme="light"):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        opened.append(path.as_uri())
+        page.goto(opened[-1])
+        return page
+
+    yield open_file
+    page.close()
+    assert requests == opened
+    assert complaints == []
+
+
+@pytest.fixture
+def report_of(visit):
+    return lambda lab, **options: visit(publish(lab.workspace(), **options).report)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    server.start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def prefix(server, monkeypatch):
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("GLASSMIND_SIGNING_KEY", "07" * 32)
+    return uuid.uuid4().hex
