@@ -17,13 +17,12 @@ from corpus import CLAIM, write_corpus
 from report import measure_report
 from timing import GLASSMIND, median_seconds, timed
 
-from glassmind_platform.extensions.diagnostics.views import DIAGNOSTIC_VIEWS
-from glassmind_platform.ingest.files import Source
-from glassmind_platform.ingest.intake import ingest
+from glassmind_platform.engine.plan import run_plan
+from glassmind_platform.extensions.diagnostics.views import VIEWS as DIAGNOSTIC_VIEWS
 from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.receipts.stream import Stream
-from glassmind_platform.review.decisions import review_claims
-from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.runs import Run
+from glassmind_platform.views.catalog import session_views
 from glassmind_platform.views.evidence import ADAPTATIONS, DECISION_GRAPH
 from glassmind_platform.views.inputs import MemoryInputs, derive_in_memory
 from glassmind_platform.views.refresh import inputs_in_groups
@@ -93,9 +92,9 @@ def each_view(scratch: Path) -> dict[str, Any]:
     timed(GLASSMIND, "run", _corpus(scratch, TURNS), "--home", home)
     workspace = Workspace.open(home)
     seconds: dict[str, float] = defaultdict(float)
-    for inputs in inputs_in_groups(workspace, SESSION_VIEWS[0], list(workspace.state.sessions)):
+    for inputs in inputs_in_groups(workspace, [RECEIPTS], list(workspace.state.sessions)):
         in_memory = MemoryInputs(inputs.config, [], {RECEIPTS.name: inputs.read(RECEIPTS).rechunk()})
-        for view in SESSION_VIEWS:
+        for view in session_views():
             started = time.process_time()
             derive_in_memory(view, in_memory)
             seconds[view.table.name] += time.process_time() - started
@@ -153,9 +152,7 @@ def lake_of_many_runs(scratch: Path) -> Path:
     ):
         with (workspace.inbox / "long.jsonl").open("ab") as file:
             file.write(line)
-        with workspace.writing():
-            ingest(workspace, Source())
-            review_claims(workspace)
+        run_plan(Run(workspace), checked=False)
     (home / "built").touch()
     return home
 

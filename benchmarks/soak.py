@@ -25,12 +25,9 @@ from pathlib import Path
 import polars as pl
 import rfc8785
 
-from glassmind_platform.ingest.files import Source
-from glassmind_platform.ingest.intake import ingest
-from glassmind_platform.review.decisions import take_snapshots
+from glassmind_platform.engine.plan import plan
+from glassmind_platform.runs import Run
 from glassmind_platform.verify.verification import verify_lake
-from glassmind_platform.views.catalog import LOG_VIEWS, SESSION_VIEWS
-from glassmind_platform.views.refresh import refresh
 from glassmind_platform.workspace import Workspace
 
 _CONFIG = """
@@ -48,15 +45,10 @@ _EPISODES = 20
 def run(home: Path, say: Callable[[str], object] = str) -> None:
     workspace = Workspace.open(home)
     with workspace.writing():
-        steps = [
-            ("ingest", lambda: ingest(workspace, Source())),
-            *(("views", lambda view=view: refresh(workspace, view)) for view in SESSION_VIEWS),
-            ("judging", lambda: take_snapshots(workspace)),
-            *(("views of the log", lambda view=view: refresh(workspace, view)) for view in LOG_VIEWS),
-        ]
-        for name, work in steps:
-            say(name)
-            work()
+        this_run = Run(workspace, snapshot=True)
+        for stage in plan():
+            say(stage.group)
+            stage.run(this_run)
         say("waiting")
 
 

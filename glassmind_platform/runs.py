@@ -8,7 +8,6 @@ import polars as pl
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.events.alerts import AlertKind
-from glassmind_platform.errors import UsageError
 from glassmind_platform.ingest.files import Source
 from glassmind_platform.ingest.intake import Intake
 from glassmind_platform.lake.parts import SessionKey
@@ -67,13 +66,13 @@ class Undelivered:
 
 
 @dataclass(frozen=True)
-class Told:
+class Delivery:
     alerts: list[Alert] = field(default_factory=list)
     """Those that were raised just now."""
     undelivered: list[Undelivered] = field(default_factory=list)
 
-    def __add__(self, later: "Told") -> "Told":
-        return Told(self.alerts + later.alerts, later.undelivered or self.undelivered)
+    def __add__(self, later: "Delivery") -> "Delivery":
+        return Delivery(self.alerts + later.alerts, later.undelivered or self.undelivered)
 
     def lines(self) -> list[str]:
         """For a terminal or a log."""
@@ -88,34 +87,25 @@ class Told:
 @dataclass
 class Run:
     workspace: Workspace
-    required_checks: frozenset[str] = frozenset()
+    source: Source = field(default_factory=Source)
+    snapshot: bool = False
+    """Without it, only a claim's first adoption takes one."""
+    snapshot_agent: str | None = None
     unreviewed: list[SessionKey] = field(default_factory=list)
     """The sessions that the checks have looked at: all that changed since the claims last saw them."""
-    source: Source | None = None
-    """What the command line named, as it was typed. Dagster's copy is redacted."""
     intake: Intake | None = None
     checks: list[CheckOutcome] = field(default_factory=list)
     decisions: list[ev.Entry] = field(default_factory=list)
     states_before: dict[tuple[str, str], ClaimState] = field(default_factory=dict)
     read_once: dict[str, pl.DataFrame] = field(default_factory=dict)
     """Rows that several checks on one table share."""
-    told: Told = field(default_factory=Told)
+    told: Delivery = field(default_factory=Delivery)
 
     def __post_init__(self) -> None:
         agents = self.workspace.state.agents.values()
         self.states_before = {
             (each.name, name): record.state for each in agents for name, record in each.records.items()
         }
-
-    def require_checked(self) -> None:
-        """Dagster blocks only within a run, so a run of some assets alone could skip the checks."""
-        state = self.workspace.state
-        passed = {check.name for check in self.checks if check.passed}
-        if state.touched_after(state.reviewed_through) and not passed >= self.required_checks:
-            raise UsageError(
-                "There is new evidence that has not been through the checks in this run.\n"
-                "Materialize all assets, or use `glassmind run`."
-            )
 
     def sessions_to_check(self) -> list[SessionKey]:
         """What a run wrote stays in scope until it is reviewed, so a failed check cannot be waited out."""

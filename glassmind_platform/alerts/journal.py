@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from glassmind_platform.alerts.book import Book
+from glassmind_platform.alerts.history import AlertHistory
 from glassmind_platform.audit.events.alerts import AlertEvent
 from glassmind_platform.errors import GlassmindError
 from glassmind_platform.workspace import PRIVATE_FOLDER, Workspace
@@ -28,12 +28,12 @@ class Journal:
         # A crash may have left the note behind after its events were logged.
         known = set(logged) if noted else set()
         self.unlogged = [event for event in noted if event not in known]
-        self.book = Book([*logged, *self.unlogged])
+        self.history = AlertHistory([*logged, *self.unlogged])
         self.has_logged = False
 
     def add(self, *events: AlertEvent) -> None:
         for event in events:
-            self.book.apply(event)
+            self.history.apply(event)
         self.unlogged += events
 
     def record(self) -> None:

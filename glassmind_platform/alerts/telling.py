@@ -25,7 +25,7 @@ from glassmind_platform.errors import GlassmindError
 from glassmind_platform.queries.why import session_changes
 from glassmind_platform.redaction.showing import shown
 from glassmind_platform.review.evidence import LakeEvidence
-from glassmind_platform.runs import Alert, Told, Undelivered
+from glassmind_platform.runs import Alert, Delivery, Undelivered
 from glassmind_platform.text import printable
 from glassmind_platform.views.alerts import ALERTS
 from glassmind_platform.views.refresh import refresh
@@ -37,7 +37,7 @@ _MOST_CHANGES: Final = 10
 
 def tell(
     workspace: Workspace, troubles: Iterable[Trouble] = (), ended: Collection[str] = (), *, retry: bool = True
-) -> Told:
+) -> Delivery:
     """Raise what is news, then clear the scopes that have `ended`, and deliver.
 
     Without `retry`, a target is tried only if there is news for it.
@@ -53,7 +53,7 @@ def tell(
         return told
 
 
-def tell_failure(workspace: Workspace, failure: Trouble, *, retry: bool = True) -> Told:
+def tell_failure(workspace: Workspace, failure: Trouble, *, retry: bool = True) -> Delivery:
     """Also tells what was decided before the failure. The lake may be what failed."""
     try:
         with workspace.writing():
@@ -65,7 +65,7 @@ def tell_failure(workspace: Workspace, failure: Trouble, *, retry: bool = True) 
 
 def tell_without_lake(
     home: Path, failure: Trouble, settings: Alerts | None = None, *, retry: bool = True
-) -> Told:
+) -> Delivery:
     teller = _Teller(home, settings or salvage_settings(home), Journal(home, None), None)
     return teller.tell([failure], (), retry)
 
@@ -96,16 +96,16 @@ class _Teller:
     journal: Journal
     workspace: Workspace | None
 
-    def tell(self, troubles: Iterable[Trouble], ended: Collection[str], retry: bool) -> Told:
+    def tell(self, troubles: Iterable[Trouble], ended: Collection[str], retry: bool) -> Delivery:
         journal, targets = self.journal, name_targets(self.settings.urls)
         news = []
         for trouble in troubles:
-            if journal.book.is_news(trouble):
+            if journal.history.is_news(trouble):
                 news.append(self._raise(trouble, tuple(targets)))
                 journal.add(news[-1])
-        journal.add(*journal.book.ended_by(ended))
+        journal.add(*journal.history.ended_by(ended))
         journal.record()
-        owed = journal.book.owed(targets) if retry or news else {}
+        owed = journal.history.owed(targets) if retry or news else {}
         wanted = {each.alert_id: each for alerts in (news, *owed.values()) for each in alerts}
         described = {alert_id: describe(self.workspace, each) for alert_id, each in wanted.items()}
         errands = {
@@ -116,7 +116,7 @@ class _Teller:
         for name, alerts in owed.items():
             self._note_attempt(name, [each.alert_id for each in alerts], failures[name])
         journal.record()
-        return Told(
+        return Delivery(
             [described[each.alert_id] for each in news],
             [Undelivered(name, reason, len(owed[name])) for name, reason in failures.items() if reason],
         )
@@ -127,7 +127,7 @@ class _Teller:
         origin = (workspace.state.origin if workspace else None) or now.isoformat()
         details = (shown(without_urls(line, self.settings)) for line in trouble.details)
         return AlertRaised(
-            alert_id=self.journal.book.next_id(trouble, origin),
+            alert_id=self.journal.history.next_id(trouble, origin),
             raised_at=now,
             agent=trouble.agent,
             claim_id=trouble.claim_id,
@@ -143,7 +143,7 @@ class _Teller:
             self.journal.add(*(AlertDelivered(alert_id=each, target=target) for each in alert_ids))
         else:
             events = (AlertUndelivered(alert_id=each, target=target, reason=failure) for each in alert_ids)
-            self.journal.add(*(event for event in events if event not in self.journal.book.failures))
+            self.journal.add(*(event for event in events if event not in self.journal.history.failures))
 
 
 def _profile_changes(workspace: Workspace | None, trouble: Trouble) -> list[Change]:

@@ -15,7 +15,7 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.events.alerts import AlertKind, AlertRaised, Trouble
 from glassmind_platform.audit.silence import last_heard
 from glassmind_platform.audit.state import AgentState, ClaimRecord, State
-from glassmind_platform.audit.timeline import Step
+from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement
 from glassmind_platform.judging.causes import cause_of, why_stale
@@ -50,7 +50,7 @@ def claim_states(state: State) -> Iterator[Trouble]:
             if record.state == "stale" and (agent.name, claim_id) not in declared:
                 continue  # Its withdrawal is told instead.
             claim, measured = record.terms, _figure_of(agent, record)
-            earlier, later = _steps_to_compare(state, agent, record)
+            earlier, later = _lots_to_compare(state, agent, record)
             kind: AlertKind = "restored" if record.state == "live" else record.state
             yield Trouble(
                 kind=kind,
@@ -269,26 +269,24 @@ def _is_still_filling(state: State, claim: Claim, event: ev.ClaimEvaluated) -> b
     """The first episodes of a session that is still running are too few, and that is no fault."""
     if event.evidence_position is None or event.measurement is None:
         return False
-    return (
-        not state.steps[event.evidence_position].settled.closes_run and event.measurement.size < claim.min_n
-    )
+    return not state.lots[event.evidence_position].settled.closes_run and event.measurement.size < claim.min_n
 
 
-def _steps_to_compare(state: State, agent: AgentState, record: ClaimRecord) -> tuple[Step, Step]:
+def _lots_to_compare(state: State, agent: AgentState, record: ClaimRecord) -> tuple[Lot, Lot]:
     if (fall := record.falsified_on) is not None:
         # Beside another serving version, the difference names the one that fell.
         beside = (
-            state.steps[each.evidence_position]
+            state.lots[each.evidence_position]
             for each in agent.evaluations[record.terms.claim_id].versions or ()
         )
-        return next((step for step in beside if step.profile != fall.profile), record.adopted_on), fall
+        return next((lot for lot in beside if lot.profile != fall.profile), record.adopted_on), fall
     for change in reversed(record.changes):
         if change.cause == "profile":
-            return record.adopted_on, state.steps[change.evidence_position or change.since_position]
+            return record.adopted_on, state.lots[change.evidence_position or change.since_position]
     if record.state == "stale" or record.current is not record.adopted_on:
         return record.adopted_on, record.current
-    steps = agent.timeline(record.statement.suite).steps
-    return steps[max(0, steps.index(record.current) - 1)], record.current
+    lots = agent.timeline(record.statement.suite).lots
+    return lots[max(0, lots.index(record.current) - 1)], record.current
 
 
 def _figure_of(agent: AgentState, record: ClaimRecord) -> Measurement:

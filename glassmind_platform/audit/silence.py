@@ -10,7 +10,7 @@ def last_heard(state: State) -> dict[tuple[str, str], datetime | None]:
     claimed = dict.fromkeys((claim.agent, claim.suite) for claim in state.config.claims)
     return {
         (agent, suite): max(
-            (step.settled.arrived_at for step in state.agent(agent).timeline(suite).steps), default=None
+            (lot.settled.arrived_at for lot in state.agent(agent).timeline(suite).lots), default=None
         )
         for agent, suite in claimed
     }

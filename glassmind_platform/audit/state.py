@@ -9,7 +9,7 @@ from typing import Final, Literal, TypeVar
 import msgspec
 
 from glassmind_platform.audit import events as ev
-from glassmind_platform.audit.timeline import Step, Timeline
+from glassmind_platform.audit.timeline import Lot, Timeline
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.governance import governance_hash
 from glassmind_platform.claims.measuring import Measurement
@@ -46,7 +46,7 @@ class Setback:
     """Where a version failed a claim. No claim that asks as much may be signed on evidence up to here."""
 
     terms: Claim
-    step: Step
+    lot: Lot
     episodes_spent: int
     measurement: Measurement
     is_backdated: bool = False
@@ -59,10 +59,10 @@ class ClaimRecord:
     added: ev.ClaimAdded
     terms: Claim
     """What evidence is held against: the statement that was signed, whatever has been edited since."""
-    adopted_on: Step
-    current: Step
+    adopted_on: Lot
+    current: Lot
     """The newest evidence that is no trial."""
-    renewed_on: Step
+    renewed_on: Lot
     signed_at: int = 0
     """The position of the event with which it last entered a checkpoint."""
     versions: dict[str, int] = field(default_factory=dict)
@@ -74,8 +74,8 @@ class ClaimRecord:
     changes: list[ev.MarkedStale] = field(default_factory=list)
     """Why it is stale."""
     falsified: ev.Falsified | None = None
-    falsified_on: Step | None = None
-    missed: list[Step] = field(default_factory=list)
+    falsified_on: Lot | None = None
+    missed: list[Lot] = field(default_factory=list)
     """Evidence on its suite that settled while it was withdrawn, and that it has not met yet."""
 
     @property
@@ -106,7 +106,7 @@ class AgentState:
     """All that were found, whether or not a checkpoint lists them yet."""
 
     @property
-    def head(self) -> Checkpoint | None:
+    def newest_checkpoint(self) -> Checkpoint | None:
         return self.checkpoints[-1] if self.checkpoints else None
 
     def timeline(self, suite: str) -> Timeline:
@@ -121,12 +121,12 @@ class SessionProgress:
     last_position: int
     last_arrived_at: datetime
     receipts: int = 0
-    steps: list[Step] = field(default_factory=list)
+    lots: list[Lot] = field(default_factory=list)
 
     @property
     def is_done(self) -> bool:
         """Every episode has settled, and no evidence has come since."""
-        last = self.steps[-1] if self.steps else None
+        last = self.lots[-1] if self.lots else None
         return last is not None and last.settled.is_final and last.position > self.last_position
 
 
@@ -146,7 +146,7 @@ class State:
     config: ev.ConfigUsed = field(default_factory=ev.ConfigUsed)
     agents: dict[str, AgentState] = field(default_factory=dict)
     sessions: dict[SessionKey, SessionProgress] = field(default_factory=dict)
-    steps: dict[int, Step] = field(default_factory=dict)
+    lots: dict[int, Lot] = field(default_factory=dict)
     patches: list[ev.PatchDecided] = field(default_factory=list)
     late_signatures: list[ev.LateSignature] = field(default_factory=list)
     touched_at: dict[SessionKey, int] = field(default_factory=dict)
@@ -181,7 +181,7 @@ class State:
         return root_of_digests(sorted(patch for patch, decision in decisions.items() if decision == accepted))
 
     def governance_hash(self, agent: str) -> str:
-        head = self.agent(agent).head
+        head = self.agent(agent).newest_checkpoint
         return governance_hash(
             self.config.policy,
             binding=self.config.selfmodel_binding,
@@ -231,9 +231,9 @@ class State:
         self.format_version = event.format_version
         for claim in event.claims:
             agent = self.agents[claim.agent]
-            record, steps = agent.records[claim.claim_id], agent.timeline(claim.suite).newest_first()
+            record, lots = agent.records[claim.claim_id], agent.timeline(claim.suite).newest_first()
             record.terms = claim
-            record.missed = record.missed or [*islice((step for step in steps if step.settled.episodes), 1)]
+            record.missed = record.missed or [*islice((lot for lot in lots if lot.settled.episodes), 1)]
 
     def _enrol(self, name: str) -> AgentState:
         if name not in self.agents:
@@ -256,16 +256,16 @@ class State:
     def _apply_to_agent(self, agent: AgentState, entry: ev.Entry) -> None:
         match entry.event:
             case ev.EvidenceSettled() as event:
-                step = self.steps[entry.position] = Step(entry.position, event)
-                self.sessions[event.agent, event.session].steps.append(step)
-                agent.timelines.setdefault(event.suite, Timeline()).add(step)
-                self._note_absentees(agent, step)
+                lot = self.lots[entry.position] = Lot(entry.position, event)
+                self.sessions[event.agent, event.session].lots.append(lot)
+                agent.timelines.setdefault(event.suite, Timeline()).add(lot)
+                self._note_absentees(agent, lot)
             case ev.ClaimEvaluated() as event:
                 self._note_evaluation(agent, event)
             case ev.MarkedStale() as event:
                 self._mark_stale(agent, event, entry.at)
             case ev.Falsified() as event:
-                _falsify(agent, event, entry, self.steps[event.evidence_position])
+                _falsify(agent, event, entry, self.lots[event.evidence_position])
             case ev.FailureModeFound() as event:
                 agent.failure_modes.append(
                     _failure_mode(entry, agent.name, event.kind, event.name, event.text)
@@ -282,10 +282,10 @@ class State:
                 agent.records[event.claim_id].weak_slices = event.weak
 
     def _enter(self, agent: AgentState, event: ev.ClaimAdded | ev.ClaimCarried, position: int) -> None:
-        step, old = self.steps[event.evidence_position], agent.records.get(event.claim_id)
+        lot, old = self.lots[event.evidence_position], agent.records.get(event.claim_id)
         if isinstance(event, ev.ClaimAdded):
             new = agent.records[event.claim_id] = ClaimRecord(
-                event, event.statement.declaration, step, step, step
+                event, event.statement.declaration, lot, lot, lot
             )
             if old and old.terms.subject == new.terms.subject:
                 new.watches, new.weak_slices = old.watches, old.weak_slices
@@ -293,11 +293,11 @@ class State:
                 agent.retired.append(old)
         record, versions = agent.records[event.claim_id], event.versions or ()
         record.state, record.changes, record.missed, record.signed_at = "live", [], [], position
-        record.current = record.renewed_on = self.steps[versions[-1].evidence_position] if versions else step
-        record.versions = {} if versions else {step.profile: 0}
+        record.current = record.renewed_on = self.lots[versions[-1].evidence_position] if versions else lot
+        record.versions = {} if versions else {lot.profile: 0}
         record.watches.pop(BACKDATED, None)
         for version in versions:
-            profile = self.steps[version.evidence_position].profile
+            profile = self.lots[version.evidence_position].profile
             record.versions[profile] = version.since_position
             record.watches |= {profile: version.watch} if version.watch else {}
 
@@ -312,17 +312,17 @@ class State:
         record.state = "falsified" if record.falsified else "stale"
         record.changes.append(event)
         if event.evidence_position and event.episodes_spent and event.measurement:
-            step = self.steps[event.evidence_position]
+            lot = self.lots[event.evidence_position]
             agent.setbacks.append(
-                Setback(record.terms, step, event.episodes_spent, event.measurement, event.cause == "clock")
+                Setback(record.terms, lot, event.episodes_spent, event.measurement, event.cause == "clock")
             )
 
-    def _note_absentees(self, agent: AgentState, step: Step) -> None:
+    def _note_absentees(self, agent: AgentState, lot: Lot) -> None:
         declared = {claim.claim_id for claim in self.claims_of(agent.name)}
         withdrawn = (record for claim_id, record in agent.records.items() if claim_id not in declared)
         for record in (*withdrawn, *agent.retired):
-            if record.state == "stale" and record.terms.suite == step.settled.suite:
-                record.missed.append(step)
+            if record.state == "stale" and record.terms.suite == lot.settled.suite:
+                record.missed.append(lot)
 
     def _note_evaluation(self, agent: AgentState, event: ev.ClaimEvaluated) -> None:
         record, shown = agent.records.get(event.claim_id), agent.evaluations.get(event.claim_id)
@@ -330,18 +330,18 @@ class State:
             agent.evaluations[event.claim_id] = event
         if record is None or event.evidence_position is None:
             return
-        step = self.steps[event.evidence_position]
+        lot = self.lots[event.evidence_position]
         if event.watch:
-            record.watches[BACKDATED if event.finding in ("older", "backdated") else step.profile] = (
+            record.watches[BACKDATED if event.finding in ("older", "backdated") else lot.profile] = (
                 event.watch
             )
         if record.falsified and event.finding == "falsified":
             record.felled_by = event.measurement  # A further shard of the run that felled it.
-        record.missed = [each for each in record.missed if each.position > step.position]
+        record.missed = [each for each in record.missed if each.position > lot.position]
         if event.is_current:
-            record.current = step
+            record.current = lot
         if event.renews:
-            record.renewed_on = step
+            record.renewed_on = lot
 
 
 _AGENT_EVENTS = (
@@ -381,14 +381,14 @@ def _rename(agent: AgentState, event: ev.ClaimRenamed) -> None:
         agent.evaluations[event.claim_id] = shown
 
 
-def _falsify(agent: AgentState, event: ev.Falsified, entry: ev.Entry, step: Step) -> None:
+def _falsify(agent: AgentState, event: ev.Falsified, entry: ev.Entry, lot: Lot) -> None:
     head, record = agent.checkpoints[-1], agent.records[event.claim_id]
     if head.state != "falsified":
         head.state, head.falsified_at = "falsified", entry.at
         head.falsified_reason = f"{event.claim_id}: {event.reason}"
-    record.state, record.falsified, record.falsified_on = "falsified", event, step
+    record.state, record.falsified, record.falsified_on = "falsified", event, lot
     record.felled_by = event.measurement
-    agent.setbacks.append(Setback(record.terms, step, max(1, event.episodes_spent), event.measurement))
+    agent.setbacks.append(Setback(record.terms, lot, max(1, event.episodes_spent), event.measurement))
     mode = _failure_mode(entry, agent.name, "falsified_claim", event.claim_id, event.reason, event.claim_hash)
     agent.failure_modes.append(mode)
 

@@ -6,9 +6,7 @@ import typer
 
 from glassmind_platform.cli import claims, custody, gate, init, operating, query, reporting, run, selfmodel
 from glassmind_platform.cli.options import Home, Json
-from glassmind_platform.extensions.agent import commands as learning
-from glassmind_platform.extensions.demo import commands as demo
-from glassmind_platform.extensions.diagnostics import commands as reflecting
+from glassmind_platform.extending import offered
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -40,7 +38,6 @@ def _for_every_command(command: object, defaults: dict[str, object]) -> dict[str
 
 
 app.command()(init.init)
-app.command()(demo.demo)
 app.command()(run.run)
 app.command()(claims.status)
 app.command()(claims.why)
@@ -50,5 +47,7 @@ app.command()(query.query)
 app.command()(gate.gate)
 app.add_typer(selfmodel.selfmodel, name="selfmodel")
 app.add_typer(selfmodel.patch, name="patch")
-for area in (operating, reporting, custody, reflecting, learning):
+for area in (operating, reporting, custody):
     area.register(app)
+for commands in offered("commands"):
+    app.add_typer(commands)

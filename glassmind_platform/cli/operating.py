@@ -76,7 +76,7 @@ def list_alerts(
     from glassmind_platform.alerts.telling import describe
 
     workspace = open_workspace(home)
-    book = Journal(workspace.home, workspace).book
+    book = Journal(workspace.home, workspace).history
     found = [describe(workspace, each) for each in list(book.alerts.values())[-limit:]]
     owed_to: dict[str, list[str]] = {}
     for target, owed in book.owed(name_targets(workspace.config.alerts.urls)).items():

@@ -6,7 +6,7 @@ from glassmind_platform.alerts.troubles import refusal_headline
 from glassmind_platform.cli.output import note, say, styled_state, table
 from glassmind_platform.cli.show_claims import show_status
 from glassmind_platform.engine.outcome import RunReport
-from glassmind_platform.runs import Told
+from glassmind_platform.runs import Delivery
 from glassmind_platform.text import count_of, figure, interval, plural
 
 _MEASUREMENTS_SHOWN = 20
@@ -19,10 +19,12 @@ def show_trouble(report: RunReport) -> None:
     for line in report.trouble():
         say(("warning: ", "yellow"), line, to_stderr=True)
     warned_of = {refusal_headline(each.file) for each in report.ingested.refusals}
-    show_told(Told([each for each in report.alerts if each.headline not in warned_of], report.undelivered))
+    show_told(
+        Delivery([each for each in report.alerts if each.headline not in warned_of], report.undelivered)
+    )
 
 
-def show_told(told: Told) -> None:
+def show_told(told: Delivery) -> None:
     for line in told.lines():
         say((line, "" if line.startswith(" ") else "bold"), to_stderr=True)
 

@@ -18,13 +18,12 @@ from glassmind_platform.judging import review, settling
 from glassmind_platform.judging.remnants import changed_episodes, hide_tags
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import RECEIPTS
-from glassmind_platform.review.decisions import use_current_config
 from glassmind_platform.review.evidence import LakeEvidence, is_traced
 from glassmind_platform.rows import SESSION_KEY
 from glassmind_platform.verify.measuring import derive_sessions
 from glassmind_platform.views.blanking import blanked, is_among, link_digests
-from glassmind_platform.views.catalog import SESSION_VIEWS
-from glassmind_platform.workspace import Workspace, step
+from glassmind_platform.views.catalog import session_views
+from glassmind_platform.workspace import Workspace, as_writer
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,14 @@ class Erased:
     file_exists: bool
 
 
-@step
+@as_writer
 def erase_receipts(
     workspace: Workspace, receipt_ids: Sequence[str], reason: str | None = None
 ) -> list[Erased]:
     require_lake(workspace)
     wanted = _checked_ids(receipt_ids)
     if workspace.state.format_version < ev.FORMAT_VERSION:
-        use_current_config(workspace)
+        workspace.log_config()
     admit_leftovers(workspace)
     finish_erasures(workspace)
     columns = ["receipt_sha256", *SESSION_KEY, "kind", "file", "line"]
@@ -99,7 +98,7 @@ def _judge_as_they_stand(workspace: Workspace, sessions: Sequence[SessionKey]) -
             f"Session {unsettled[0][1]} must be judged before its opening goes, and the last run was cut "
             "short.\nRun `glassmind run`, then erase. Nothing was erased."
         )
-    for view in SESSION_VIEWS:
+    for view in session_views():
         refresh_or_replace(workspace, view)
     now = workspace.clock()
     workspace.decide(_judgements(workspace, unsettled, now), now)

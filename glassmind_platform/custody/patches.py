@@ -7,14 +7,12 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import agents_named
 from glassmind_platform.errors import UsageError
 from glassmind_platform.judging import staleness
-from glassmind_platform.review.decisions import use_current_config
 from glassmind_platform.text import printable
-from glassmind_platform.views.catalog import VIEWS
-from glassmind_platform.views.refresh import refresh
-from glassmind_platform.workspace import Workspace, step
+from glassmind_platform.views.refresh import refresh_all
+from glassmind_platform.workspace import Workspace, as_writer
 
 
-@step
+@as_writer
 def decide_patch(
     workspace: Workspace, file: Path, agent: str | None, *, accepted: bool
 ) -> tuple[ev.PatchDecided, bool]:
@@ -24,11 +22,10 @@ def decide_patch(
             sha256 = hashlib.file_digest(content, "sha256").hexdigest()
     except OSError as error:
         raise UsageError(f"{file}: {error.strerror}.\nName the patch's file.") from None
-    use_current_config(workspace)
+    workspace.log_config()
     agents_named(workspace.state, agent)
     patch = ev.PatchDecided(agent=agent, patch_sha256=sha256, name=printable(file.name), accepted=accepted)
     is_new = bool(workspace.decide(staleness.decide_patch(workspace.state, patch)))
     # An edit to the config may have been logged just now, and the session views follow from it too.
-    for view in VIEWS:
-        refresh(workspace, view)
+    refresh_all(workspace)
     return patch, is_new

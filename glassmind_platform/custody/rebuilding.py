@@ -5,14 +5,12 @@ from glassmind_platform.lake.parts import read_parts, reading, writing
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.lake.table import Table
 from glassmind_platform.receipts.canonical import sha256_hex
-from glassmind_platform.views.catalog import VIEWS
-from glassmind_platform.views.decisions import LogView
-from glassmind_platform.views.inputs import SessionView
+from glassmind_platform.views.catalog import View, all_views
 from glassmind_platform.views.refresh import refresh
-from glassmind_platform.workspace import Workspace, step
+from glassmind_platform.workspace import Workspace, as_writer
 
 
-@step
+@as_writer
 def rebuild(workspace: Workspace) -> dict[str, int]:
     """The number of rows in each view."""
     require_lake(workspace)
@@ -23,7 +21,7 @@ def rebuild(workspace: Workspace) -> dict[str, int]:
             f"{admitted:,}.\nRestore it from a backup. No view was changed."
         )
     _require_unedited_texts(workspace.table(RECEIPTS))
-    return {view.table.name: refresh_or_replace(workspace, view, from_scratch=True) for view in VIEWS}
+    return {view.table.name: refresh_or_replace(workspace, view, from_scratch=True) for view in all_views()}
 
 
 def _require_unedited_texts(receipts: Table) -> None:
@@ -45,9 +43,7 @@ def require_lake(workspace: Workspace) -> None:
         raise UsageError(f"{workspace.store.root}: there is no lake yet.\n`glassmind run` makes one.")
 
 
-def refresh_or_replace(
-    workspace: Workspace, view: SessionView | LogView, *, from_scratch: bool = False
-) -> int:
+def refresh_or_replace(workspace: Workspace, view: View, *, from_scratch: bool = False) -> int:
     """A sound table changes in one commit, so that readers never miss it. Any other is made anew."""
     if not _is_sound(workspace, view.table):
         store, name = workspace.store, view.table.name
@@ -58,7 +54,8 @@ def refresh_or_replace(
             ):
                 store.delete(name, file)
         workspace.forget()
-    return refresh(workspace, view, from_scratch=from_scratch).rows_in_table
+    refresh(workspace, view, from_scratch=from_scratch)
+    return workspace.table(view.table).row_count
 
 
 def _is_sound(workspace: Workspace, spec: TableSpec) -> bool:
@@ -69,4 +66,4 @@ def _is_sound(workspace: Workspace, spec: TableSpec) -> bool:
         table.mark("basis")
     except LakeError:
         return False
-    return table.version is not None and table.is_plain and table.has_its_schema
+    return table.was_written and table.is_plain and table.has_its_schema

@@ -7,7 +7,7 @@ from glassmind_platform.custody.rebuilding import require_lake
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.receipts.signing import SigningKey
 from glassmind_platform.verify.keys import key_folder, own_key_ids
-from glassmind_platform.workspace import Workspace, keys, step
+from glassmind_platform.workspace import Workspace, as_writer, keys
 from glassmind_platform.workspace.ledger import require_unrevoked
 
 
@@ -21,7 +21,7 @@ def own_public_key(workspace: Workspace) -> str:
     return workspace.key.key_id
 
 
-@step
+@as_writer
 def rotate_key(workspace: Workspace, successor: SigningKey | None = None) -> tuple[str, str]:
     """Hand the lake to a new key, which the old one endorses. Returns both ids, the old one first."""
     require_lake(workspace)
@@ -47,7 +47,7 @@ def rotate_key(workspace: Workspace, successor: SigningKey | None = None) -> tup
     return old.key_id, new.key_id
 
 
-@step
+@as_writer
 def revoke_key(workspace: Workspace, given: str, reason: str | None = None) -> tuple[str, bool]:
     """Returns the key's whole id, and whether the decision was new."""
     key_id = _find_key(workspace, given)
@@ -60,7 +60,7 @@ def revoke_key(workspace: Workspace, given: str, reason: str | None = None) -> t
     return key_id, is_new
 
 
-@step
+@as_writer
 def accept_key(workspace: Workspace, given: str) -> tuple[str, bool]:
     """Vouch for an earlier key that was lost before it could endorse its successor."""
     accepted = ev.KeyAccepted(_find_key(workspace, given), workspace.key.key_id)

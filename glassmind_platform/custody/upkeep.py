@@ -14,8 +14,8 @@ from deltalake.exceptions import DeltaError
 from glassmind_platform.ingest.suites import unread_outputs
 from glassmind_platform.lake.parts import read_parts, unwritable
 from glassmind_platform.lake.table import Table, open_delta
-from glassmind_platform.views.catalog import TABLES
-from glassmind_platform.workspace import Workspace, step
+from glassmind_platform.views.catalog import all_tables
+from glassmind_platform.workspace import Workspace, as_writer
 
 # Compressed. Larger files would slow the reading and rewriting of a single session.
 _MERGED_BYTES: Final = 8 * 1024 * 1024
@@ -40,7 +40,7 @@ def is_upkeep_due(workspace: Workspace) -> bool:
     )
 
 
-@step
+@as_writer
 def keep_up(workspace: Workspace) -> Upkeep:
     """Compact, vacuum and checkpoint each table, and delete old output of suite commands."""
     done = Upkeep()
@@ -69,7 +69,7 @@ def keep_up(workspace: Workspace) -> Upkeep:
 
 
 def _tables(workspace: Workspace) -> list[Table]:
-    tables = (Table(workspace.store, spec) for spec in TABLES.values())
+    tables = (Table(workspace.store, spec) for spec in all_tables().values())
     return [table for table in tables if table.version is not None]
 
 

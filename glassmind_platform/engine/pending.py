@@ -108,8 +108,8 @@ def _sha256_of(path: Path, _changed_at: int) -> str:
 def _settling_by_time(workspace: Workspace, now: datetime) -> Iterator[Work]:
     """Sessions that have gone quiet, and episodes that are overdue."""
     for each in newly_settled(workspace.state, LakeEvidence(workspace), now):
-        steps = len(workspace.state.sessions[each.agent, each.session].steps)
+        lots = len(workspace.state.sessions[each.agent, each.session].lots)
         yield Work(
             "a quiet session" if each.is_final else "an overdue episode",
-            repr((each.agent, each.session, steps)),
+            repr((each.agent, each.session, lots)),
         )

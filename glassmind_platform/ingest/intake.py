@@ -1,4 +1,4 @@
-"""The ingest step. All new receipts land in one commit, and the audit log then admits them."""
+"""All new receipts land in one commit, and the audit log then admits them."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ import polars as pl
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import State
-from glassmind_platform.custody.sweeping import finish_erasures
 from glassmind_platform.ingest.admission import ADMISSION_COLUMNS, admission_of
 from glassmind_platform.ingest.batches import (
     MAX_LISTED_REFUSALS,
@@ -30,8 +29,7 @@ from glassmind_platform.ingest.suites import unread_outputs
 from glassmind_platform.lake.parts import SessionKey, in_sessions, read_parts
 from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.receipts.canonical import digest
-from glassmind_platform.review.decisions import use_current_config
-from glassmind_platform.workspace import Workspace, step
+from glassmind_platform.workspace import Workspace, as_writer
 
 LAST_BATCH: Final = "last_batch"
 
@@ -63,7 +61,7 @@ class Intake:
         return set(self.sessions) if self.is_history else set()
 
 
-@step
+@as_writer
 def ingest(workspace: Workspace, source: Source) -> Intake:
     """Read the source, and the output of suite commands that no run has read yet."""
     sources = [source, *unread_outputs(workspace)]
@@ -72,9 +70,8 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
     intake = Intake(
         created_lake=is_new, files=len(files), was_named=bool(source.paths), is_history=source.is_history
     )
-    use_current_config(workspace)
+    workspace.log_config()
     admit_leftovers(workspace)
-    finish_erasures(workspace)
     bookmarks_path = workspace.private("bookmarks.json")
     bookmarks = load_bookmarks(bookmarks_path, workspace.ledger.log)
     reader = Reader(workspace, workspace.redactor, bookmarks, workspace.state.sessions)
@@ -83,20 +80,20 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
         Batch(workspace.store, number, now, pieces, workspace.redactor, erased)
         for number, pieces in enumerate(in_batches(reader.read(files)), workspace.state.last_batch + 1)
     )
-    haul = _Haul(workspace, intake)
+    new = _NewBatches(workspace, intake)
     try:
         for parsed in workspace.workers.map(parse_batch, batches):
-            haul.add(parsed)
+            new.add(parsed)
     except BaseException:
-        haul.discard()
+        new.discard()
         raise
-    haul.finish(reader)
+    new.finish(reader)
     marks = (reader.bookmarks.get(file.name) for file in files)
     intake.input_sha256 = digest(sorted({f"{mark.sha256} {mark.options}" for mark in marks if mark}))
     table = workspace.table(RECEIPTS)
-    if haul.written or table.version is None:
-        table.append([each.part for each in haul.written], {LAST_BATCH: max(intake.batches, default=0)})
-    workspace.decide(haul.events(workspace.state, tuple(each.run for each in sources if each.run)))
+    if new.written or table.version is None:
+        table.append([each.part for each in new.written], {LAST_BATCH: max(intake.batches, default=0)})
+    workspace.decide(new.events(workspace.state, tuple(each.run for each in sources if each.run)))
     save_bookmarks(bookmarks_path, workspace.ledger.log, reader.bookmarks)
     return intake
 
@@ -112,7 +109,7 @@ def admit_leftovers(workspace: Workspace) -> None:
     workspace.decide(admission_of(rows) for rows in batches if not rows.is_empty())
 
 
-class _Haul:
+class _NewBatches:
     """The batches of one run, with the repeats among them and of the lake taken out."""
 
     def __init__(self, workspace: Workspace, intake: Intake) -> None:

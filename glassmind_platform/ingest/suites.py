@@ -20,7 +20,7 @@ from glassmind_platform.importers import ImportOptions, RefusedFileError, import
 from glassmind_platform.ingest.files import Source, find_files
 from glassmind_platform.receipts.parsing import parse_receipt
 from glassmind_platform.receipts.receipt import IMPORT_SOURCE_PREFIX, Outcome
-from glassmind_platform.workspace import Workspace, step
+from glassmind_platform.workspace import Workspace, as_writer
 from glassmind_platform.workspace.keys import KEY_VARIABLE
 
 _DAY: Final = 86_400
@@ -72,7 +72,7 @@ def unread_outputs(workspace: Workspace) -> list[Source]:
     return [source for source in sources if source.paths[0].is_dir()]
 
 
-@step
+@as_writer
 def _log(workspace: Workspace, ran: ev.SuiteRan) -> None:
     workspace.decide([ran])
 

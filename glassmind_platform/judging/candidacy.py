@@ -10,7 +10,7 @@ import msgspec
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import AgentState, ClaimRecord, Setback
-from glassmind_platform.audit.timeline import Step, Timeline
+from glassmind_platform.audit.timeline import Lot, Timeline
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.claims.sequential import LONG_RUN
 from glassmind_platform.claims.statements import hash_of
@@ -38,7 +38,7 @@ def candidacy(agent: AgentState, claim: Claim, evidence: Episodes, now: datetime
     newest = timeline.current or next(timeline.newest_first(), None)
     rule = rule_for(claim, newest, evidence) if newest else "fixture"
     case = _Case(claim, rule, record, agent, timeline, evidence, now)
-    found = [each for step in serving(claim, rule, timeline, evidence) if (each := case.of_version(step))]
+    found = [each for lot in serving(claim, rule, timeline, evidence) if (each := case.of_version(lot))]
     found = [each for each in found if each.finding != "expired"] or found
     if not found:
         tagged = " with the tags in its `where`" if claim.where else ""
@@ -80,13 +80,13 @@ def evaluation_of(
         agent=agent.name,
         claim_id=claim.claim_id,
         declaration_sha256=hash_of(claim),
-        selfmodel_root=agent.head.root if agent.head else None,
+        selfmodel_root=agent.newest_checkpoint.root if agent.newest_checkpoint else None,
         claim_hash=record.added.claim_hash if record else None,
         finding=finding,
         reason=reason,
         rule=reading.rule if reading else claim.rule,
         measurement=reading.measurement if reading else None,
-        evidence_position=reading.step.position if reading else None,
+        evidence_position=reading.lot.position if reading else None,
         versions=versions or msgspec.UNSET,
     )
 
@@ -107,7 +107,7 @@ class _Case:
     evidence: Episodes
     now: datetime
 
-    def of_version(self, version: Step) -> Candidacy | None:
+    def of_version(self, version: Lot) -> Candidacy | None:
         """None where the version has shown nothing that the claim is about."""
         claim, setback = self.claim, self._setback(version)
         cutoff, horizon = self._cutoff(version), claim.horizon_seconds
@@ -132,17 +132,15 @@ class _Case:
             finding, reason = "too_soon", f"{reason}; {luck}"
         return Candidacy("adopt" if finding == "holds" else None, finding, reason, reading, (shown,))
 
-    def _read(self, version: Step, cutoff: Cutoff) -> Reading | None:
+    def _read(self, version: Lot, cutoff: Cutoff) -> Reading | None:
         return read_version(self.claim, self.rule, self.record, self.timeline, version, self.evidence, cutoff)
 
-    def _without_evidence(
-        self, version: Step, setback: Setback | None, unexpired: Cutoff
-    ) -> Candidacy | None:
+    def _without_evidence(self, version: Lot, setback: Setback | None, unexpired: Cutoff) -> Candidacy | None:
         earlier = self._read(version, Cutoff())
         if earlier is None:
             return None
         shown = earlier.as_version()
-        if not unexpired.admits(earlier.step):
+        if not unexpired.admits(earlier.lot):
             reason = (
                 f"its evidence came more than {self.claim.validity_horizon} ago, which is the claim's horizon"
             )
@@ -157,13 +155,13 @@ class _Case:
         alike = (each for each in self.agent.setbacks if each.terms.subject == subject)
         return [each for each in alike if not claim.asks_less_than(each.terms)]
 
-    def _setback(self, version: Step) -> Setback | None:
-        return next((each for each in self._setbacks()[::-1] if each.step.profile == version.profile), None)
+    def _setback(self, version: Lot) -> Setback | None:
+        return next((each for each in self._setbacks()[::-1] if each.lot.profile == version.profile), None)
 
-    def _cutoff(self, version: Step) -> Cutoff:
+    def _cutoff(self, version: Lot) -> Cutoff:
         """A failure with a wrong date may be of the version that serves now, whichever it seems to follow."""
         binding = [
-            each for each in self._setbacks() if each.is_backdated or each.step.profile == version.profile
+            each for each in self._setbacks() if each.is_backdated or each.lot.profile == version.profile
         ]
         last_of_each_kind = {each.is_backdated: each for each in binding}
         cutoffs, record = [Cutoff(), *map(_after, last_of_each_kind.values())], self.record
@@ -176,7 +174,7 @@ class _Case:
                 cutoffs.append(Cutoff(change.since_position, not_older_than=(record.adopted_on,)))
         return reduce(and_, cutoffs)
 
-    def _may_carry(self, version: Step) -> bool:
+    def _may_carry(self, version: Lot) -> bool:
         """Whether being within the tolerance is enough."""
         record = self.record
         return (
@@ -187,9 +185,9 @@ class _Case:
             and self.claim.asserts_the_same_as(record.terms)
         )
 
-    def _why_too_soon(self, version: Step, setback: Setback | None) -> str | None:
+    def _why_too_soon(self, version: Lot, setback: Setback | None) -> str | None:
         """A stream that failed needs a full window more, whatever is edited."""
-        if setback is None or rule_for(setback.terms, setback.step, self.evidence) != "sequential":
+        if setback is None or rule_for(setback.terms, setback.lot, self.evidence) != "sequential":
             return None
         size = max(self.claim.window, setback.terms.window)
         since = read_window(self.claim, self.timeline, version, self.evidence, _after(setback), size)
@@ -204,7 +202,7 @@ class _Case:
             return None
 
         def latest(size: int) -> Reading:
-            return read_window(claim, self.timeline, window.step, self.evidence, cutoff, size) or window
+            return read_window(claim, self.timeline, window.lot, self.evidence, cutoff, size) or window
 
         fallen = self.agent.records.get(claim.claim_id)
         if fallen and fallen.falsified and is_surely_short(claim, tail := latest(claim.min_n).measurement):
@@ -219,6 +217,6 @@ class _Case:
 
 
 def _after(setback: Setback) -> Cutoff:
-    settled = setback.step.settled
+    settled = setback.lot.settled
     arrived_after = settled.arrived_at if setback.is_backdated else None
-    return Cutoff(setback.step.position, setback.episodes_spent, (setback.step,), arrived_after)
+    return Cutoff(setback.lot.position, setback.episodes_spent, (setback.lot,), arrived_after)

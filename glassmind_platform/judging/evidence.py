@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from glassmind_platform.audit.timeline import Step
+from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.claims.measuring import Unit
 from glassmind_platform.claims.statements import MeasuredSession
@@ -47,14 +47,14 @@ class Evidence(Episodes, Protocol):
         ...
 
 
-def rule_for(claim: Claim, step: Step, evidence: Episodes) -> Rule:
-    is_stream = not step.settled.imported or evidence.facts(claim.agent, step.settled.session).is_stream
+def rule_for(claim: Claim, lot: Lot, evidence: Episodes) -> Rule:
+    is_stream = not lot.settled.imported or evidence.facts(claim.agent, lot.settled.session).is_stream
     return claim.rule or ("sequential" if is_stream else "fixture")
 
 
-def units_in(claim: Claim, step: Step, evidence: Episodes) -> list[Unit]:
-    units = evidence.units(claim, step.settled.session)
-    return [units[name] for name in step.settled.episodes if name in units]
+def units_in(claim: Claim, lot: Lot, evidence: Episodes) -> list[Unit]:
+    units = evidence.units(claim, lot.settled.session)
+    return [units[name] for name in lot.settled.episodes if name in units]
 
 
 def measured_units(

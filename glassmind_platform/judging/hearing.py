@@ -14,7 +14,7 @@ import msgspec
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import BACKDATED, AgentState, ClaimRecord, State
-from glassmind_platform.audit.timeline import Step, Timeline
+from glassmind_platform.audit.timeline import Lot, Timeline
 from glassmind_platform.claims.claim import DEFAULT_MIN_N, Claim, Rule
 from glassmind_platform.claims.sequential import Alarm, Followed, Watch, follow
 from glassmind_platform.judging.candidacy import evaluate_candidate, evaluation_of, record_of
@@ -25,7 +25,7 @@ from glassmind_platform.judging.readings import (
     assess,
     figure_of,
     holds_only_gaps,
-    read_steps,
+    read_lots,
     read_window,
     why_uncovered,
 )
@@ -44,28 +44,28 @@ def judge(
     position, before = state.size, state.agent(settled.agent).timeline(settled.suite)
     replaced = before.current
     is_history = (
-        settled.is_history and replaced is not None and Step(position, settled).is_older_than(replaced)
+        settled.is_history and replaced is not None and Lot(position, settled).is_older_than(replaced)
     )
-    is_trial = _is_trial(state, Step(position, settled), evidence)
+    is_trial = _is_trial(state, Lot(position, settled), evidence)
     yield msgspec.structs.replace(settled, is_trial=is_trial, is_history=is_history or msgspec.UNSET)
-    agent, step = state.agents[settled.agent], state.steps[position]
+    agent, lot = state.agents[settled.agent], state.lots[position]
     timeline = agent.timeline(settled.suite)
     for claim in state.claims_of(agent.name):
         record = agent.records.get(claim.claim_id)
         is_standing = record is not None and not record.falsified and record.terms.suite == settled.suite
         terms = record.terms if record and is_standing else claim
-        rule = rule_for(terms, record.adopted_on if record and is_standing else step, evidence)
-        if terms.suite != settled.suite or (rule == "fixture" and _awaits_a_shard(timeline, step, follows)):
+        rule = rule_for(terms, record.adopted_on if record and is_standing else lot, evidence)
+        if terms.suite != settled.suite or (rule == "fixture" and _awaits_a_shard(timeline, lot, follows)):
             continue
         if record and is_standing:
-            yield from _Hearing(agent, record, rule, timeline, step, evidence).of_standing_claim()
-        elif _concerns(claim, rule, step, evidence):
+            yield from _Hearing(agent, record, rule, timeline, lot, evidence).of_standing_claim()
+        elif _concerns(claim, rule, lot, evidence):
             if record and record.falsified and record is record_of(agent, claim):
-                yield from _Hearing(agent, record, rule, timeline, step, evidence).of_fallen_claim(claim)
+                yield from _Hearing(agent, record, rule, timeline, lot, evidence).of_fallen_claim(claim)
             else:
                 yield evaluate_candidate(agent, claim, evidence, settled.arrived_at)
-    if replaced and timeline.current is step:
-        yield from outdate(agent, timeline, replaced, step)
+    if replaced and timeline.current is lot:
+        yield from outdate(agent, timeline, replaced, lot)
 
 
 def judge_missed(state: State, evidence: Episodes, now: datetime) -> Iterator[ev.AnyEvent]:
@@ -79,29 +79,27 @@ def judge_missed(state: State, evidence: Episodes, now: datetime) -> Iterator[ev
             rule_for(record.terms, record.adopted_on, evidence),
             agent.timeline(record.terms.suite),
         )
-        for step in [*record.missed]:
+        for lot in [*record.missed]:
             if record.falsified:
                 yield evaluate_candidate(agent, claim, evidence, now)
                 break
-            yield from _Hearing(
-                agent, record, rule, timeline.through(step), step, evidence
-            ).of_standing_claim()
+            yield from _Hearing(agent, record, rule, timeline.through(lot), lot, evidence).of_standing_claim()
 
 
 @dataclass(frozen=True)
 class _Hearing:
-    """One step of evidence, held against the terms that were signed."""
+    """One lot of evidence, held against the terms that were signed."""
 
     agent: AgentState
     record: ClaimRecord
     rule: Rule
     timeline: Timeline
-    step: Step
+    lot: Lot
     evidence: Episodes
 
     def of_standing_claim(self) -> Iterator[ev.AnyEvent]:
         claim = self.record.terms
-        if not _concerns(claim, self.rule, self.step, self.evidence):
+        if not _concerns(claim, self.rule, self.lot, self.evidence):
             yield from self._without_news()
         elif self._is_backdated():
             yield from self._of_backdated()
@@ -109,7 +107,7 @@ class _Hearing:
             evaluation = self._evaluation(reading, *assess(claim, reading))
             if reading.is_trial:
                 yield evaluation
-            elif self.step.settled.eval_digest != self.record.statement.eval_digest:
+            elif self.lot.settled.eval_digest != self.record.statement.eval_digest:
                 reason = f"on a changed eval, {evaluation.reason}"
                 yield msgspec.structs.replace(
                     evaluation, finding="other_eval", reason=reason, is_current=True
@@ -123,7 +121,7 @@ class _Hearing:
                 yield from self._ask_both_questions(reading)
 
     def of_fallen_claim(self, declared: Claim) -> Iterator[ev.AnyEvent]:
-        fell_on, session = self.record.falsified_on, self.step.settled.session
+        fell_on, session = self.record.falsified_on, self.lot.settled.session
         run = self.timeline.run_of(session) if self.rule == "fixture" else None
         if run and fell_on and fell_on.settled.session in run.shards:
             if (pooled := self._read()) and breaks(self.record.terms, pooled):
@@ -133,11 +131,11 @@ class _Hearing:
         elif self._is_backdated():
             yield from self._of_backdated()
             return
-        yield evaluate_candidate(self.agent, declared, self.evidence, self.step.settled.arrived_at)
+        yield evaluate_candidate(self.agent, declared, self.evidence, self.lot.settled.arrived_at)
 
     def _ask_both_questions(self, reading: Reading) -> Iterator[ev.AnyEvent]:
-        claim, record, step = self.record.terms, self.record, self.step
-        followed = self._follow(step.profile)
+        claim, record, lot = self.record.terms, self.record, self.lot
+        followed = self._follow(lot.profile)
         refuted = followed.refuted if followed else self._refuting_run(reading)
         doubt = None if refuted else self._doubt(reading, followed)
         finding, reason = assess(claim, reading)
@@ -177,11 +175,11 @@ class _Hearing:
 
     def _without_news(self) -> Iterator[ev.AnyEvent]:
         """Episodes can hang before a run closes, and late receipts can put judged ones into conflict."""
-        claim, settled = self.record.terms, self.step.settled
+        claim, settled = self.record.terms, self.lot.settled
         is_judged = self.rule == "sequential" or self.timeline.run_of(settled.session)
         if settled.overdue and not is_judged:
             own = (each for each in self.timeline.newest_first() if each.settled.session == settled.session)
-            reading = read_steps(claim, own, self.evidence, Cutoff())
+            reading = read_lots(claim, own, self.evidence, Cutoff())
         elif is_judged and settled.session == self.record.current.settled.session:
             reading = self._read()
         else:
@@ -195,13 +193,13 @@ class _Hearing:
 
     def _of_backdated(self) -> Iterator[ev.AnyEvent]:
         """No clock excuses a failure. It may be the past all the same, so it refutes nothing."""
-        claim, step = self.record.terms, self.step
+        claim, lot = self.record.terms, self.lot
         reading = self._read() if self.rule == "fixture" else self._read_backdated()
         if reading is None:
             return
-        followed = None if step.settled.is_history else self._follow(BACKDATED)
+        followed = None if lot.settled.is_history else self._follow(BACKDATED)
         alarm = followed and (followed.refuted or followed.doubted)
-        is_alarming = not step.settled.is_history and bool(alarm or is_failing(claim, reading.measurement))
+        is_alarming = not lot.settled.is_history and bool(alarm or is_failing(claim, reading.measurement))
         reason = "this evidence is older than the claim's own, so it decides nothing"
         if is_alarming:
             said = (
@@ -210,7 +208,7 @@ class _Hearing:
                 else why_uncovered(claim, reading.measurement) or figure_of(claim, reading)
             )
             dated, stands_on = (
-                f"{each.settled.ended_at:%Y-%m-%d %H:%M:%S} UTC" for each in (step, self.record.current)
+                f"{each.settled.ended_at:%Y-%m-%d %H:%M:%S} UTC" for each in (lot, self.record.current)
             )
             reason = (
                 f"failing evidence came that is dated {dated}, before the claim's own of {stands_on}: {said}"
@@ -225,37 +223,35 @@ class _Hearing:
     def _read_backdated(self) -> Reading | None:
         """Alone, and if that passes, with others like it, since a failure may come in small pieces."""
         claim, current = self.record.terms, self.record.current
-        alone = read_steps(claim, [self.step], self.evidence, Cutoff())
-        if alone is None or self.step.settled.is_history or is_failing(claim, alone.measurement):
+        alone = read_lots(claim, [self.lot], self.evidence, Cutoff())
+        if alone is None or self.lot.settled.is_history or is_failing(claim, alone.measurement):
             return alone
         since = takewhile(lambda each: each.position > current.position, reversed(self.timeline.arrivals))
         alike = (each for each in since if each.is_older_than(current) and not each.settled.is_history)
-        return read_steps(claim, alike, self.evidence, Cutoff(), claim.window) or alone
+        return read_lots(claim, alike, self.evidence, Cutoff(), claim.window) or alone
 
     def _is_backdated(self) -> bool:
-        step, current = self._newest(), self.record.current
-        slack = _OUT_OF_ORDER if self.rule == "sequential" and not step.settled.is_history else timedelta()
-        is_late = step.is_older_than(current) and current.settled.ended_at - step.settled.ended_at > slack
-        return is_late or (
-            step.is_older_than(self.record.adopted_on) and step.position > self.record.signed_at
-        )
+        lot, current = self._newest(), self.record.current
+        slack = _OUT_OF_ORDER if self.rule == "sequential" and not lot.settled.is_history else timedelta()
+        is_late = lot.is_older_than(current) and current.settled.ended_at - lot.settled.ended_at > slack
+        return is_late or (lot.is_older_than(self.record.adopted_on) and lot.position > self.record.signed_at)
 
-    def _newest(self) -> Step:
+    def _newest(self) -> Lot:
         """A shard is as new as its run."""
-        run = self.timeline.run_of(self.step.settled.session) if self.rule == "fixture" else None
-        return run.newest if run else self.step
+        run = self.timeline.run_of(self.lot.settled.session) if self.rule == "fixture" else None
+        return run.newest if run else self.lot
 
     def _read(self) -> Reading | None:
-        claim, step = self.record.terms, self.step
+        claim, lot = self.record.terms, self.lot
         if self.rule == "fixture":
-            run = self.timeline.run_of(step.settled.session)
+            run = self.timeline.run_of(lot.settled.session)
             return read_whole_run(claim, self.record, run, self.evidence) if run else None
-        window = read_window(claim, self.timeline, step, self.evidence, since_signing(self.record, step))
+        window = read_window(claim, self.timeline, lot, self.evidence, since_signing(self.record, lot))
         # Older episodes may fill the window, but only good new ones can renew the claim.
         if (
             window
             and not window.thin
-            and all(unit.value is None for unit in units_in(claim, step, self.evidence))
+            and all(unit.value is None for unit in units_in(claim, lot, self.evidence))
         ):
             return replace(window, thin=f'none of the new episodes has a usable "{claim.metric}"')
         return window
@@ -263,9 +259,9 @@ class _Hearing:
     def _follow(self, name: str) -> Followed | None:
         if self.rule == "fixture":
             return None
-        claim, is_signed_on = self.record.terms, self.step.position < self.record.signed_at
-        units = self.evidence.units(claim, self.step.settled.session)
-        new = [units[each] for each in self.step.settled.finished if each in units and not is_signed_on]
+        claim, is_signed_on = self.record.terms, self.lot.position < self.record.signed_at
+        units = self.evidence.units(claim, self.lot.settled.session)
+        new = [units[each] for each in self.lot.settled.finished if each in units and not is_signed_on]
         return follow(claim, self.record.watches.get(name, Watch()), new)
 
     def _refuting_run(self, run: Reading) -> Alarm | None:
@@ -279,25 +275,25 @@ class _Hearing:
         if followed and (alarm := followed.doubted):
             return Doubt("shortfall", alarm.reason, alarm.measurement, alarm.episode)
         doubt = doubt_of(claim, reading, self.evidence)
-        if doubt or not followed or len(self.step.settled.episodes) <= claim.window:
+        if doubt or not followed or len(self.lot.settled.episodes) <= claim.window:
             return doubt
         # More came at once than a window holds, and what is missing may lie before it.
-        whole = read_steps(claim, [self.step], self.evidence, Cutoff())
+        whole = read_lots(claim, [self.lot], self.evidence, Cutoff())
         reason = whole and whole.measurement.size >= claim.min_n and why_uncovered(claim, whole.measurement)
         return Doubt("coverage", reason, whole.measurement) if whole and reason else None
 
     def _doubted(self, doubt: Doubt) -> Iterator[ev.AnyEvent]:
-        step, steps = self.step, {each.position: each for each in self.timeline.arrivals}
+        lot, lots = self.lot, {each.position: each for each in self.timeline.arrivals}
         for change in self.record.changes:
-            on = steps.get(change.evidence_position or -1)
-            if change.cause == doubt.cause != "clock" and on and on.profile == step.profile:
+            on = lots.get(change.evidence_position or -1)
+            if change.cause == doubt.cause != "clock" and on and on.profile == lot.profile:
                 return
         marked = mark_stale(
-            self.agent, self.record, doubt.cause, doubt.reason, step.position + 1, doubt.measurement
+            self.agent, self.record, doubt.cause, doubt.reason, lot.position + 1, doubt.measurement
         )
         is_setback = doubt.cause in ("shortfall", "clock")
         spent = self._spent(doubt.episode) if is_setback else msgspec.UNSET
-        yield msgspec.structs.replace(marked, evidence_position=step.position, episodes_spent=spent)
+        yield msgspec.structs.replace(marked, evidence_position=lot.position, episodes_spent=spent)
 
     def _falsified(self, alarm: Alarm, versions: int) -> ev.Falsified:
         return ev.Falsified(
@@ -305,25 +301,25 @@ class _Hearing:
             claim_id=self.record.terms.claim_id,
             selfmodel_root=self.agent.checkpoints[-1].root,
             claim_hash=self.record.added.claim_hash,
-            reason=alarm.reason + f", in version {self.step.profile[:12]}" * (versions > 1),
+            reason=alarm.reason + f", in version {self.lot.profile[:12]}" * (versions > 1),
             measurement=alarm.measurement,
-            evidence_position=self.step.position,
+            evidence_position=self.lot.position,
             episodes_spent=self._spent(alarm.episode),
         )
 
     def _spent(self, last: str | None) -> int:
-        episodes = self.step.settled.episodes
+        episodes = self.lot.settled.episodes
         return episodes.index(last) + 1 if last else max(1, len(episodes))
 
     def _versions(self, own: Reading) -> tuple[ev.VersionRead, ...]:
         claim, record, timeline = self.record.terms, self.record, self.timeline
         readings = (
             own
-            if step.profile == own.step.profile
+            if lot.profile == own.lot.profile
             else read_version(
-                claim, self.rule, record, timeline, step, self.evidence, since_signing(record, step)
+                claim, self.rule, record, timeline, lot, self.evidence, since_signing(record, lot)
             )
-            for step in serving(claim, self.rule, timeline, self.evidence, record.statement.eval_digest)
+            for lot in serving(claim, self.rule, timeline, self.evidence, record.statement.eval_digest)
         )
         return tuple(each.as_version() for each in readings if each and not each.is_trial)
 
@@ -333,28 +329,28 @@ class _Hearing:
         ).profile
 
     def _evaluation(self, reading: Reading, finding: ev.Finding, reason: str) -> ev.ClaimEvaluated:
-        return evaluation_of(self.agent, self.record.terms, replace(reading, step=self.step), finding, reason)
+        return evaluation_of(self.agent, self.record.terms, replace(reading, lot=self.lot), finding, reason)
 
 
-def _awaits_a_shard(timeline: Timeline, step: Step, follows: ev.EvidenceSettled | None) -> bool:
+def _awaits_a_shard(timeline: Timeline, lot: Lot, follows: ev.EvidenceSettled | None) -> bool:
     """A run whose shards come together is judged once, as a whole."""
-    if follows is None or not follows.closes_run or not step.settled.closes_run:
+    if follows is None or not follows.closes_run or not lot.settled.closes_run:
         return False
-    return timeline.run_for(Step(step.position + 1, follows)) is timeline.run_of(step.settled.session)
+    return timeline.run_for(Lot(lot.position + 1, follows)) is timeline.run_of(lot.settled.session)
 
 
-def _concerns(claim: Claim, rule: Rule, step: Step, evidence: Episodes) -> bool:
+def _concerns(claim: Claim, rule: Rule, lot: Lot, evidence: Episodes) -> bool:
     if rule == "fixture":
-        return step.settled.closes_run
-    return bool(units_in(claim, step, evidence)) or holds_only_gaps(claim, step)
+        return lot.settled.closes_run
+    return bool(units_in(claim, lot, evidence)) or holds_only_gaps(claim, lot)
 
 
-def _is_trial(state: State, step: Step, evidence: Episodes) -> bool:
+def _is_trial(state: State, lot: Lot, evidence: Episodes) -> bool:
     """Whether the evidence is too small for every claim on its suite."""
-    settled = step.settled
+    settled = lot.settled
     facts, claims = evidence.facts(settled.agent, settled.session), state.claims_of(settled.agent)
     needs = [
-        (rule_for(claim, step, evidence), claim.min_n) for claim in claims if claim.suite == settled.suite
+        (rule_for(claim, lot, evidence), claim.min_n) for claim in claims if claim.suite == settled.suite
     ]
     return all(
         not settled.episodes if rule == "sequential" else not settled.closes_run or facts.units < min_n

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Final
 
 from glassmind_platform.audit import events as ev
-from glassmind_platform.audit.timeline import Run, Step, Timeline
+from glassmind_platform.audit.timeline import Lot, SuiteRun, Timeline
 from glassmind_platform.claims.claim import Claim, Rule, ppm
 from glassmind_platform.claims.measuring import Measurement, Unit, measure
 from glassmind_platform.claims.statements import MeasuredSession
@@ -20,7 +20,7 @@ _CUT_SHORT: Final = "the run was cancelled or cut short"
 @dataclass(frozen=True)
 class Reading:
     rule: Rule
-    step: Step
+    lot: Lot
     """The newest evidence in it."""
     since_position: int
     measured: tuple[MeasuredSession, ...]
@@ -28,13 +28,13 @@ class Reading:
     measurement: Measurement
     thin: str | None
     """Why it can neither adopt nor renew."""
-    run: Run | None = None
+    run: SuiteRun | None = None
     lacking: int = 0
     """How many units a partial run has yet to bring."""
     is_trial: bool = False
 
     def as_version(self) -> ev.VersionRead:
-        return ev.VersionRead(self.step.position, self.measurement, self.since_position)
+        return ev.VersionRead(self.lot.position, self.measurement, self.since_position)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Cutoff:
     position: int = 0
     episodes_spent: int = 0
     """Episodes of the event at `position` that came before the point."""
-    not_older_than: tuple[Step, ...] = ()
+    not_older_than: tuple[Lot, ...] = ()
     """Leaves out what came after one of these, and is dated before it."""
     arrived_after: datetime | None = None
 
@@ -55,34 +55,34 @@ class Cutoff:
             max(filter(None, (self.arrived_after, other.arrived_after)), default=None),
         )
 
-    def admits(self, step: Step) -> bool:
+    def admits(self, lot: Lot) -> bool:
         return (
-            step.position >= self.position
-            and not (self.arrived_after and step.settled.arrived_at <= self.arrived_after)
+            lot.position >= self.position
+            and not (self.arrived_after and lot.settled.arrived_at <= self.arrived_after)
             and not any(
-                step.position > each.position and step.is_older_than(each) for each in self.not_older_than
+                lot.position > each.position and lot.is_older_than(each) for each in self.not_older_than
             )
         )
 
-    def admits_all_of(self, step: Step) -> bool:
-        return self.admits(step) and not (step.position == self.position and self.episodes_spent)
+    def admits_all_of(self, lot: Lot) -> bool:
+        return self.admits(lot) and not (lot.position == self.position and self.episodes_spent)
 
-    def episodes_of(self, step: Step) -> tuple[str, ...]:
-        spent = self.episodes_spent if step.position == self.position else 0
-        return step.settled.episodes[spent:] if self.admits(step) else ()
+    def episodes_of(self, lot: Lot) -> tuple[str, ...]:
+        spent = self.episodes_spent if lot.position == self.position else 0
+        return lot.settled.episodes[spent:] if self.admits(lot) else ()
 
 
-def read_run(claim: Claim, run: Run, evidence: Episodes, full_size: int = 0) -> Reading | None:
+def read_run(claim: Claim, run: SuiteRun, evidence: Episodes, full_size: int = 0) -> Reading | None:
     """None where it holds nothing that the claim's `where` is about."""
     shards = [
-        step for name, step in sorted(run.shards.items()) if not claim.where or evidence.units(claim, name)
+        lot for name, lot in sorted(run.shards.items()) if not claim.where or evidence.units(claim, name)
     ]
     if not shards:
         return None
-    facts = [evidence.facts(claim.agent, step.settled.session) for step in shards]
+    facts = [evidence.facts(claim.agent, lot.settled.session) for lot in shards]
     measured = tuple(
-        _measured(step.settled.session, None, each.lost_receipts)
-        for step, each in zip(shards, facts, strict=True)
+        _measured(lot.settled.session, None, each.lost_receipts)
+        for lot, each in zip(shards, facts, strict=True)
     )
     units = measured_units(claim, "fixture", measured, evidence)
     whole = measure(units, claim.range)
@@ -94,11 +94,11 @@ def read_run(claim: Claim, run: Run, evidence: Episodes, full_size: int = 0) -> 
         _gaps(sum(each.lost_receipts for each in facts)): any(each.lost_receipts for each in facts),
         _CUT_SHORT: any(each.partial for each in facts),
         "the run never closed, so its tail may be lost": any(
-            step.settled.session_state == "unclosed" for step in shards
+            lot.settled.session_state == "unclosed" for lot in shards
         ),
     }
     thin = next((flaw for flaw, has_it in flaws.items() if has_it), why_uncovered(claim, whole))
-    positions = sorted(shards, key=lambda step: step.position)
+    positions = sorted(shards, key=lambda lot: lot.position)
     lacking = max(0, full_size - whole.size) if thin else 0
     return Reading(
         "fixture", positions[-1], positions[0].position, measured, units, whole, thin, run, lacking, is_trial
@@ -106,34 +106,34 @@ def read_run(claim: Claim, run: Run, evidence: Episodes, full_size: int = 0) -> 
 
 
 def read_window(
-    claim: Claim, timeline: Timeline, version: Step, evidence: Episodes, cutoff: Cutoff, size: int = 0
+    claim: Claim, timeline: Timeline, version: Lot, evidence: Episodes, cutoff: Cutoff, size: int = 0
 ) -> Reading | None:
     """The latest `window` units of one version, or `size` of them, whichever sessions they are in."""
-    steps = (step for step in timeline.newest_first() if step.has_the_subject_of(version))
-    return read_steps(claim, steps, evidence, cutoff, size or claim.window)
+    lots = (lot for lot in timeline.newest_first() if lot.has_the_subject_of(version))
+    return read_lots(claim, lots, evidence, cutoff, size or claim.window)
 
 
-def read_steps(
-    claim: Claim, newest_first: Iterable[Step], evidence: Episodes, cutoff: Cutoff, size: float = math.inf
+def read_lots(
+    claim: Claim, newest_first: Iterable[Lot], evidence: Episodes, cutoff: Cutoff, size: float = math.inf
 ) -> Reading | None:
-    steps: dict[int, Step] = {}
+    lots: dict[int, Lot] = {}
     chosen: dict[str, dict[str, None]] = {}
     samples: set[tuple[str, tuple[str, int]]] = set()
-    for step, unit in _units_newest_first(claim, newest_first, evidence, cutoff):
-        session = step.settled.session
+    for lot, unit in _units_newest_first(claim, newest_first, evidence, cutoff):
+        session = lot.settled.session
         if (sample := (session, sample_of(unit, "sequential"))) not in samples:
             if size <= 0:
                 break
             samples.add(sample)
             size -= unit.weight
-        steps[step.position] = step
+        lots[lot.position] = lot
         chosen.setdefault(session, {}).update({unit.episode: None} if unit.episode else {})
-    if not steps:
+    if not lots:
         return None
-    lost = _lost_among(claim, steps.values(), evidence)
+    lost = _lost_among(claim, lots.values(), evidence)
     measured = tuple(_measured(name, tuple(reversed(chosen[name])), lost[name]) for name in reversed(chosen))
     units = measured_units(claim, "sequential", measured, evidence)
-    window, newest = measure(units, claim.range), next(iter(steps.values()))
+    window, newest = measure(units, claim.range), next(iter(lots.values()))
     just_lost = min(lost[newest.settled.session], newest.settled.lost_receipts or 0)
     flaws = {
         f"{window.size} episodes have settled, and min_n is {claim.min_n}": window.size < claim.min_n,
@@ -141,7 +141,7 @@ def read_steps(
         _CUT_SHORT: evidence.facts(claim.agent, newest.settled.session).partial,
     }
     thin = next((flaw for flaw, has_it in flaws.items() if has_it), why_uncovered(claim, window))
-    return Reading("sequential", newest, min(steps), measured, units, window, thin)
+    return Reading("sequential", newest, min(lots), measured, units, window, thin)
 
 
 def assess(claim: Claim, reading: Reading) -> tuple[ev.Finding, str]:
@@ -197,26 +197,26 @@ def why_uncovered(claim: Claim, measured: Measurement) -> str | None:
     return None
 
 
-def holds_only_gaps(claim: Claim, step: Step) -> bool:
+def holds_only_gaps(claim: Claim, lot: Lot) -> bool:
     """No episode is left to say what was lost, so it counts against any claim on the whole suite."""
-    return bool(step.settled.lost_receipts) and not (step.settled.episodes or claim.where)
+    return bool(lot.settled.lost_receipts) and not (lot.settled.episodes or claim.where)
 
 
 def _units_newest_first(
-    claim: Claim, steps: Iterable[Step], evidence: Episodes, cutoff: Cutoff
-) -> Iterator[tuple[Step, Unit]]:
-    for step in steps:
-        if episodes := cutoff.episodes_of(step):
-            units = evidence.units(claim, step.settled.session)
-            yield from ((step, units[name]) for name in reversed(episodes) if name in units)
-        elif holds_only_gaps(claim, step) and cutoff.admits_all_of(step):
-            yield step, Unit("", None, 0)
+    claim: Claim, lots: Iterable[Lot], evidence: Episodes, cutoff: Cutoff
+) -> Iterator[tuple[Lot, Unit]]:
+    for lot in lots:
+        if episodes := cutoff.episodes_of(lot):
+            units = evidence.units(claim, lot.settled.session)
+            yield from ((lot, units[name]) for name in reversed(episodes) if name in units)
+        elif holds_only_gaps(claim, lot) and cutoff.admits_all_of(lot):
+            yield lot, Unit("", None, 0)
 
 
-def _lost_among(claim: Claim, steps: Iterable[Step], evidence: Episodes) -> dict[str, int]:
+def _lost_among(claim: Claim, lots: Iterable[Lot], evidence: Episodes) -> dict[str, int]:
     """By session. A receipt that has come since is lost no more."""
     lost: dict[str, int] = {}
-    for settled in (step.settled for step in steps):
+    for settled in (lot.settled for lot in lots):
         still = evidence.facts(claim.agent, settled.session).lost_receipts
         lost[settled.session] = min(still, lost.get(settled.session, 0) + (settled.lost_receipts or 0))
     return lost

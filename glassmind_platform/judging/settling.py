@@ -45,8 +45,8 @@ def settle(
         return None
     is_quiet = at_once or (now - progress.last_arrived_at).total_seconds() >= state.config.settle_seconds
     is_final = is_quiet or (session["closed"] and not session["gapped"])
-    already = {name for step in progress.steps for name in step.settled.finished}
-    told = {name for step in progress.steps for name in step.settled.overdue or ()}
+    already = {name for lot in progress.lots for name in lot.settled.finished}
+    told = {name for lot in progress.lots for name in lot.settled.overdue or ()}
     unsettled = [each for each in episodes if each["episode"] not in already]
     waiting = {each["episode"] for each in unsettled if not (is_final or each["whole"])}
     overdue = _overdue(state, key, waiting - told, lake, now)
@@ -57,7 +57,7 @@ def settle(
         for each in unsettled
         if each["episode"] not in waiting and not (each["episode"] in told and each["status"] == "no_outcome")
     ]
-    last = progress.steps[-1] if progress.steps else None
+    last = progress.lots[-1] if progress.lots else None
     has_news = last is None or last.position < progress.last_position
     has_ended = is_final or session["closed"]
     if not new and not (has_ended and (has_news or (last and is_final != last.settled.is_final))):
@@ -81,8 +81,8 @@ def _settled(
     is_final: bool,
     now: datetime,
 ) -> EvidenceSettled:
-    earlier = [step.settled for step in progress.steps]
-    has_news = not earlier or progress.steps[-1].position < progress.last_position
+    earlier = [lot.settled for lot in progress.lots]
+    has_news = not earlier or progress.lots[-1].position < progress.last_position
     has_ended = is_final or session["closed"]
     # A run is judged once. Only more episodes, or the receipts that it lacked, make it worth judging again.
     judged = next((each for each in reversed(earlier) if each.closes_run), None)
@@ -125,7 +125,7 @@ def _overdue(state: State, key: SessionKey, waiting: set[str], lake: Sessions, n
     session, spans = lake.session(*key), lake.spans(*key)
     durations, latest = _durations(key, lake), max(span.ended for span in spans.values())
     if session["ended_at"]:
-        others = (step.settled for step in state.agent(key[0]).timeline(session["suite"]).newest_first())
+        others = (lot.settled for lot in state.agent(key[0]).timeline(session["suite"]).newest_first())
         names = dict.fromkeys(
             each.session for each in islice(others, _MOST_SESSIONS_ASKED) if not each.imported
         )

@@ -11,7 +11,7 @@ from typing import Final
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import ClaimRecord
-from glassmind_platform.audit.timeline import Step, Timeline
+from glassmind_platform.audit.timeline import Lot, Timeline
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.claims.measuring import Unit, measure
 from glassmind_platform.judging.evidence import Evidence, measured_units, rule_for, units_in
@@ -87,7 +87,7 @@ def describe_where(where: Mapping[str, object]) -> str:
 
 
 def _past_and_present(
-    record: ClaimRecord, rule: Rule, timeline: Timeline, version: Step, evidence: Evidence
+    record: ClaimRecord, rule: Rule, timeline: Timeline, version: Lot, evidence: Evidence
 ) -> Iterator[list[Reading]]:
     """A run follows the one before it, and the one that was signed. A stream follows its forerunner's."""
     claim = record.terms
@@ -98,10 +98,8 @@ def _past_and_present(
             present := read_window(claim, timeline, version, evidence, Cutoff(), UNITS_IN_VIEW)
         ):
             room = UNITS_IN_VIEW - present.measurement.size
-            steps = [
-                each for each in timeline.steps if each.settled.eval_digest == version.settled.eval_digest
-            ]
-            earlier = [*takewhile(lambda each: each.profile != version.profile, steps)][-1:] * (room > 0)
+            lots = [each for each in timeline.lots if each.settled.eval_digest == version.settled.eval_digest]
+            earlier = [*takewhile(lambda each: each.profile != version.profile, lots)][-1:] * (room > 0)
             pasts = (read_window(claim, timeline, each, evidence, Cutoff(), room) for each in earlier)
             yield [*filter(None, pasts), present]
         return

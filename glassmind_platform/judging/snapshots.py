@@ -60,7 +60,7 @@ def snapshot(
     state: State, name: str, evidence: Evidence, now: datetime, key: SigningKey, only: Sequence[Claim] = ()
 ) -> Iterator[ev.AnyEvent]:
     """Land a child, unless the head is live and nothing has changed. A first checkpoint needs a claim."""
-    agent, head = state.agent(name), state.agent(name).head
+    agent, head = state.agent(name), state.agent(name).newest_checkpoint
     live = [record for record in agent.records.values() if record.state == "live"]
     candidates = [
         (claim, candidacy(agent, claim, evidence, now))
@@ -76,7 +76,7 @@ def snapshot(
         return
     entering_hashes = [hash_of(statement) for _, _, statement in entering]
     newest = newest_evidence(
-        state, name, (found.reading.step.position for _, found, _ in entering if found.reading)
+        state, name, (found.reading.lot.position for _, found, _ in entering if found.reading)
     )
     body = _body(
         state, agent, newest, [record.added.claim_hash for record in live] + entering_hashes, evidence
@@ -113,7 +113,7 @@ def newest_evidence(state: State, name: str, entering_on: Iterable[int]) -> list
     agent = state.agent(name)
     accepted = {*entering_on, *(record.current.position for record in agent.records.values())}
     suites = sorted({claim.suite for claim in state.claims_of(name)})
-    return [step.settled for suite in suites if (step := agent.timeline(suite).current_given(accepted))]
+    return [lot.settled for suite in suites if (lot := agent.timeline(suite).current_given(accepted))]
 
 
 def verifier_method_root(verdict_rules: str, newest: Sequence[ev.EvidenceSettled]) -> str:
@@ -133,15 +133,15 @@ def _statement(
         **msgspec.structs.asdict(claim),
         applied_rule=reading.rule,
         verdict_rules=state.config.verdict_rules,
-        eval_digest=reading.step.settled.eval_digest,
-        profile_sha256=reading.step.settled.profile_sha256,
+        eval_digest=reading.lot.settled.eval_digest,
+        profile_sha256=reading.lot.settled.profile_sha256,
         evidence=reading.measured,
         evidence_through_batch=state.last_batch,
         evidence_digest=evidence.digest(claim.agent, reading.measured),
         measured_value=reading.measurement.value,
         n=reading.measurement.n,
         n_missing=reading.measurement.n_missing,
-        measured_at=reading.step.settled.ended_at,
+        measured_at=reading.lot.settled.ended_at,
     )
 
 
@@ -156,7 +156,7 @@ def _enter(
         selfmodel_root=root,
         claim_hash=hash_of(statement),
         measurement=reading.measurement,
-        evidence_position=reading.step.position,
+        evidence_position=reading.lot.position,
         versions=_watched(agent.records.get(claim.claim_id), claim, found, state),
     )
     if found.entry == "carry":
@@ -208,7 +208,7 @@ def _body(
         known_failure_modes=tuple(sorted(hash_of(mode) for mode in agent.failure_modes)),
         accepted_patch_root=state.patch_root(agent.name, accepted=True),
         rejected_patch_root=state.patch_root(agent.name, accepted=False),
-        parent_selfmodel_root=agent.head.root if agent.head else None,
+        parent_selfmodel_root=agent.newest_checkpoint.root if agent.newest_checkpoint else None,
         timestamp=max(times),
     )
 
@@ -241,7 +241,7 @@ def _watched(
     is_stream = found.reading is not None and found.reading.rule == "sequential"
     return tuple(
         msgspec.structs.replace(each, watch=Watch())
-        if is_stream and state.steps[each.evidence_position].profile not in kept
+        if is_stream and state.lots[each.evidence_position].profile not in kept
         else each
         for each in found.versions
     )

@@ -8,36 +8,34 @@ import msgspec
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import AgentState, ClaimRecord, State
-from glassmind_platform.audit.timeline import Step, Timeline
+from glassmind_platform.audit.timeline import Lot, Timeline
 from glassmind_platform.claims.measuring import Measurement
 
 EVAL_CHANGED: Final = "the suite's definition or verifier changed, so the claim must be adopted anew"
 
 
-def outdate(agent: AgentState, timeline: Timeline, replaced: Step, step: Step) -> Iterator[ev.AnyEvent]:
-    """The claims that a step does not concern, where it shows that the agent or the eval has moved on."""
-    suite = step.settled.suite
-    earlier = (each for each in timeline.steps if each is not step and not each.settled.is_trial)
-    is_new_version = step.profile != replaced.profile and all(
-        each.profile != step.profile for each in earlier
-    )
+def outdate(agent: AgentState, timeline: Timeline, replaced: Lot, lot: Lot) -> Iterator[ev.AnyEvent]:
+    """The claims that a lot does not concern, where it shows that the agent or the eval has moved on."""
+    suite = lot.settled.suite
+    earlier = (each for each in timeline.lots if each is not lot and not each.settled.is_trial)
+    is_new_version = lot.profile != replaced.profile and all(each.profile != lot.profile for each in earlier)
     for _, record in standing_records(agent):
         is_marked = any(
             change.cause == "profile" and change.since_position > record.current.position
             for change in record.changes
         )
-        is_left_behind = record.current.profile == replaced.profile and step.profile not in record.versions
+        is_left_behind = record.current.profile == replaced.profile and lot.profile not in record.versions
         if is_new_version and is_left_behind and not is_marked:
             reason = f"the agent's profile changed, as first seen on {suite}"
-            marked = mark_stale(agent, record, "profile", reason, step.position)
-            yield msgspec.structs.replace(marked, evidence_position=step.position)
+            marked = mark_stale(agent, record, "profile", reason, lot.position)
+            yield msgspec.structs.replace(marked, evidence_position=lot.position)
         evals = {record.statement.eval_digest, replaced.settled.eval_digest}
         if (
             record.terms.suite == suite
-            and step.settled.eval_digest not in evals
+            and lot.settled.eval_digest not in evals
             and not record.is_stale_by("eval")
         ):
-            yield mark_stale(agent, record, "eval", EVAL_CHANGED, step.position)
+            yield mark_stale(agent, record, "eval", EVAL_CHANGED, lot.position)
 
 
 def decide_patch(state: State, patch: ev.PatchDecided) -> Iterator[ev.AnyEvent]:
@@ -94,11 +92,11 @@ def mark_stale(
 def mark_all(state: State, agent: AgentState, cause: ev.StaleCause, reason: str) -> Iterator[ev.AnyEvent]:
     for _, record in standing_records(agent):
         yield mark_stale(agent, record, cause, reason, state.size)
-    if agent.head is not None and agent.head.state == "live":
+    if agent.newest_checkpoint is not None and agent.newest_checkpoint.state == "live":
         yield ev.MarkedStale(
             agent=agent.name,
             claim_id=None,
-            selfmodel_root=agent.head.root,
+            selfmodel_root=agent.newest_checkpoint.root,
             claim_hash=None,
             cause=cause,
             reason=reason,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from glassmind_platform.audit.state import ClaimRecord
-from glassmind_platform.audit.timeline import RUNS_RECALLED, Run, Step, Timeline
+from glassmind_platform.audit.timeline import RUNS_RECALLED, Lot, SuiteRun, Timeline
 from glassmind_platform.claims import fixture
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.judging.evidence import Episodes
@@ -14,30 +14,30 @@ from glassmind_platform.judging.support import doubt_of
 
 def serving(
     claim: Claim, rule: Rule, timeline: Timeline, evidence: Episodes, eval_digest: str | None = None
-) -> list[Step]:
-    """The last step of each version that serves on an eval, by default the newest. The newest comes last.
+) -> list[Lot]:
+    """The last lot of each version that serves on an eval, by default the newest. The newest comes last.
 
     A version stops when a new one begins after its last episode. Once two have overlapped, or an older
     one is heard again, one stops only after a full window of the others' episodes.
     """
-    steps = _counting(claim, rule, timeline, evidence)
-    eval_digest = eval_digest or (steps[-1].settled.eval_digest if steps else None)
-    steps = [step for step in steps if step.settled.eval_digest == eval_digest]
+    lots = _counting(claim, rule, timeline, evidence)
+    eval_digest = eval_digest or (lots[-1].settled.eval_digest if lots else None)
+    lots = [lot for lot in lots if lot.settled.eval_digest == eval_digest]
     last: dict[str, int] = {}
     active: set[str] = set()
 
     def not_outlived(end: int) -> set[str]:
-        return {each for each in active if not _is_outlived(claim, steps[last[each] : end], evidence)}
+        return {each for each in active if not _is_outlived(claim, lots[last[each] : end], evidence)}
 
-    for index, step in enumerate(steps):
-        profile = step.settled.profile_sha256
+    for index, lot in enumerate(lots):
+        profile = lot.settled.profile_sha256
         if profile not in last:
-            active, began = not_outlived(index), step.settled.first_at or step.settled.started_at
-            if len(active) == 1 and steps[last[min(active)]].settled.ended_at <= began:
+            active, began = not_outlived(index), lot.settled.first_at or lot.settled.started_at
+            if len(active) == 1 and lots[last[min(active)]].settled.ended_at <= began:
                 active = set()
         last[profile] = index
         active.add(profile)
-    return [steps[index] for index in sorted(last[each] for each in not_outlived(len(steps)))]
+    return [lots[index] for index in sorted(last[each] for each in not_outlived(len(lots)))]
 
 
 def read_version(
@@ -45,7 +45,7 @@ def read_version(
     rule: Rule,
     record: ClaimRecord | None,
     timeline: Timeline,
-    version: Step,
+    version: Lot,
     evidence: Episodes,
     cutoff: Cutoff,
 ) -> Reading | None:
@@ -65,7 +65,9 @@ def read_version(
     return passed_over
 
 
-def read_whole_run(claim: Claim, record: ClaimRecord | None, run: Run, evidence: Episodes) -> Reading | None:
+def read_whole_run(
+    claim: Claim, record: ClaimRecord | None, run: SuiteRun, evidence: Episodes
+) -> Reading | None:
     """Held to the size that was signed, and to that of the runs which it repeats. An edit starts afresh."""
     if record and claim != record.terms and not record.falsified:
         return read_run(claim, run, evidence)
@@ -88,21 +90,21 @@ def breaks(claim: Claim, run: Reading) -> bool:
     )
 
 
-def since_signing(record: ClaimRecord, version: Step) -> Cutoff:
+def since_signing(record: ClaimRecord, version: Lot) -> Cutoff:
     """A claim answers for the evidence that it was signed on and all since, and not for the time before."""
     return Cutoff(record.versions.get(version.profile, 0), not_older_than=(record.adopted_on,))
 
 
-def _repeated(run: Run) -> Iterator[Run]:
+def _repeated(run: SuiteRun) -> Iterator[SuiteRun]:
     while run.repeats:
         run = run.repeats
         yield run
 
 
-def _counting(claim: Claim, rule: Rule, timeline: Timeline, evidence: Episodes) -> list[Step]:
+def _counting(claim: Claim, rule: Rule, timeline: Timeline, evidence: Episodes) -> list[Lot]:
     """Without trials, which say nothing of what serves, unless there is nothing else."""
     if rule == "sequential":
-        return [step for step in timeline.steps if step.settled.episodes]
+        return [lot for lot in timeline.lots if lot.settled.episodes]
     runs = [
         run
         for run in timeline.runs
@@ -110,7 +112,7 @@ def _counting(claim: Claim, rule: Rule, timeline: Timeline, evidence: Episodes) 
         or sum(_size(claim, session, evidence) for session in run.shards) >= claim.min_n
     ]
     sessions = {session for run in runs or timeline.runs for session in run.shards}
-    return [step for step in timeline.steps if step.settled.session in sessions]
+    return [lot for lot in timeline.lots if lot.settled.session in sessions]
 
 
 def _size(claim: Claim, session: str, evidence: Episodes) -> int:
@@ -118,13 +120,13 @@ def _size(claim: Claim, session: str, evidence: Episodes) -> int:
     return facts.units + facts.lost_receipts
 
 
-def _is_outlived(claim: Claim, steps: Sequence[Step], evidence: Episodes) -> bool:
-    """Whether the first step's version is. Only what also came no sooner counts, so no clock retires one."""
-    own, room = steps[0].settled, claim.window
-    for step in (each.settled for each in steps[1:] if each.settled.arrived_at >= own.arrived_at):
-        units = evidence.units(claim, step.session)
-        known = (units[name] for name in step.episodes if name in units)
-        room -= sum(unit.weight for unit in known if (unit.at or step.ended_at) >= own.ended_at)
+def _is_outlived(claim: Claim, lots: Sequence[Lot], evidence: Episodes) -> bool:
+    """Whether the first lot's version is. Only what also came no sooner counts, so no clock retires one."""
+    own, room = lots[0].settled, claim.window
+    for lot in (each.settled for each in lots[1:] if each.settled.arrived_at >= own.arrived_at):
+        units = evidence.units(claim, lot.session)
+        known = (units[name] for name in lot.episodes if name in units)
+        room -= sum(unit.weight for unit in known if (unit.at or lot.ended_at) >= own.ended_at)
         if room <= 0:
             return True
     return False

@@ -9,11 +9,13 @@ import json
 import time
 import uuid
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Final
 from urllib.parse import unquote
 
+import msgspec
 import polars as pl
-from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction, transaction
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
@@ -23,6 +25,7 @@ from glassmind_platform.lake.parts import (
     SessionKey,
     in_sessions,
     read_parts,
+    reading,
     scan_parts,
     sessions_in_part,
     unreadable,
@@ -31,6 +34,9 @@ from glassmind_platform.lake.parts import (
 )
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.lake.store import Store, UnreachableError
+
+MARKS: Final = ".marks"
+"""A view without rows is not created. A file in this folder says how far it has been derived."""
 
 _SMALL_PART_BYTES: Final = 1024 * 1024
 _MOST_SMALL_PARTS: Final = 32
@@ -56,6 +62,14 @@ class Table:
             pass
         except (DeltaError, OSError, ValueError) as error:
             raise unreadable(store, spec, error) from error
+        if self._delta is None and not spec.holds_truth:
+            with reading(store, spec), suppress(msgspec.MsgspecError):  # A crash may have cut it short.
+                self._marks |= msgspec.json.decode(store.get(MARKS, spec.name) or b"", type=dict[str, int])
+
+    @property
+    def was_written(self) -> bool:
+        """It exists, or it was derived and came out empty."""
+        return self._delta is not None or bool(self._marks)
 
     @property
     def version(self) -> int | None:
@@ -196,7 +210,10 @@ class Table:
             # This also shows that the files are here, wherever the workers that wrote them ran.
             for part in add:
                 self.store.make_durable(self.spec.name, part.name)
-            self._land(actions, mode, marks or {})
+            if add or self._delta is not None or self.spec.holds_truth:
+                self._land(actions, mode, marks or {})
+            else:
+                self.store.put(msgspec.json.encode(marks), MARKS, self.spec.name)
         except (DeltaError, OSError) as error:
             raise unwritable(self.store, self.spec, error) from error
         kept = (
@@ -215,12 +232,24 @@ class Table:
             max_commit_retries=0,
             app_transactions=[Transaction(f"glassmind.{name}", at) for name, at in marks.items()] or None,
         )
-        schema, landing = Schema.from_json(json.dumps(self.spec.delta_schema())), (self.version or 0) + 1
+        schema = Schema.from_json(json.dumps(self.spec.delta_schema()))
+        landing = 0 if self.version is None else self.version + 1
         entry = (self.spec.name, "_delta_log", f"{landing:020}.json")
         for tries in range(1, _COMMIT_TRIES + 1):
             try:
-                delta = self._delta or self._create(schema)
-                delta.create_write_transaction(actions, mode, schema, commit_properties=properties)
+                if self._delta is not None:
+                    self._delta.create_write_transaction(actions, mode, schema, commit_properties=properties)
+                else:
+                    transaction.create_table_with_add_actions(
+                        self.store.uri(self.spec.name),
+                        schema,
+                        [each for each in actions if isinstance(each, AddAction)],
+                        name=self.spec.name,
+                        description=self.spec.row,
+                        configuration=_PROPERTIES,
+                        storage_options=self.store.delta_options,
+                        commit_properties=properties,
+                    )
                 break
             except DeltaError as error:
                 # 1. It landed, but the answer was lost, and the repeated request failed against the first.
@@ -237,21 +266,11 @@ class Table:
                 time.sleep(0.1 * tries)
         self.store.make_durable(*entry)
         # Not the latest version: what this handle has not read, its next commit must not skip.
-        delta.load_as_version(landing)
-
-    def _create(self, schema: Schema) -> DeltaTable:
-        DeltaTable.create(
-            self.store.uri(self.spec.name),
-            schema,
-            mode="ignore",
-            name=self.spec.name,
-            description=self.spec.row,
-            configuration=_PROPERTIES,
-            storage_options=self.store.delta_options,
-        )
-        self.store.make_durable(self.spec.name, "_delta_log", f"{0:020}.json")
-        self._delta = open_delta(self.store, self.spec, version=0)
-        return self._delta
+        if self._delta is not None:
+            self._delta.load_as_version(landing)
+        else:
+            self._delta = open_delta(self.store, self.spec, landing)
+            self.store.delete(MARKS, self.spec.name)
 
 
 def open_delta(store: Store, spec: TableSpec, version: int | None = None) -> DeltaTable:

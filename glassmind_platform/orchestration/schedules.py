@@ -9,11 +9,10 @@ from glassmind_platform.config.operations import Schedule
 from glassmind_platform.custody.upkeep import is_upkeep_due
 from glassmind_platform.engine.pending import is_busy, pending_work, would_snapshot
 from glassmind_platform.errors import GlassmindError
-from glassmind_platform.ingest.files import Source
 from glassmind_platform.ingest.suites import due_suites
 from glassmind_platform.orchestration.chores import SUITES_JOB, UPKEEP_JOB, expired_runs, turn_at_suites
-from glassmind_platform.orchestration.execution import run_config
 from glassmind_platform.orchestration.jobs import JOB_NAME
+from glassmind_platform.orchestration.resource import SNAPSHOT
 from glassmind_platform.orchestration.sensors import is_run_under_way, reasons_tag
 from glassmind_platform.workspace import Workspace
 
@@ -40,7 +39,7 @@ def suite_commands(workspace: Workspace, _: dg.DagsterInstance) -> Decision:
 def snapshot(workspace: Workspace, _: dg.DagsterInstance) -> Decision:
     """Lands a new checkpoint for each agent whose head is out of date."""
     if is_busy(workspace) or pending_work(workspace) or would_snapshot(workspace):
-        return dg.RunRequest(run_config=run_config(Source(), snapshot=True), tags={"because": "a snapshot"})
+        return dg.RunRequest(run_config=SNAPSHOT, tags={"because": "a snapshot"})
     return dg.SkipReason("Nothing has changed, so the heads stay.")
 
 
@@ -72,9 +71,7 @@ def _schedule(decide: Decide, job: str, cron: str, timezone: str) -> dg.Schedule
         except Exception:
             # A failed tick would tell nobody. The run meets the same fault, and its failure is alerted.
             context.log.exception("Could not tell whether there is work to do.")
-            return dg.RunRequest(
-                run_config=run_config(Source(), snapshot=True) if decide is snapshot else None
-            )
+            return dg.RunRequest(run_config=SNAPSHOT if decide is snapshot else None)
 
     return dg.ScheduleDefinition(
         name=decide.__name__,

@@ -18,7 +18,7 @@ from glassmind_platform.home import find_home
 from glassmind_platform.orchestration.console import announce
 from glassmind_platform.orchestration.instance import UNFINISHED, cause_of_failure
 from glassmind_platform.orchestration.jobs import JOB_NAME
-from glassmind_platform.orchestration.watching import Outcome, Pace, Tick
+from glassmind_platform.orchestration.watching import Cursor, Outcome, Tick
 from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.redaction.showing import shown
 from glassmind_platform.workspace import Workspace
@@ -74,9 +74,9 @@ def build_sensors(schedule: Schedule) -> list[dg.SensorDefinition]:
         home = find_home()
         if home is None:
             return dg.SkipReason("There is no workspace. Set GLASSMIND_HOME, or use `glassmind ui`.")
-        pace = Pace()
+        pace = Cursor()
         with contextlib.suppress(msgspec.MsgspecError):
-            pace = msgspec.json.decode(context.cursor or "{}", type=Pace)
+            pace = msgspec.json.decode(context.cursor or "{}", type=Cursor)
         outcomes, seen_until = _outcomes_since(context.instance, pace.runs_seen_until)
         tick = Tick(home, pace, lambda: datetime.now(UTC))
         tick.run(outcomes)

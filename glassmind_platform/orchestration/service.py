@@ -21,11 +21,11 @@ from filelock import lock_descriptor
 from glassmind_platform.config.loading import load_config
 from glassmind_platform.config.model import Config
 from glassmind_platform.custody.run_history import DAEMON_LOG
+from glassmind_platform.engine.plan import plan
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.home import CONFIG_NAME, find_home
 from glassmind_platform.orchestration.console import PREFIX
 from glassmind_platform.orchestration.instance import cancel_abandoned_runs, dagster_home, open_instance
-from glassmind_platform.orchestration.jobs import PIPELINE
 from glassmind_platform.workspace import Workspace
 
 _HOST: Final = "127.0.0.1"
@@ -57,7 +57,7 @@ class Service:
     @property
     def lineage_url(self) -> str:
         """With every plane opened, which Dagster's own link does not do."""
-        planes = dict.fromkeys(spec.group_name for spec in PIPELINE.resolve_all_asset_specs())
+        planes = dict.fromkeys(stage.group for stage in plan())
         return f"{self.url}/asset-groups?expanded={','.join(f'global@global:{each}' for each in planes)}"
 
     def run(self, stop: threading.Event, on_ready: Callable[[], None]) -> None:

@@ -21,7 +21,7 @@ from glassmind_platform.audit.events.alerts import Trouble
 from glassmind_platform.config.operations import Alerts
 from glassmind_platform.engine.pending import is_busy, waiting_input
 from glassmind_platform.errors import GlassmindError
-from glassmind_platform.runs import Told
+from glassmind_platform.runs import Delivery
 from glassmind_platform.workspace import Workspace
 
 _LONGEST_PAUSE_SECONDS: Final = 300
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     failure: str | None
 
 
-class Pace(msgspec.Struct):
+class Cursor(msgspec.Struct):
     """The sensor's cursor, in seconds since 1970. Losing it costs no alert about a claim."""
 
     runs_seen_until: float = 0
@@ -44,7 +44,7 @@ class Pace(msgspec.Struct):
 
 
 class Tick:
-    def __init__(self, home: Path, pace: Pace, clock: Callable[[], datetime]) -> None:
+    def __init__(self, home: Path, pace: Cursor, clock: Callable[[], datetime]) -> None:
         self.lines: list[str] = []
         """For the terminal."""
         self.has_told_outcomes = False
@@ -77,9 +77,9 @@ class Tick:
         ended = [WORKSPACE_SCOPE, *(job for job, failure in last.items() if failure is None)]
         if (
             journal.unlogged
-            or journal.book.ended_by(ended)
-            or any(journal.book.is_news(each) for each in (*failures, *_troubles(workspace)))
-            or (self._retry and journal.book.owed(name_targets(workspace.config.alerts.urls)))
+            or journal.history.ended_by(ended)
+            or any(journal.history.is_news(each) for each in (*failures, *_troubles(workspace)))
+            or (self._retry and journal.history.owed(name_targets(workspace.config.alerts.urls)))
         ):
             # Look again under the lock: what was seen without it may have been half of a run.
             with workspace.writing():
@@ -97,7 +97,7 @@ class Tick:
                 "without deciding anything.\nEnd that run. The next one completes whatever it began."
             )
 
-    def _note(self, told: Told) -> None:
+    def _note(self, told: Delivery) -> None:
         """The pause between tries is a tenth of the outage so far."""
         pace = self._pace
         is_same_outage = told.undelivered and pace.failing_since is not None and not told.alerts

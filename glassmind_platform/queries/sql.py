@@ -5,9 +5,8 @@ import re
 import polars as pl
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.extensions.diagnostics.views import STATEMENTS
-from glassmind_platform.queries.shown_rows import holds_text, shown_rows, shown_statements
-from glassmind_platform.views.catalog import TABLES
+from glassmind_platform.queries.shown_rows import holds_text, shown_rows
+from glassmind_platform.views.catalog import all_tables, session_views
 from glassmind_platform.workspace import Workspace
 
 _TEXT_LITERAL = re.compile(r"'[^']*'")
@@ -25,11 +24,13 @@ def run_query(workspace: Workspace, sql: str) -> pl.DataFrame:
         raise UsageError("The query would change a table, and `query` only reads.\nWrite a SELECT.")
     frames = {
         name: workspace.table(spec).scan() if name in words else spec.empty().lazy()
-        for name, spec in TABLES.items()
+        for name, spec in all_tables().items()
     }
-    redactor, statements = workspace.redactor.outbound, STATEMENTS.table.name
+    redactor = workspace.redactor.outbound
     try:
-        frames[statements] = shown_statements(frames[statements], redactor)
+        for view in session_views():
+            if view.without_secrets:
+                frames[view.table.name] = view.without_secrets(frames[view.table.name], redactor)
         plan = pl.SQLContext(frames).execute(sql)
         # A search must see the stored text, to find what to erase. But a piece cut out of a cell has lost
         # the name or the prefix that gave it away, so a query that may cut reads redacted tables.
@@ -44,5 +45,5 @@ def run_query(workspace: Workspace, sql: str) -> pl.DataFrame:
         if outage := workspace.store.as_outage(error):
             raise outage from None
         cause = str(error).split("\n\nResolved plan")[0].strip()[:600]
-        raise UsageError(f"The query failed: {cause}\nThe tables are: {', '.join(TABLES)}.") from None
+        raise UsageError(f"The query failed: {cause}\nThe tables are: {', '.join(all_tables())}.") from None
     return result

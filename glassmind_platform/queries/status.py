@@ -121,7 +121,7 @@ def read_status(workspace: Workspace, agent: str | None = None) -> list[AgentSta
 
 
 def status_of(workspace: Workspace, state: State, agent: str) -> AgentStatus:
-    head = state.agent(agent).head
+    head = state.agent(agent).newest_checkpoint
     return AgentStatus(
         agent=agent,
         selfmodel_root=head.root if head else None,
@@ -141,7 +141,7 @@ def exit_code(agents: list[AgentStatus]) -> int:
 def claim_statuses(workspace: Workspace, state: State, claims: Sequence[Claim]) -> tuple[ClaimStatus, ...]:
     positions = {position for claim in claims for position in _positions_shown(state, claim)}
     sessions = {
-        (each.agent, each.session) for each in (state.steps[position].settled for position in positions)
+        (each.agent, each.session) for each in (state.lots[position].settled for position in positions)
     }
     rows = (
         workspace.table(SESSIONS.table).read(["profile_sha256", "profile"], sessions=sessions).drop_nulls()
@@ -171,24 +171,24 @@ def _claim_status(
     workspace: Workspace, state: State, claim: Claim, profiles: Mapping[str, Any]
 ) -> ClaimStatus:
     def figure(position: int, measured: Measurement) -> VersionFigure:
-        return VersionFigure(profiles.get(state.steps[position].profile), measured.value, measured.n)
+        return VersionFigure(profiles.get(state.lots[position].profile), measured.value, measured.n)
 
     agent = state.agent(claim.agent)
     record, latest = agent.records.get(claim.claim_id), agent.evaluations[claim.claim_id]
     is_about_this = record is None or (record.terms.suite, record.terms.metric) == (claim.suite, claim.metric)
     versions = _versions(latest) if is_about_this else ()
-    measured = step = felled_by = None
+    measured = lot = felled_by = None
     reason, warning = (
         _explain(record, latest) if record else (_why_unsupported(workspace, claim, latest), None)
     )
     if record and record.falsified_on and record.felled_by:
-        step, measured = record.falsified_on, record.felled_by if is_about_this else None
-        felled_by = figure(step.position, record.felled_by)
+        lot, measured = record.falsified_on, record.felled_by if is_about_this else None
+        felled_by = figure(lot.position, record.felled_by)
         if len(versions) > 1 and felled_by.profile is not None:
             reason += f". The version that fell is {describe_value(felled_by.profile, 200)}"
     elif versions:
         worst = weakest(record.terms if record else claim, versions)
-        step, measured = state.steps[worst.evidence_position], worst.measurement
+        lot, measured = state.lots[worst.evidence_position], worst.measurement
     return ClaimStatus(
         id=claim.claim_id,
         text=claim.claim_text,
@@ -211,7 +211,7 @@ def _claim_status(
         interval=(measured.low, measured.high)
         if measured and measured.low is not None and measured.high is not None
         else None,
-        measured_at=step.settled.ended_at if step else None,
+        measured_at=lot.settled.ended_at if lot else None,
         expires_at=record.expires_at if record and record.state != "falsified" else None,
         claim_hash=record.added.claim_hash if record else None,
         felled_by=felled_by,

@@ -79,7 +79,7 @@ def explain_claim(workspace: Workspace, claim_id: str, agent: str | None = None)
     decisive = (record and record.falsified) or state.agent(claim.agent).evaluations[claim_id]
     if decisive.evidence_position is None:
         return Why(claim.agent, status, history)
-    session = state.steps[decisive.evidence_position].settled.session
+    session = state.lots[decisive.evidence_position].settled.session
     earlier = record.adopted_on.settled.session if record else session
     evidence, key = LakeEvidence(workspace), (claim.agent, session)
     return Why(
@@ -144,7 +144,7 @@ def history_of(state: State, claim: Claim) -> list[Moment]:
             what = "adopted" if isinstance(event, ev.ClaimAdded) else "carried"
             moments.append(Moment(entry.at, what, f"into checkpoint {event.selfmodel_root[:12]}"))
         elif event.evidence_position is not None:
-            settled = state.steps[event.evidence_position].settled
+            settled = state.lots[event.evidence_position].settled
             source = (settled.session, settled.ended_at, settled.profile_sha256)
             moments.append(
                 Moment(entry.at, event.finding, event.reason, *source, event.measurement, event.e_value)

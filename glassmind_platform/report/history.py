@@ -9,7 +9,7 @@ from typing import Final, Literal
 import polars as pl
 
 from glassmind_platform.audit import events as ev
-from glassmind_platform.audit.timeline import Step
+from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement
 from glassmind_platform.claims.statements import hash_of
@@ -85,18 +85,18 @@ class Histories:
             elif position not in checks or checks[position].mark != "falsified":
                 was_moved |= (declared.threshold, declared.limit) != (claim.threshold, claim.limit)
                 checks[position] = Check(
-                    self._scope.state.steps[position].settled,
+                    self._scope.state.lots[position].settled,
                     event.measurement,
                     _mark(claim, event.finding, event.measurement),
                     _WHY_UNJUDGED.get(event.finding),
                     adopted=(claim.claim_id, position) in self._adoptions,
                 )
-        steps = self._scope.state.agent(claim.agent).timeline(claim.suite).steps
-        judged = [checks[step.position] for step in steps if step.position in checks]
-        earlier = self._before(claim, judged, steps) if judged else []
+        lots = self._scope.state.agent(claim.agent).timeline(claim.suite).lots
+        judged = [checks[lot.position] for lot in lots if lot.position in checks]
+        earlier = self._before(claim, judged, lots) if judged else []
         return History([*earlier, *judged], len(elsewhere - checks.keys()), was_moved)
 
-    def _before(self, claim: Claim, judged: Sequence[Check], steps: Sequence[Step]) -> list[Check]:
+    def _before(self, claim: Claim, judged: Sequence[Check], lots: Sequence[Lot]) -> list[Check]:
         """Whole sessions from before the first check, so that a claim declared late still has a past."""
         if claim.where or claim.min_assurance or claim.quantile:
             return []  # `measurements` holds the mean over all episodes, which is not this claim's.
@@ -106,7 +106,7 @@ class Histories:
         for check in judged:
             unseen.pop(check.settled.session, None)
         first, earlier = judged[0].settled, []
-        for settled in (step.settled for step in steps):
+        for settled in (lot.settled for lot in lots):
             if settled is first:
                 break
             if settled.closes_run and settled.eval_digest == first.eval_digest and settled.session in unseen:

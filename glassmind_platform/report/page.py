@@ -7,17 +7,17 @@ from importlib.metadata import version
 from markupsafe import Markup
 
 from glassmind_platform.report.history import MARKS
-from glassmind_platform.report.rendering import FOLDER, render
+from glassmind_platform.report.rendering import FOLDERS, render
 from glassmind_platform.report.scope import Scope, capped
-from glassmind_platform.report.sections import SECTIONS
+from glassmind_platform.report.sections import all_sections
 from glassmind_platform.report.verdict import MEANINGS, verdict_on
 
 _AGENTS_NAMED = 3
 
 
 def report_html(scope: Scope) -> str:
-    gathered = [(section, section.gather(scope)) for section in SECTIONS]
-    sheets = [*sorted(FOLDER.glob("templates/*.css")), *sorted(FOLDER.glob("sections/*.css"))]
+    gathered = [(section, section.gather(scope)) for section in all_sections()]
+    sheets = [sheet for folder in FOLDERS for sheet in sorted(folder.glob("*.css"))]
     style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
     return render(
         "page.html.jinja",

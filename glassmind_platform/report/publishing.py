@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Final
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.extensions.diagnostics.sections import consensus
 from glassmind_platform.queries.status import AgentStatus
 from glassmind_platform.report.badge import claims_badge
 from glassmind_platform.report.card import capability_card
 from glassmind_platform.report.files import replace_file
 from glassmind_platform.report.page import report_html
 from glassmind_platform.report.scope import Scope
+from glassmind_platform.report.sections import all_sections
 from glassmind_platform.report.verdict import verdict_on
 from glassmind_platform.workspace import Workspace
 
@@ -48,7 +48,7 @@ def publish(
         ("--out", out, report_html),
         ("--badge", badge, lambda scope: claims_badge(scope.agents)),
         ("--card", card, capability_card),
-        ("--consensus-badge", consensus_badge, consensus.badge_file),
+        *((f"--{each.name}-badge", consensus_badge, each.badge) for each in all_sections() if each.badge),
     ]
     wanted = [(option, path, make) for option, path, make in makers if path is not None]
     taken: dict[Path, str] = {}

@@ -9,9 +9,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from glassmind_platform import text
+from glassmind_platform.extending import EXTENSIONS
 from glassmind_platform.redaction.showing import shown
 
-FOLDER: Final = Path(__file__).parent
+FOLDERS: Final = [
+    *(Path(__file__).with_name(name) for name in ("templates", "sections")),
+    *sorted(EXTENSIONS.glob("*/sections")),
+]
 NOT_OBSERVED: Final = "not observed"
 _MOST_CHARACTERS: Final = 400
 
@@ -50,7 +54,7 @@ def _as_text(value: object) -> object:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=FileSystemLoader([FOLDER / "templates", FOLDER / "sections"]),
+        loader=FileSystemLoader(FOLDERS),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_as_text,

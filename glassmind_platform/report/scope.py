@@ -62,9 +62,9 @@ class Scope:
             counted = self._scan(table, where).group_by(by).agg(count=pl.len().cast(pl.Int64))
             return counted.collect(engine="streaming")
 
-    def has_rows(self, table: TableSpec) -> bool:
+    def has_rows(self, table: TableSpec, where: pl.Expr | None = None) -> bool:
         with reading(self.workspace.store, table):
-            return not self._scan(table, None).select("agent").head(1).collect().is_empty()
+            return not self._scan(table, where).select("agent").head(1).collect().is_empty()
 
     def newest_first(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows that name an agent and a session, by the date of the session and then by its arrival."""

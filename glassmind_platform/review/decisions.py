@@ -1,49 +1,61 @@
-"""The steps that decide. Each hands the lake's evidence to a rule, and commits what the rule yields."""
+"""Judging and snapshots. Each hands the lake's evidence to a rule, and commits what the rule yields."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import State, agents_named
-from glassmind_platform.extensions.diagnostics.queries.pathologies import recurring_pathologies
-from glassmind_platform.extensions.diagnostics.views import PATHOLOGIES
-from glassmind_platform.judging import declarations, review, settling, snapshots
+from glassmind_platform.errors import UsageError
+from glassmind_platform.extending import offered
+from glassmind_platform.judging import review, settling, snapshots
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.review.evidence import LakeEvidence
-from glassmind_platform.views.evidence import EPISODES
-from glassmind_platform.views.refresh import refresh
-from glassmind_platform.workspace import Workspace, step
+from glassmind_platform.views.evidence import MEASUREMENTS
+from glassmind_platform.views.inputs import SessionView
+from glassmind_platform.views.refresh import is_behind
+from glassmind_platform.workspace import Workspace, as_writer
 
 
-@step
-def use_current_config(workspace: Workspace) -> list[ev.Entry]:
-    return workspace.decide(declarations.use_config(workspace.state, workspace.settings()))
+class Finder(NamedTuple):
+    """What an extension brings in order to name failure modes."""
+
+    reads: SessionView
+    find: Callable[[Workspace], Iterable[ev.FailureModeFound]]
 
 
-@step
+def views_judged() -> list[SessionView]:
+    return [MEASUREMENTS, *(finder.reads for finder in offered("finders"))]
+
+
+@as_writer
 def review_claims(workspace: Workspace, history: Collection[SessionKey] = ()) -> list[ev.Entry]:
     """Judge what has settled, let horizons pass, and adopt the claims that can be for the first time.
 
     `history` names the sessions that were given as the past.
     """
-    use_current_config(workspace)
-    refresh(workspace, EPISODES)
-    refresh(workspace, PATHOLOGIES)
+    workspace.log_config()
+    if behind := [view.table.name for view in views_judged() if is_behind(workspace, view)]:
+        raise UsageError(
+            f"The table {behind[0]}, or one before it, lacks the newest evidence or config.\n"
+            "Materialize all assets, or use `glassmind run`."
+        )
     state, evidence, now = workspace.state, LakeEvidence(workspace), workspace.clock()
 
     def events() -> Iterator[ev.AnyEvent]:
         settled = newly_settled(state, evidence, now, history)
         yield from review.review(state, settled, evidence, now, workspace.key)
-        yield from recurring_pathologies(workspace)
+        for finder in offered("finders"):
+            yield from finder.find(workspace)
         if state.touched_after(state.reviewed_through):
             yield ev.EvidenceReviewed(through_position=state.size - 1)
 
     return workspace.decide(events(), now)
 
 
-@step
+@as_writer
 def take_snapshots(
     workspace: Workspace, agent: str | None = None, history: Collection[SessionKey] = ()
 ) -> list[ev.Entry]:

@@ -125,7 +125,7 @@ class LakeEvidence:
 
     def settled(self, agent: str, session: str) -> EvidenceSettled:
         """What the log last said of a session that has been judged."""
-        return self._workspace.state.sessions[agent, session].steps[-1].settled
+        return self._workspace.state.sessions[agent, session].lots[-1].settled
 
     def facts(self, agent: str, session: str) -> SessionFacts:
         if (agent, session) not in self._facts:

@@ -91,7 +91,7 @@ def _why_wrong(entry: ev.Entry, state: State, log: ProvenLog, receipts: Survey, 
             return "its profile_sessions are not the newest evidence of its suites"
         return _why_other_body(event, newest, state, log.state, receipts)
     if isinstance(event, _CITE_THE_HEAD):
-        head = state.agent(event.agent).head
+        head = state.agent(event.agent).newest_checkpoint
         if head is None or head.root != event.selfmodel_root:
             return "it cites another checkpoint than the agent's newest"
     if isinstance(event, ev.ClaimAdded) and event.statement.evidence_through_batch != state.last_batch:
@@ -115,7 +115,7 @@ def _why_other_body(
     agent, config = state.agent(event.agent), state.config
     expected = {
         "agent": event.agent,
-        "parent_selfmodel_root": agent.head.root if agent.head else None,
+        "parent_selfmodel_root": agent.newest_checkpoint.root if agent.newest_checkpoint else None,
         "governance_policy_hash": unbound_policy_hash(config.policy),
         "chunking_version": config.chunking_version,
         "accepted_patch_root": state.patch_root(event.agent, accepted=True),

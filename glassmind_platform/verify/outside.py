@@ -92,7 +92,7 @@ def open_table(store: Store, spec: TableSpec) -> Table | ProofError:
 
 
 def unless_missing(table: Table | ProofError) -> Table | ProofError:
-    if isinstance(table, ProofError) or table.version is not None:
+    if isinstance(table, ProofError) or table.was_written:
         return table
     spec = table.spec
     if spec.holds_truth:

@@ -16,7 +16,7 @@ from glassmind_platform.verify.log_proof import ProvenLog, prove_growth, prove_k
 from glassmind_platform.verify.outside import open_table, survey, unless_missing
 from glassmind_platform.verify.receipt_proof import prove_receipts
 from glassmind_platform.verify.view_proof import prove_views
-from glassmind_platform.views.catalog import TABLES
+from glassmind_platform.views.catalog import all_tables
 from glassmind_platform.workspace import Workspace
 
 EXIT_BEHIND: Final = 4
@@ -93,13 +93,16 @@ def _prove(workspace: Workspace, report: Verification, keys: Sequence[str], save
 
     # 4. So does every other table.
     report.behind += prove_views(workspace, log, receipts, tables)
-    report.views, report.signed_head = sum(not spec.holds_truth for spec in TABLES.values()), log.signed_head
+    report.views, report.signed_head = (
+        sum(not spec.holds_truth for spec in all_tables().values()),
+        log.signed_head,
+    )
 
 
 def _between_runs(workspace: Workspace) -> tuple[dict[str, Table | ProofError], list[str]]:
     """A writer on another machine may go on. In this order, no table is ahead of one that it follows."""
     store = workspace.store
-    order = sorted(TABLES.values(), key=lambda spec: (spec.holds_truth, spec is RECEIPTS))
+    order = sorted(all_tables().values(), key=lambda spec: (spec.holds_truth, spec is RECEIPTS))
     with store.at_rest(lambda: workspace.watcher.notice("Waiting for a run to end.")):
         return {spec.name: open_table(store, spec) for spec in order}, own_key_ids(workspace)
 

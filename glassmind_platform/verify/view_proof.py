@@ -21,7 +21,7 @@ from glassmind_platform.verify.failures import ProofError
 from glassmind_platform.verify.log_proof import ProvenLog
 from glassmind_platform.verify.outside import Files, Survey, first_difference, survey, wrong
 from glassmind_platform.views.blanking import blanked
-from glassmind_platform.views.catalog import VIEWS
+from glassmind_platform.views.catalog import all_views
 from glassmind_platform.views.decisions import LogView
 from glassmind_platform.views.inputs import MemoryInputs, SessionView, derive_in_memory
 from glassmind_platform.views.refresh import BASIS, THROUGH, groups_of, marks_for
@@ -53,7 +53,7 @@ def prove_views(
     """Returns a line for each view that is behind. A table that cannot be opened is named last."""
     behind: list[str] = []
     of_sessions: list[tuple[SessionView, Survey, _AsOf]] = []
-    for view in VIEWS:
+    for view in all_views():
         table = tables[view.table.name]
         if isinstance(table, ProofError):
             continue

@@ -54,4 +54,3 @@ ALERTS: Final = LogView(
     _alerts,
     (AlertRaised, AlertDelivered, AlertUndelivered, AlertCleared),
 )
-ALERT_VIEWS: Final = (ALERTS,)

@@ -1,25 +1,16 @@
 """Every table of the lake, each after those that it is derived from."""
 
+from functools import cache
 from typing import Final
 
-from glassmind_platform.extensions.diagnostics import views as reflective
-from glassmind_platform.extensions.learning import views as learning
-from glassmind_platform.lake.schema import AUDIT_EVENTS, RECEIPTS
+from glassmind_platform.extending import offered
+from glassmind_platform.lake.schema import AUDIT_EVENTS, RECEIPTS, TableSpec
 from glassmind_platform.views import alerts, decisions, evidence
 from glassmind_platform.views.decisions import LogView
 from glassmind_platform.views.inputs import SessionView
 
-SESSION_VIEWS: Final = (
-    evidence.SESSIONS,
-    evidence.PACKETS,
-    evidence.VERDICTS,
-    evidence.DECISION_GRAPH,
-    evidence.ADAPTATIONS,
-    evidence.EPISODES,
-    evidence.MEASUREMENTS,
-    *reflective.DIAGNOSTIC_VIEWS,
-    *learning.LEARNING_VIEWS,
-)
+View = SessionView | LogView
+
 LOG_VIEWS: Final = (
     decisions.QUARANTINE,
     decisions.CLAIM_EVALUATIONS,
@@ -27,7 +18,18 @@ LOG_VIEWS: Final = (
     decisions.CAPABILITY_CLAIMS,
     decisions.FAILURE_MODES,
     decisions.GOVERNANCE,
-    *alerts.ALERT_VIEWS,
+    alerts.ALERTS,
 )
-VIEWS: Final[tuple[SessionView | LogView, ...]] = (*SESSION_VIEWS, *LOG_VIEWS)
-TABLES: Final = {spec.name: spec for spec in (RECEIPTS, AUDIT_EVENTS, *(view.table for view in VIEWS))}
+
+
+def session_views() -> tuple[SessionView, ...]:
+    return (*evidence.MEASUREMENTS.upstream(), evidence.MEASUREMENTS, *offered("views"))
+
+
+def all_views() -> tuple[View, ...]:
+    return (*session_views(), *LOG_VIEWS)
+
+
+@cache
+def all_tables() -> dict[str, TableSpec]:
+    return {spec.name: spec for spec in (RECEIPTS, AUDIT_EVENTS, *(view.table for view in all_views()))}

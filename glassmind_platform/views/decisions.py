@@ -57,7 +57,7 @@ def _evaluations(state: State, entries: Sequence[ev.Entry]) -> Iterator[Row]:
     for entry in entries:
         event = entry.event
         assert isinstance(event, ev.ClaimEvaluated)
-        settled = None if event.evidence_position is None else state.steps[event.evidence_position].settled
+        settled = None if event.evidence_position is None else state.lots[event.evidence_position].settled
         yield {
             **_fields(settled),
             **_fields(event),
@@ -77,7 +77,7 @@ def _records(state: State, _: Sequence[ev.Entry]) -> Iterator[Row]:
                 | _fields(checkpoint.body)
                 | {
                     "selfmodel_root": checkpoint.root,
-                    "is_head": checkpoint is agent.head,
+                    "is_head": checkpoint is agent.newest_checkpoint,
                     "body": _text(checkpoint.body),
                 }
             )
@@ -118,7 +118,7 @@ def _failure_modes(state: State, entries: Sequence[ev.Entry]) -> Iterator[Row]:
 
 
 def governance_row(state: State, agent: str) -> Row:
-    head = state.agent(agent).head
+    head = state.agent(agent).newest_checkpoint
     return {
         "agent": agent,
         "governance_policy_hash": state.governance_hash(agent),

@@ -11,6 +11,7 @@ from glassmind_platform.audit.events import ConfigUsed, LateSignature
 from glassmind_platform.lake.parts import SessionKey, in_sessions, read_parts
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.lake.store import Store
+from glassmind_platform.redaction.redactor import Redactor
 from glassmind_platform.turns.streams import SIGNATURES_SCHEMA
 
 
@@ -76,6 +77,12 @@ class SessionView:
     """The fields of `ConfigUsed` that it depends on. When one changes, all of it is derived again."""
     rules: tuple[str, ...] = ()
     """Names the rules that fill it without changing its schema. A change has the same effect."""
+    without_secrets: Callable[[pl.LazyFrame, Redactor], pl.LazyFrame] | None = None
+    """For a table in which only another cell of the row tells that a cell is secret."""
+
+    def upstream(self) -> list["SessionView"]:
+        """Every view that it rests on, each after its own."""
+        return list(dict.fromkeys(each for view in self.views for each in (*view.upstream(), view)))
 
     @property
     def reads(self) -> list[TableSpec]:

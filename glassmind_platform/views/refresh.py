@@ -1,34 +1,26 @@
 """Bringing a view up to date. Each commit leaves a mark: the audit event that the view now reflects."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Final
 
 import msgspec
-import polars as pl
 
 from glassmind_platform.audit.events import ConfigUsed
 from glassmind_platform.audit.state import State
 from glassmind_platform.lake.parts import Part, SessionKey, write_part
-from glassmind_platform.lake.schema import RECEIPTS
+from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.views.blanking import blank_erased
+from glassmind_platform.views.catalog import View, all_views
 from glassmind_platform.views.decisions import LogView
 from glassmind_platform.views.inputs import LakeInputs, MemoryInputs, SessionView, derive_in_memory
-from glassmind_platform.workspace import Workspace, step
-from glassmind_platform.workspace.workers import Task
+from glassmind_platform.workspace import Workspace, as_writer
 
 RECEIPTS_PER_TASK: Final = 100_000
 THROUGH: Final = "through_position"
 BASIS: Final = "basis"
-
-
-@dataclass(frozen=True)
-class Refreshed:
-    rows_written: int
-    rows_in_table: int
 
 
 @dataclass(frozen=True)
@@ -38,38 +30,28 @@ class _Backlog:
     sessions: list[SessionKey]
 
 
-_Derived = tuple[int, dict[str, Part]]
-"""How many sessions a task derived, and the file that it wrote for each table."""
-
-
-@step
-def refresh(workspace: Workspace, view: SessionView | LogView, *, from_scratch: bool = False) -> Refreshed:
-    """Derive again the rows that are out of date, or all of them."""
+@as_writer
+def refresh(workspace: Workspace, view: View, *, from_scratch: bool = False) -> int:
+    """Derive again the rows that are out of date, or all. Returns how many, and commits to no other view."""
     if isinstance(view, SessionView):
         written = _refresh_sessions(workspace, view, from_scratch)
     else:
         written = _refresh_from_log(workspace, view, from_scratch)
-    return Refreshed(sum(part.rows for part in written), workspace.table(view.table).row_count)
+    return sum(part.rows for part in written)
 
 
-@step
-def derive_ahead(workspace: Workspace, views: Sequence[SessionView]) -> None:
-    """Write the files of all these views in one pass over the receipts, for `refresh` to commit later.
-
-    This only saves time. The first view must read nothing but receipts, and those whose backlog
-    differs from its own are left to `refresh`.
-    """
-    backlog = _backlog(workspace, views[0])
-    if backlog is None or workspace.state.is_erasing:
-        return
-    together = [view for view in views if _backlog(workspace, view) == backlog]
-    tasks = ((together, inputs) for inputs in inputs_in_groups(workspace, views[0], backlog.sessions))
-    written = _derive_groups(workspace, _derive_all, tasks, len(backlog.sessions))
-    for name in (view.table.name for view in together):
-        workspace.derived_ahead[name, workspace.state.size, backlog.after] = written[name]
+@as_writer
+def refresh_all(workspace: Workspace) -> None:
+    for view in all_views():
+        refresh(workspace, view)
 
 
-def marks_for(view: SessionView | LogView, state: State) -> dict[str, int]:
+def is_behind(workspace: Workspace, view: SessionView) -> bool:
+    """Whether it, or a view that it rests on, lacks something that the log holds."""
+    return any(_backlog(workspace, each) for each in (*view.upstream(), view))
+
+
+def marks_for(view: View, state: State) -> dict[str, int]:
     """The marks of a view that is up to date."""
     if isinstance(view, SessionView):
         last = max(state.touched_at.values(), default=0)
@@ -79,13 +61,12 @@ def marks_for(view: SessionView | LogView, state: State) -> dict[str, int]:
 
 
 def inputs_in_groups(
-    workspace: Workspace, view: SessionView, sessions: Sequence[SessionKey]
+    workspace: Workspace, tables: Sequence[TableSpec], sessions: Sequence[SessionKey]
 ) -> Iterator[LakeInputs]:
     """Whole sessions, as many at a time as fit into memory with ease."""
     state = workspace.state
-    tables = view.reads
     located = {spec.name: workspace.table(spec).locate(sessions) for spec in tables}
-    for group in in_groups(workspace, sessions):
+    for group in groups_of(state, sessions):
         members = set(group)
         yield LakeInputs(
             state.config,
@@ -98,12 +79,6 @@ def inputs_in_groups(
             },
             state.last_batch,
         )
-
-
-def in_groups(
-    workspace: Workspace, sessions: Sequence[SessionKey], most_receipts: int | None = None
-) -> Iterator[list[SessionKey]]:
-    return groups_of(workspace.state, sessions, most_receipts)
 
 
 def groups_of(
@@ -124,18 +99,20 @@ def groups_of(
 
 
 def _refresh_sessions(workspace: Workspace, view: SessionView, from_scratch: bool) -> list[Part]:
-    for upstream in view.views:
-        refresh(workspace, upstream)
     state, table = workspace.state, workspace.table(view.table)
     if state.is_erasing:
         blank_erased(workspace.table(RECEIPTS), state)
     backlog = _backlog(workspace, view, from_scratch)
     if backlog is None:
         return []
-    written = workspace.derived_ahead.pop((view.table.name, state.size, backlog.after), None)
-    if written is None:
-        tasks = ((view, inputs) for inputs in inputs_in_groups(workspace, view, backlog.sessions))
-        written = _derive_groups(workspace, _derive_one, tasks, len(backlog.sessions))[view.table.name]
+    # Only when this view is asked for by itself, out of the plan's order.
+    from_receipts = any(is_behind(workspace, each) for each in view.views)
+    groups = inputs_in_groups(workspace, [RECEIPTS] if from_receipts else view.reads, backlog.sessions)
+    written, done = [], 0
+    for sessions, parts in workspace.workers.map(_derive, ((view, each, from_receipts) for each in groups)):
+        written += parts
+        done += sessions
+        workspace.watcher.progress(f"Deriving {view.table.name}", done, len(backlog.sessions))
     if backlog.after is None:
         table.overwrite(written, marks_for(view, state))
     else:
@@ -152,35 +129,14 @@ def _backlog(workspace: Workspace, view: SessionView, from_scratch: bool = False
     return None if through == marks[THROUGH] else _Backlog(through, state.touched_after(through))
 
 
-def _derive_groups(
-    workspace: Workspace, derive: Callable[[Task], _Derived], tasks: Iterable[Task], total: int
-) -> dict[str, list[Part]]:
-    written: dict[str, list[Part]] = defaultdict(list)
-    done = 0
-    for count, parts in workspace.workers.map(derive, tasks):
-        for name, part in parts.items():
-            written[name].append(part)
-        done += count
-        workspace.watcher.progress("Joining", done, total)
-    return written
-
-
-def _derive_one(task: tuple[SessionView, LakeInputs]) -> _Derived:
-    view, inputs = task
-    return _write(inputs, {view: view.derive(inputs)})
-
-
-def _derive_all(task: tuple[Sequence[SessionView], LakeInputs]) -> _Derived:
-    views, inputs = task
-    in_memory = MemoryInputs(
-        inputs.config, inputs.late_signatures, {RECEIPTS.name: inputs.read(RECEIPTS).rechunk()}
-    )
-    return _write(inputs, {view: derive_in_memory(view, in_memory) for view in views})
-
-
-def _write(inputs: LakeInputs, frames: dict[SessionView, pl.DataFrame]) -> _Derived:
-    filled = ((view.table, rows) for view, rows in frames.items() if not rows.is_empty())
-    return len(inputs.sessions), {table.name: write_part(inputs.store, table, rows) for table, rows in filled}
+def _derive(task: tuple[SessionView, LakeInputs, bool]) -> tuple[int, list[Part]]:
+    view, inputs, from_receipts = task
+    if from_receipts:
+        frames = {RECEIPTS.name: inputs.read(RECEIPTS)}
+        rows = derive_in_memory(view, MemoryInputs(inputs.config, inputs.late_signatures, frames))
+    else:
+        rows = view.derive(inputs)
+    return len(inputs.sessions), [] if rows.is_empty() else [write_part(inputs.store, view.table, rows)]
 
 
 def _refresh_from_log(workspace: Workspace, view: LogView, from_scratch: bool) -> list[Part]:

@@ -1,4 +1,4 @@
-"""A workspace: its config, its lake, its key, and what a step needs in order to write to it."""
+"""A workspace: its config, its lake, its key, and what it takes to write to it."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ from glassmind_platform.config.loading import load_config
 from glassmind_platform.config.model import Config, is_bucket
 from glassmind_platform.errors import LakeError, UsageError
 from glassmind_platform.home import CONFIG_NAME, find_home
-from glassmind_platform.lake.parts import Part
+from glassmind_platform.judging.declarations import use_config
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.lake.store import Store
 from glassmind_platform.lake.table import OvertakenError, Table
@@ -58,8 +58,6 @@ class Workspace:
         self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
         self.watcher = Watcher()
         self.workers = _workers_for(config.compute.scheduler, self.store)
-        self.derived_ahead: dict[tuple[str, int, int | None], list[Part]] = {}
-        """Files that wait for their commit, by table, log size, and the event that they follow."""
         self._is_writing = False
         self._ledger: Ledger | None = None
         self._tables: dict[str, Table] = {}
@@ -144,9 +142,13 @@ class Workspace:
             )
         return entries
 
+    def log_config(self) -> None:
+        """Make the config as it stands the one that decisions and views follow."""
+        self.decide(use_config(self.state, self.settings()))
+
     def forget(self) -> None:
         """Read the lake afresh from here on."""
-        self._ledger, self._tables, self.derived_ahead = None, {}, {}
+        self._ledger, self._tables = None, {}
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -193,7 +195,7 @@ def _workers_for(scheduler: str | None, store: Store) -> Workers:
     return ClusterWorkers(scheduler, store)
 
 
-def step(
+def as_writer(
     work: Callable[Concatenate[Workspace, Arguments], Result],
 ) -> Callable[Concatenate[Workspace, Arguments], Result]:
     """Run as the one writer, and again from a fresh read if a writer on another machine commits first."""

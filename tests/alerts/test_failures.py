@@ -7,7 +7,7 @@ import pytest
 
 from glassmind_platform.alerts.targets import salvage_settings
 from glassmind_platform.cli import run_command
-from glassmind_platform.orchestration.watching import Outcome, Pace, Tick
+from glassmind_platform.orchestration.watching import Cursor, Outcome, Tick
 from support.lake import claim_block
 from support.receipts import Script
 
@@ -20,7 +20,7 @@ def session(day, score=1):
 
 @pytest.fixture
 def tick(lab):
-    pace = Pace()
+    pace = Cursor()
 
     def tick(*outcomes):
         each = Tick(lab.home, pace, lambda: datetime.now(UTC) + lab.later)

@@ -11,7 +11,7 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.errors import GlassmindError
 from glassmind_platform.ingest import batches
 from glassmind_platform.lake.store import Store
-from glassmind_platform.views.catalog import TABLES
+from glassmind_platform.views.catalog import all_tables
 from support.crashes import crashing_at, wrecks_of
 from support.story import (
     STRANGER,
@@ -32,7 +32,7 @@ def sizes(lab):
     workspace = lab.workspace()
     return {
         name: (workspace.table(spec).row_count, workspace.table(spec).mark("through_position"))
-        for name, spec in TABLES.items()
+        for name, spec in all_tables().items()
     }
 
 

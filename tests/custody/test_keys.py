@@ -16,7 +16,7 @@ from support.story import STRANGER, first_delivery, overwrite, verify
 @pytest.fixture(autouse=True)
 def _no_views(monkeypatch):
     """They take most of the time of `verify`, and no key bears on them."""
-    monkeypatch.setattr("glassmind_platform.verify.view_proof.VIEWS", ())
+    monkeypatch.setattr("glassmind_platform.verify.view_proof.all_views", tuple)
 
 
 def keys(lab, *arguments):

@@ -11,7 +11,7 @@ from glassmind_platform.ingest.files import Source
 from glassmind_platform.ingest.intake import ingest
 from glassmind_platform.ingest.suites import run_suites
 from glassmind_platform.orchestration.chores import upkeep_job
-from glassmind_platform.views.catalog import TABLES
+from glassmind_platform.views.catalog import all_tables
 from support.cli import glassmind
 from support.lake import claim_block
 from support.receipts import Script
@@ -23,7 +23,7 @@ def age(*paths, days):
 
 
 def rows(lab):
-    return {name: sorted(map(repr, lab.table(name).rows())) for name in TABLES}
+    return {name: sorted(map(repr, lab.table(name).rows())) for name in all_tables()}
 
 
 def test_tables_are_merged_and_checkpointed_with_every_row_and_proof_intact(lab, monkeypatch):
@@ -34,7 +34,7 @@ def test_tables_are_merged_and_checkpointed_with_every_row_and_proof_intact(lab,
     monkeypatch.setenv("GLASSMIND_HOME", str(lab.home))
     assert upkeep_job.execute_in_process().success
     assert rows(lab) == before
-    assert max(len(lab.workspace().table(spec).parts) for spec in TABLES.values()) == 1
+    assert max(len(lab.workspace().table(spec).parts) for spec in all_tables().values()) == 1
     assert (lab.home / "lake/receipts/_delta_log/_last_checkpoint").exists()
     assert not is_upkeep_due(lab.workspace())
     versions = lab.versions()

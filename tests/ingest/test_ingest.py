@@ -12,7 +12,6 @@ from glassmind_platform.errors import UsageError
 from glassmind_platform.ingest import batches, lines
 from glassmind_platform.receipts.signatures import sign_receipt
 from glassmind_platform.receipts.signing import SigningKey
-from glassmind_platform.review.decisions import use_current_config
 from glassmind_platform.views import refresh
 from support.receipts import CORE_PRODUCERS, Script, digest_of, id_of, write_lines
 
@@ -182,7 +181,7 @@ def test_a_new_lake_reads_everything_again(lab):
 def test_a_lake_is_new_to_its_first_run_even_if_a_decision_came_before(lab):
     workspace = lab.workspace()
     with workspace.writing():
-        use_current_config(workspace)
+        workspace.log_config()
     assert [lab.run().created_lake for _ in range(2)] == [True, False]
 
 

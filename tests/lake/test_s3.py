@@ -13,7 +13,7 @@ from glassmind_platform.lake import lease
 from glassmind_platform.lake.bucket import BucketStore
 from glassmind_platform.lake.store import UnreachableError
 from glassmind_platform.lake.table import Table
-from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.views.catalog import session_views
 from support.cli import glassmind
 from support.lake import claim_block
 from support.notes import NOTES, note
@@ -45,7 +45,7 @@ def test_a_lake_and_an_inbox_in_a_bucket_do_all_that_folders_do(server, prefix, 
         (lab.inbox / key.replace("/", "-")).write_bytes(content)
     lab.run()
     assert glassmind("run", home=remote.home).code == 0
-    for view in SESSION_VIEWS:
+    for view in session_views():
         assert rows(remote, view.table.name) == rows(lab, view.table.name), view.table.name
     assert remote.run().lines == 0
 

@@ -15,7 +15,7 @@ from glassmind_platform.assets.lineage import sources_of
 from glassmind_platform.orchestration.location import build_definitions
 from glassmind_platform.views import decisions, evidence
 from glassmind_platform.views.alerts import ALERTS
-from glassmind_platform.views.catalog import LOG_VIEWS, SESSION_VIEWS, TABLES
+from glassmind_platform.views.catalog import LOG_VIEWS, all_tables, session_views
 from support.lake import claim_block
 from support.receipts import Script
 from support.servers import eventually, free_port, graphql
@@ -48,24 +48,28 @@ def test_it_loads_with_everything_running_whatever_the_workspace(lab, monkeypatc
 
 def test_every_table_is_an_asset_that_says_what_a_row_is_and_when_it_is_late():
     specs = {spec.key.to_user_string(): spec for spec in build_definitions().resolve_all_asset_specs()}
-    assert specs.keys() >= TABLES.keys()
+    assert specs.keys() >= all_tables().keys()
     assert all(
-        specs[name].description.startswith("One row") and specs[name].freshness_policy for name in TABLES
+        specs[name].description.startswith("One row") and specs[name].freshness_policy
+        for name in all_tables()
     )
 
 
 def test_the_main_tables_describe_every_column():
     views = (evidence.SESSIONS, evidence.PACKETS, evidence.MEASUREMENTS, decisions.CLAIM_EVALUATIONS, ALERTS)
-    tables = [TABLES["receipts"], TABLES["audit_events"], *(view.table for view in views)]
+    tables = [all_tables()["receipts"], all_tables()["audit_events"], *(view.table for view in views)]
     assert [(t.name, c) for t in tables for c in t.columns if not describe_column(t.name, c)] == []
 
 
 def test_column_lineage_names_only_columns_that_exist():
     sources = {
-        each for view in (*SESSION_VIEWS, *LOG_VIEWS) for found in sources_of(view).values() for each in found
+        each
+        for view in (*session_views(), *LOG_VIEWS)
+        for found in sources_of(view).values()
+        for each in found
     }
     assert ("episodes", "scores") in sources_of(evidence.MEASUREMENTS)["value"]
-    assert [(table, column) for table, column in sources if column not in TABLES[table].columns] == []
+    assert [(table, column) for table, column in sources if column not in all_tables()[table].columns] == []
 
 
 def test_materializing_in_dagster_dev_does_what_run_does(lab, tmp_path):

@@ -11,14 +11,13 @@ from deltalake import write_deltalake
 from glassmind_platform.errors import UsageError
 from glassmind_platform.ingest.files import Source
 from glassmind_platform.ingest.intake import ingest
-from glassmind_platform.orchestration.jobs import PIPELINE
+from glassmind_platform.orchestration.jobs import pipeline
 from glassmind_platform.quality.health import HEALTH_CHECKS
 from glassmind_platform.quality.honesty import HONESTY_CHECKS
 from glassmind_platform.quality.suite import distinct, run_check
 from glassmind_platform.review.decisions import review_claims
 from glassmind_platform.runs import Run
-from glassmind_platform.views.evidence import MEASUREMENTS
-from glassmind_platform.views.refresh import refresh
+from glassmind_platform.views.refresh import refresh_all
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import CASES, Script
@@ -30,7 +29,7 @@ def take_in(lab, *paths):
     """Up to the point where the checks look, with nothing judged yet."""
     run = Run(lab.workspace())
     run.intake = ingest(run.workspace, Source(paths))
-    refresh(run.workspace, MEASUREMENTS)
+    refresh_all(run.workspace)
     return run
 
 
@@ -150,9 +149,9 @@ def test_a_failed_blocking_check_stops_judging_and_cannot_be_waited_out(copy):
 
 def test_materializing_the_claims_alone_cannot_skip_the_checks(copy, monkeypatch):
     monkeypatch.setenv("GLASSMIND_HOME", str(copy.home))
-    job = PIPELINE.resolve_job_def("glassmind_run")
+    job = pipeline().resolve_job_def("glassmind_run")
     with pytest.raises(UsageError, match="checks"):
-        job.execute_in_process(asset_selection=[dg.AssetKey("claim_evaluations")])
+        job.execute_in_process(asset_selection=[dg.AssetKey("audit_events")])
 
 
 def test_counting_lets_go_of_each_group_of_rows_before_it_has_read_them_all():

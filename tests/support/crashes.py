@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 import pytest
-from deltalake import DeltaTable
+from deltalake import DeltaTable, transaction
 
 from support.story import clone
 
@@ -27,7 +27,8 @@ def around_commits(at_each_side):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(DeltaTable, "create_write_transaction", watched(DeltaTable.create_write_transaction))
-        patch.setattr(DeltaTable, "create", watched(DeltaTable.create))
+        create = transaction.create_table_with_add_actions
+        patch.setattr(transaction, "create_table_with_add_actions", watched(create))
         yield
 
 

@@ -1,4 +1,4 @@
-"""A real workspace with real Delta tables, driven through the pipeline's steps without Dagster."""
+"""A real workspace with real Delta tables, driven through the plan without Dagster, checks or alerts."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -6,12 +6,12 @@ from pathlib import Path
 
 import polars as pl
 
+from glassmind_platform.engine.plan import run_plan
 from glassmind_platform.ingest.files import Source
-from glassmind_platform.ingest.intake import ingest
 from glassmind_platform.queries.status import read_status
-from glassmind_platform.review.decisions import review_claims, take_snapshots
-from glassmind_platform.views.catalog import LOG_VIEWS, SESSION_VIEWS
-from glassmind_platform.views.refresh import derive_ahead, refresh
+from glassmind_platform.runs import Run
+from glassmind_platform.views.alerts import ALERTS
+from glassmind_platform.views.catalog import all_tables
 from glassmind_platform.workspace import Workspace
 
 
@@ -55,20 +55,14 @@ class Lab:
         paths = [each for each in inputs if isinstance(each, Path)]
         for script in (each for each in inputs if not isinstance(each, Path)):
             script.write(self.inbox)
-        workspace = self.workspace()
-        with workspace.writing():
-            intake = ingest(workspace, Source(paths, **options))
-            derive_ahead(workspace, SESSION_VIEWS)
-            for view in SESSION_VIEWS:
-                refresh(workspace, view)
-            (take_snapshots if snapshot else review_claims)(workspace)
-            for view in LOG_VIEWS:
-                refresh(workspace, view)
-        return intake
+        run = Run(self.workspace(), Source(paths, **options), snapshot)
+        return run_plan(run, undecided=[ALERTS.table], checked=False).intake
 
     def table(self, name):
         """Read by Delta itself, as a user would."""
-        return pl.read_delta(str(self.home / "lake" / name))
+        folder = self.home / "lake" / name
+        is_empty = not folder.exists() and (self.home / "lake/.marks" / name).exists()
+        return all_tables()[name].empty() if is_empty else pl.read_delta(str(folder))
 
     def versions(self):
         return {

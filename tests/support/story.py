@@ -16,14 +16,14 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.receipts.signatures import sign_receipt
 from glassmind_platform.receipts.signing import SigningKey
 from glassmind_platform.verify.verification import verify_lake
-from glassmind_platform.views.catalog import TABLES
+from glassmind_platform.views.catalog import all_tables
 from support.lake import Lab, claim_block
 from support.receipts import Script, cell_is, id_of, write_lines
 
 GATE = SigningKey.from_text("47" * 32)
 STRANGER = SigningKey.from_text("53" * 32)
 SECRET = "swordfish-8c1f"
-VIEWS = [name for name, spec in TABLES.items() if not spec.holds_truth]
+VIEWS = [name for name, spec in all_tables().items() if not spec.holds_truth]
 CONFIG = (
     "[governance]\nselfmodel_binding = true\npolicy = {allow_shell = false}",
     claim_block(rule="fixture", min_n=4, at_least=0.75),

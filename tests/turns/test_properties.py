@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.views.catalog import session_views
 from glassmind_platform.views.inputs import derive_in_memory
 from support.lake import Lab
 from support.receipts import CASES, Script, write_lines
@@ -45,7 +45,7 @@ def test_the_rules_give_the_same_rows_for_any_order_and_repeats(seed):
     shuffled = receipts + chance.choices(receipts, k=20)
     chance.shuffle(shuffled)
     first, second = inputs_of(receipts), inputs_of(shuffled)
-    for view in SESSION_VIEWS:
+    for view in session_views():
         assert as_rows(derive_in_memory(view, first)) == as_rows(derive_in_memory(view, second)), (
             view.table.name
         )
@@ -64,7 +64,7 @@ def test_the_lake_is_the_same_however_receipts_are_split_into_files_and_runs(tmp
             write_lines(piecemeal.inbox / f"{run}-{file}.jsonl", share[file::3])
         piecemeal.run()
     assert sorted(piecemeal.table("receipts")["canonical"]) == sorted(at_once.table("receipts")["canonical"])
-    for view in SESSION_VIEWS:
+    for view in session_views():
         assert as_rows(piecemeal.table(view.table.name)) == as_rows(at_once.table(view.table.name)), (
             view.table.name
         )

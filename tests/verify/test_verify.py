@@ -18,7 +18,7 @@ from glassmind_platform.review.decisions import review_claims
 from glassmind_platform.verify import receipt_proof, view_proof
 from glassmind_platform.verify.outside import first_difference
 from glassmind_platform.views import refresh
-from glassmind_platform.views.catalog import TABLES
+from glassmind_platform.views.catalog import all_tables
 from support.cli import glassmind
 from support.lake import claim_block
 from support.receipts import Script, id_of, write_lines
@@ -84,7 +84,7 @@ def changes_to(rows):
     return [altered(rows, last), rows[1:], pl.concat([rows, rows[:1]])]
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("name", all_tables())
 def test_editing_removing_or_adding_a_row_fails_in_every_table(lake, name, monkeypatch):
     for rows in changes_to(lake.table(name).sort(pl.all())):
         overwrite(lake, name, rows)
@@ -112,7 +112,7 @@ def test_every_column_of_every_view_counts(told):
 
 
 def test_rows_that_another_tool_rewrote_unchanged_still_verify(lake):
-    for name in TABLES:
+    for name in all_tables():
         overwrite(lake, name, lake.table(name).reverse())
     assert verify(lake).verified
 
@@ -135,7 +135,7 @@ def test_the_signed_head_of_an_earlier_commit_counts(lake, change, cause):
 
 
 def part_of(lab, name):
-    return lab.home / "lake" / name / next(iter(lab.workspace().table(TABLES[name]).parts))
+    return lab.home / "lake" / name / next(iter(lab.workspace().table(all_tables()[name]).parts))
 
 
 def last_commit_of(lab, name):

@@ -11,7 +11,7 @@ from glassmind_platform.ingest import batches, lines
 from glassmind_platform.ingest.intake import _Haul
 from glassmind_platform.lake.store import Store
 from glassmind_platform.views import refresh
-from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.views.catalog import session_views
 from glassmind_platform.workspace import cluster
 from support.cli import glassmind
 from support.lake import Lab, claim_block
@@ -85,7 +85,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_tables_as_one_machine(
 
     assert busy_at_the_kill == [True, True]
     assert sorted(spread.table("receipts")["canonical"]) == sorted(lab.table("receipts")["canonical"])
-    for name in (view.table.name for view in SESSION_VIEWS):
+    for name in (view.table.name for view in session_views()):
         assert sorted(map(repr, spread.table(name).rows())) == sorted(map(repr, lab.table(name).rows())), name
     assert (spread.claim().state, glassmind("verify", home=spread.home).code) == ("live", 0)
 

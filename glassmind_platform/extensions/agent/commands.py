@@ -1,13 +1,12 @@
-"""The commands of the learning plane: the capability model, and the reference agent."""
+"""`glassmind agent`: training and trying the reference agent."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Final
 
 import typer
 
-from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
+from glassmind_platform.cli.options import Home, Json, open_workspace
 from glassmind_platform.cli.output import print_json
-from glassmind_platform.errors import UsageError
 
 if TYPE_CHECKING:
     from glassmind_platform.extensions.agent.setup import Setup
@@ -51,40 +50,9 @@ Morphology = Annotated[Mechanic | None, typer.Option(help="Keep the world's look
 agent_app = typer.Typer(help="Train and try the reference agent, on MiniGrid.", no_args_is_help=True)
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(capability)
-    app.add_typer(agent_app, name="agent")
-
-
-def capability(
-    agent: Agent = None,
-    suite: Annotated[str | None, typer.Option(help="Only this suite.")] = None,
-    state: Annotated[str | None, typer.Option(help="Ask about this state, as JSON.")] = None,
-    action: Annotated[str | None, typer.Option(help="Ask about this action, as JSON.")] = None,
-    option: Annotated[str | None, typer.Option(help="Ask about the option with this id.")] = None,
-    floor: Annotated[float, typer.Option(help="The share that counts as reliable.")] = 0.6,
-    home: Home = None,
-    as_json: Json = False,
-) -> None:
-    """Show where an agent is reliable, what tends to fail, and whether to reuse, probe or abstain."""
-    from glassmind_platform.audit.state import agents_named
-    from glassmind_platform.extensions.agent.show_agent import show_capabilities
-    from glassmind_platform.extensions.learning.queries.capability import assess, files_waiting, read_contexts
-
-    if not 0 < floor < 1:
-        raise UsageError(f"--floor is {floor:g}, but a share lies between 0 and 1.\nWrite, say, --floor 0.9.")
-    if option is not None and (state, action) != (None, None):
-        raise UsageError("Options are counted apart from states and actions.\nGive --option alone.")
-    asked = {name: _label(text) for name, text in (("state", state), ("action", action)) if text is not None}
-    asked |= {} if option is None else {"option_id": option}
-    workspace = open_workspace(home)
-    contexts = read_contexts(workspace, agents_named(workspace.state, agent), suite)
-    found = [assess(rows, asked, floor) for rows in contexts]
-    waiting = files_waiting(workspace)
-    if as_json:
-        print_json({"floor": floor, "capabilities": found, "files_waiting": waiting})
-    else:
-        show_capabilities(found, was_asked=bool(asked), files_waiting=waiting)
+app = typer.Typer()
+app.add_typer(agent_app, name="agent")
+COMMANDS = [app]
 
 
 @agent_app.command()
@@ -216,20 +184,3 @@ def _run(setup: "Setup", home: Home, as_json: bool) -> None:
         print_json(result)
     else:
         show_run(result, setup)
-
-
-def _label(text: str) -> str:
-    """As the model's table has it. What is not JSON is taken as a string."""
-    import json
-
-    from glassmind_platform.extensions.learning.rules.capability import label_of
-    from glassmind_platform.recorder.values import to_json_value
-    from glassmind_platform.redaction.redactor import NO_REDACTION
-
-    if text.startswith("sha256:"):
-        return text
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        value = text
-    return label_of(to_json_value(value, NO_REDACTION))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from glassmind_platform.authority.delivery import gate_file_name
+from glassmind_platform.engine.plan import admit_only
 from glassmind_platform.errors import UsageError
 from glassmind_platform.extensions.agent.episodes import Played, play_episode
 from glassmind_platform.extensions.agent.own_gate import own_gate
@@ -15,7 +16,7 @@ from glassmind_platform.extensions.agent.recall import agent_maker, lessons_for,
 from glassmind_platform.extensions.agent.setup import Setup
 from glassmind_platform.extensions.agent.world import OpaqueWorld, make_world
 from glassmind_platform.extensions.learning.queries.certifying import Certifier
-from glassmind_platform.extensions.learning.queries.memory import kept_facts, take_in
+from glassmind_platform.extensions.learning.queries.memory import kept_facts
 from glassmind_platform.extensions.learning.rules.endings import lawless_sources
 from glassmind_platform.extensions.learning.rules.lessons import Lesson
 from glassmind_platform.extensions.learning.rules.memory import Memory
@@ -80,7 +81,7 @@ def run_through(
             ) from None
     facts = 0
     if setup.is_training:
-        take_in(workspace, files_of(workspace, key))
+        admit_only(workspace, files_of(workspace, key))
         rows = kept_facts(workspace, [each for each in own_lessons(workspace) if each.key == key])
         facts = 0 if lawless_sources(Memory.from_rows(world.ontology, rows)) else len(rows)
     if uncertified := sum(each.uncertified for each in results):

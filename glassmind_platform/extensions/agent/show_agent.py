@@ -1,10 +1,10 @@
-"""The capability model and the reference agent's runs, told to a person."""
+"""The reference agent's runs, told to a person."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Final
 
-from glassmind_platform.cli.output import Cell, say, table
+from glassmind_platform.cli.output import say, table
 from glassmind_platform.text import plural
 
 if TYPE_CHECKING:
@@ -12,11 +12,7 @@ if TYPE_CHECKING:
     from glassmind_platform.extensions.agent.recall import Rules
     from glassmind_platform.extensions.agent.runs import RunResult
     from glassmind_platform.extensions.agent.setup import Setup
-    from glassmind_platform.extensions.learning.queries.capability import Capability, Standing
 
-_STYLES: Final = {"reuse": "green", "probe": "yellow", "abstain": "bold red"}
-_MOST_CONTEXTS: Final = 12
-_MOST_SITUATIONS: Final = 8
 _LEGEND: Final = (
     "action N     what that action does; the first rule whose condition holds decides",
     "after [...]  whether that effect ends the episode",
@@ -26,41 +22,6 @@ _LEGEND: Final = (
     "evidence     the start of the id of an afterstate that shows the rule. To read one:",
     "  glassmind query \"SELECT canonical FROM receipts WHERE receipt_sha256 LIKE 'EVIDENCE%'\" --json",
 )
-
-
-def show_capabilities(capabilities: Sequence["Capability"], *, was_asked: bool, files_waiting: int) -> None:
-    if not capabilities:
-        say("No complete packet fits. Record an agent's turns, then use `glassmind run`.")
-    for each in capabilities[:_MOST_CONTEXTS]:
-        say()
-        answer = each.situations[0] if was_asked else each.overall
-        where = f", {answer.situation}" if was_asked else ""
-        say(
-            (f"{each.agent} on {each.suite}{where}: ", "bold"),
-            (answer.advice, _STYLES[answer.advice]),
-            f", as {answer.reason}",
-        )
-        say(each.circumstances)
-        shown = [answer, each.overall] if was_asked else [answer, *each.situations[:_MOST_SITUATIONS]]
-        table(
-            ["where", "advice", "episodes solved", "turns without failure", "progress", "failures"],
-            map(_row, shown),
-        )
-        if unknown := answer.episodes_without_result:
-            say(
-                f"Episodes solved leaves out {unknown:,} of {plural(answer.episodes, 'episode')} "
-                "with no result: cut short, errored, unscored or not wholly recorded."
-            )
-        if more := len(each.situations[_MOST_SITUATIONS:]):
-            say(f"These are the worst. --json has {plural(more, 'more situation')}.")
-    if more := len(capabilities[_MOST_CONTEXTS:]):
-        say(f"--json has {plural(more, 'older context')}.")
-    if files_waiting:
-        say()
-        say(
-            f"Not counted yet: the sessions in {plural(files_waiting, 'file')} in the inbox. "
-            "`glassmind run` takes them in."
-        )
 
 
 def show_run(result: "RunResult", setup: "Setup") -> None:
@@ -112,13 +73,3 @@ def show_rules(found: Sequence["Rules"]) -> None:
         say()
         for line in _LEGEND:
             say(line)
-
-
-def _row(standing: "Standing") -> list[Cell]:
-    shares = (standing.solved, standing.sound, standing.progress)
-    return [
-        standing.situation,
-        (standing.advice, _STYLES[standing.advice]),
-        *(str(share or "not observed") for share in shares),
-        standing.failures_seen,
-    ]

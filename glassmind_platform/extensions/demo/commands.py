@@ -15,6 +15,11 @@ from glassmind_platform.cli.run import start_checks
 _FOLDER = "glassmind-demo"
 
 
+app = typer.Typer()
+COMMANDS = [app]
+
+
+@app.command()
 def demo(
     home: Annotated[
         Path | None, typer.Option(help=f"Where to make the demo's own workspace. Default: ./{_FOLDER}.")

@@ -50,7 +50,7 @@ def _watched_pathologies(run: Run) -> Subject:
     return Subject(distinct([pl.DataFrame(rows)], ["episode"]) if rows else pl.DataFrame(), len(rows))
 
 
-REFLECTION_CHECKS: Final = (
+CHECKS: Final = (
     Check(
         name="core_metrics_rest_on_turns",
         table=CORE_METRICS.table,

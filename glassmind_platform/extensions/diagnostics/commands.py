@@ -22,11 +22,11 @@ class Format(StrEnum):
     OTLP_PROTOBUF = "otlp-protobuf"
 
 
-def register(app: typer.Typer) -> None:
-    for command in (explain, metrics, pathologies, consensus, controls, ladder, export):
-        app.command()(command)
+app = typer.Typer()
+COMMANDS = [app]
 
 
+@app.command()
 def explain(
     session: Annotated[str | None, typer.Option(help="Default: the newest session with turns.")] = None,
     episode: Annotated[
@@ -49,6 +49,7 @@ def explain(
     (print_json if as_json else show_episode)(explain_episode(workspace, key, episode, turn))
 
 
+@app.command()
 def metrics(agent: Agent = None, session: Session = None, home: Home = None, as_json: Json = False) -> None:
     """Show each session's nine core metrics, and how well its probabilities are calibrated."""
     from glassmind_platform.extensions.diagnostics.queries.choosing import choose_sessions
@@ -63,6 +64,7 @@ def metrics(agent: Agent = None, session: Session = None, home: Home = None, as_
         show_metrics(found)
 
 
+@app.command()
 def pathologies(
     agent: Agent = None, session: Session = None, home: Home = None, as_json: Json = False
 ) -> None:
@@ -77,6 +79,7 @@ def pathologies(
     )
 
 
+@app.command()
 def consensus(
     agent: Agent = None,
     session: Session = None,
@@ -102,6 +105,7 @@ def consensus(
         show_consensus(summaries, turns)
 
 
+@app.command()
 def controls(
     sessions: Annotated[
         list[str] | None,
@@ -132,6 +136,7 @@ def controls(
         show_controls(results)
 
 
+@app.command()
 def ladder(agent: Agent = None, home: Home = None, as_json: Json = False) -> None:
     """Show how far up the ladder, C0 to C5, the evidence takes each agent."""
     from glassmind_platform.extensions.diagnostics.queries.controls import agents_to_control, read_ladder
@@ -145,6 +150,7 @@ def ladder(agent: Agent = None, home: Home = None, as_json: Json = False) -> Non
         show_ladders(ladders)
 
 
+@app.command()
 def export(
     form: Annotated[Format, typer.Option("--format", help="PROV-JSON, OTLP as JSON, or OTLP as protobuf.")],
     output: Annotated[Path | None, typer.Option("--out", help="The file. Default: stdout.")] = None,

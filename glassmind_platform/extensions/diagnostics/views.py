@@ -13,6 +13,7 @@ from glassmind_platform.extensions.diagnostics.rules.self_report.record import (
     receipt_ids,
     records_of,
 )
+from glassmind_platform.extensions.diagnostics.rules.self_report.secrets import shown_statements
 from glassmind_platform.lake.parts import in_sessions
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.rows import EPISODE_KEY, TURN_KEY
@@ -113,6 +114,7 @@ STATEMENTS: Final[SessionView] = SessionView(
     ),
     _statements,
     views=(SESSIONS, PACKETS, VERDICTS),
+    without_secrets=shown_statements,
 )
 CORE_METRICS: Final[SessionView] = SessionView(
     TableSpec(
@@ -134,4 +136,4 @@ PATHOLOGIES: Final[SessionView] = SessionView(
     views=(SESSIONS, PACKETS, VERDICTS, DECISION_GRAPH, ADAPTATIONS, EPISODES),
     settings=("reflection",),
 )
-DIAGNOSTIC_VIEWS: Final = (CALIBRATION, CONSENSUS, STATEMENTS, CORE_METRICS, PATHOLOGIES)
+VIEWS: Final = (CALIBRATION, CONSENSUS, STATEMENTS, CORE_METRICS, PATHOLOGIES)

@@ -93,4 +93,4 @@ MEMORY: Final[SessionView] = SessionView(
     _memory,
     views=(SESSIONS, PACKETS),
 )
-LEARNING_VIEWS: Final[tuple[SessionView, ...]] = (CAPABILITY, MEMORY)
+VIEWS: Final[tuple[SessionView, ...]] = (CAPABILITY, MEMORY)

@@ -6,17 +6,8 @@ needs, or returns None to leave it out. The template receives the result as `dat
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Final
 
-from glassmind_platform.extensions.diagnostics.sections import (
-    attribution,
-    calibration,
-    consensus,
-    ladder,
-    metrics,
-    pathologies,
-)
-from glassmind_platform.extensions.learning.sections import capability, dreams
+from glassmind_platform.extending import offered
 from glassmind_platform.report.scope import Scope
 from glassmind_platform.report.sections import claims, contradictions, gaps, lineage, measurements, record
 
@@ -27,21 +18,16 @@ class Section:
     """Of its template, `<name>.html.jinja`, and of its anchor in the page."""
     title: str
     gather: Callable[[Scope], object | None]
+    badge: Callable[[Scope], str] | None = None
 
 
-SECTIONS: Final = (
-    Section("claims", "The claims", claims.gather),
-    Section("record", "Record and forecasts", record.gather),
-    Section("contradictions", "First wrong forecasts", contradictions.gather),
-    Section("pathologies", "Signs of trouble", pathologies.gather),
-    Section("calibration", "Calibration", calibration.gather),
-    Section("metrics", "Core metrics", metrics.gather),
-    Section("attribution", "From plan to action", attribution.gather),
-    Section("consensus", "Does it agree with itself?", consensus.gather),
-    Section("ladder", "Ladder and controls", ladder.gather),
-    Section("capability", "Where it is reliable", capability.gather),
-    Section("dreams", "Dreamed, and what happened", dreams.gather),
-    Section("gaps", "What was not observed", gaps.gather),
-    Section("lineage", "Checkpoints", lineage.gather),
-    Section("measurements", "Measured, but not claimed", measurements.gather),
-)
+def all_sections() -> tuple[Section, ...]:
+    return (
+        Section("claims", "The claims", claims.gather),
+        Section("record", "Record and forecasts", record.gather),
+        Section("contradictions", "First wrong forecasts", contradictions.gather),
+        *offered("sections"),
+        Section("gaps", "What was not observed", gaps.gather),
+        Section("lineage", "Checkpoints", lineage.gather),
+        Section("measurements", "Measured, but not claimed", measurements.gather),
+    )

@@ -5,11 +5,10 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.extensions.diagnostics.views import CALIBRATION
 from glassmind_platform.report.scope import Capped, Scope, capped, capped_rows
 from glassmind_platform.rows import SESSION_KEY
 from glassmind_platform.views.decisions import QUARANTINE
-from glassmind_platform.views.evidence import EPISODES, PACKETS, SESSIONS
+from glassmind_platform.views.evidence import EPISODES, PACKETS, SESSIONS, VERDICTS
 
 MOST_ROWS: Final = 15
 
@@ -39,14 +38,12 @@ def gather(scope: Scope) -> Gaps:
     sessions = scope.read(SESSIONS.table, [*SESSION_KEY, "state", "partial", "lost_receipts"])
     flawed = sessions.filter((pl.col("state") != "whole") | pl.col("partial"))
     claimed = {(agent.agent, claim.suite) for agent in scope.agents for claim in agent.claims}
-    silent = [
-        (agent, suite) for agent, suite in claimed if not scope.state.agent(agent).timeline(suite).steps
-    ]
+    silent = [(agent, suite) for agent, suite in claimed if not scope.state.agent(agent).timeline(suite).lots]
     unscored = ~pl.col("status").is_in(["scored", "skipped"])
     return Gaps(
         has_evidence=not sessions.is_empty(),
         has_turns=scope.has_rows(PACKETS.table),
-        has_probabilities=scope.has_rows(CALIBRATION.table),
+        has_probabilities=scope.has_rows(VERDICTS.table, pl.col("outcome_index").is_not_null()),
         silent_suites=capped(sorted(silent), MOST_ROWS),
         receipts=_turns_by(scope, "missing", "missing_producers"),
         conflicts=_turns_by(scope, "conflicts"),
@@ -62,7 +59,7 @@ def gather(scope: Scope) -> Gaps:
 
 
 def _turns_by(scope: Scope, *lists: str) -> Rows:
-    """Turns, counted for each entry of these list columns of `packets`, which run in step."""
+    """Turns, counted for each entry of these list columns of `packets`, which run in lot."""
     counts = scope.count(PACKETS.table, [*SESSION_KEY, *lists], pl.col(lists[0]).list.len() > 0)
     return _most_first(counts.explode(lists), ["agent", *lists])
 

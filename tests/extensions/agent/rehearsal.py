@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from glassmind_platform.extensions.agent import Abstention, Proposal, ReferenceAgent, Review
+from glassmind_platform.extensions.agent.proposal import Abstention, Proposal, Review
+from glassmind_platform.extensions.agent.reference import ReferenceAgent
 from glassmind_platform.extensions.agent.world import make_world
 from glassmind_platform.extensions.learning.rules import Stop, Transition
 from glassmind_platform.receipts.canonical import digest

@@ -5,9 +5,11 @@ import pytest
 
 from extensions.agent.rehearsal import PERMUTE, play, run_episode, run_steps, shortest_solution
 from glassmind_platform.errors import UsageError
-from glassmind_platform.extensions.agent import Abstention, MemoryAgent, ReferenceAgent
+from glassmind_platform.extensions.agent.baseline import MemoryAgent
 from glassmind_platform.extensions.agent.critic import objections_to
 from glassmind_platform.extensions.agent.morphology import Morphology
+from glassmind_platform.extensions.agent.proposal import Abstention
+from glassmind_platform.extensions.agent.reference import ReferenceAgent
 from glassmind_platform.extensions.agent.world import make_world
 from glassmind_platform.extensions.learning.rules import Deliberation, StopReason, read_scene
 from glassmind_platform.receipts.canonical import canonical_json

@@ -194,7 +194,7 @@ def test_a_pathology_that_recurs_becomes_a_known_failure_mode_once(lab):
     lab.run(fourth, snapshot=True)
     (found,) = lab.events("failure_mode_found")
     assert (found["name"], found["sessions"]) == ("tachycardia", ["a", "b", "c"])
-    assert len(lab.workspace().state.agent("walker").head.body.known_failure_modes) == 1
+    assert len(lab.workspace().state.agent("walker").newest_checkpoint.body.known_failure_modes) == 1
 
 
 def test_an_afterstate_that_is_only_late_makes_no_failure_mode(lab):

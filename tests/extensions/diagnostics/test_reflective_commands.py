@@ -8,10 +8,10 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prov.model import ProvActivity, ProvDerivation, ProvDocument, ProvEntity
 
-from glassmind_platform.extensions.diagnostics.checks import REFLECTION_CHECKS
+from glassmind_platform.extensions.diagnostics.checks import CHECKS
 from glassmind_platform.quality.suite import run_check
 from glassmind_platform.runs import Run
-from glassmind_platform.views.catalog import SESSION_VIEWS
+from glassmind_platform.views.catalog import session_views
 from glassmind_platform.views.inputs import derive_in_memory
 from support.cli import glassmind
 from support.lake import Lab
@@ -150,7 +150,7 @@ def test_an_erased_receipt_is_neither_malformed_nor_a_pathology(kind):
     inputs = inputs_of(rich_session().receipts)
     erased = pl.when(pl.col("kind") != kind).then("canonical").alias("canonical")
     inputs.frames["receipts"] = inputs.frames["receipts"].with_columns(erased)
-    tables = {view.table.name: derive_in_memory(view, inputs) for view in SESSION_VIEWS}
+    tables = {view.table.name: derive_in_memory(view, inputs) for view in session_views()}
     problems = [
         each for rows in tables.values() if "problems" in rows for each in rows["problems"].to_list() if each
     ]
@@ -161,7 +161,7 @@ def test_the_rows_of_a_session_do_not_depend_on_its_company_or_order():
     scripts = [rich_session(), played(*[{"at": 0, "lands": 0}] * 6, name="stuck"), played({}, name="plain")]
     together = inputs_of([each for script in scripts for each in script.receipts][::-1])
     alone = [inputs_of(script.receipts) for script in scripts]
-    for view in SESSION_VIEWS:
+    for view in session_views():
         apart = [
             json.dumps(row, default=str) for inputs in alone for row in derive_in_memory(view, inputs).rows()
         ]
@@ -174,7 +174,7 @@ def test_the_job_warns_of_malformed_receipts_and_of_a_watched_pathology_on_first
     def failing():
         ran = glassmind("run", "--json", home=lab.home)
         assert ran.code == 0
-        ours = {check.name for check in REFLECTION_CHECKS}
+        ours = {check.name for check in CHECKS}
         return {
             each["name"]: each["offenders"]
             for each in ran.json["checks"]
@@ -192,7 +192,7 @@ def test_the_job_warns_of_malformed_receipts_and_of_a_watched_pathology_on_first
 
 def test_a_core_metric_that_turns_absence_into_zero_fails_its_check(lab):
     lab.run(played({}))
-    check = next(each for each in REFLECTION_CHECKS if each.blocking)
+    check = next(each for each in CHECKS if each.blocking)
     assert run_check(check, Run(lab.workspace(), unreviewed=[("walker", "s1")])).passed
     zeroed = lab.table("core_metrics").with_columns(pl.col("value").fill_null(0))
     write_deltalake(lab.home / "lake" / "core_metrics", zeroed.to_arrow(), mode="overwrite")

@@ -29,7 +29,7 @@ from glassmind_platform.views.evidence import (
     SESSIONS,
     VERDICTS,
 )
-from glassmind_platform.views.refresh import in_groups
+from glassmind_platform.views.refresh import groups_of
 from glassmind_platform.workspace import Workspace
 
 
@@ -84,7 +84,7 @@ def check_ancestry(workspace: Workspace, sessions: Sequence[SessionKey]) -> Cont
     )
     texts = (
         receipts.read(ancestry.ANCESTRY_COLUMNS, sessions=group, where=is_kind(ancestry.CITING_KINDS))
-        for group in in_groups(workspace, sessions)
+        for group in groups_of(workspace.state, sessions)
     )
     finding = ancestry.check_ancestry(derived["receipt_sha256"], texts)
     return ControlResult.of(ANCESTRY, sorted(each.key for each in deriving), finding)
@@ -108,7 +108,7 @@ def read_ladder(workspace: Workspace, agent: str) -> Ladder:
     setups = [each for each in _setups(workspace) if each.key[0] == agent]
     seen = [
         row
-        for group in in_groups(workspace, [each.key for each in setups])
+        for group in groups_of(workspace.state, [each.key for each in setups])
         for row in witnesses(_turns(workspace, group, pl.col("observation_integrity") == "complete"))
     ]
     rungs = climb(seen, setups, {each.control: each for each in controls})

@@ -8,11 +8,11 @@ import polars as pl
 from glassmind_platform.errors import UsageError
 from glassmind_platform.extensions.diagnostics.queries.pathologies import Sighting, read_pathologies
 from glassmind_platform.extensions.diagnostics.queries.records import read_records
+from glassmind_platform.extensions.diagnostics.rules.self_report.secrets import shown_statements
 from glassmind_platform.extensions.diagnostics.rules.self_report.sentences import Sentence, tell_turn
 from glassmind_platform.extensions.diagnostics.views import CONSENSUS, STATEMENTS
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import TableSpec
-from glassmind_platform.queries.shown_rows import shown_statements
 from glassmind_platform.receipts.canonical import load_canonical
 from glassmind_platform.rows import TURN_KEY
 from glassmind_platform.text import nearest_names

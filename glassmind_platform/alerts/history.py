@@ -14,7 +14,7 @@ from glassmind_platform.audit.events.alerts import (
 from glassmind_platform.receipts.canonical import digest
 
 
-class Book:
+class AlertHistory:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.alerts: dict[str, AlertRaised] = {}
         self.delivered: dict[str, set[str]] = {}
