@@ -16,7 +16,7 @@ import pyarrow.parquet
 import pytest
 
 from glassmind_platform.importers import ImportOptions, RefusedFileError, import_file
-from glassmind_platform.importers.formats import table_rows
+from glassmind_platform.score_tables import rows as table_rows
 from support.receipts import Script, cell_is, digest_of
 from support.recording import bodies, record_results
 

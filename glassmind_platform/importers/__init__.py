@@ -1,10 +1,10 @@
 """Result files of other tools, read as receipts. docs/reference/importers.md describes each format."""
 
 from glassmind_platform.importers.dispatch import import_file
-from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Turn, Unit
-from glassmind_platform.importers.interface.naming import agent_name
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import RefusedFileError
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Turn, Unit
+from glassmind_platform.reading.limits import RefusedFileError
+from glassmind_platform.reading.naming import agent_name
 
 __all__ = [
     "ImportOptions",

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.importers.interface import Importer, ImportOptions
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import RefusedFileError
 from glassmind_platform.importers.receipts import session_receipts
 from glassmind_platform.importers.registry import load_registry
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions
+from glassmind_platform.reading.limits import RefusedFileError
 from glassmind_platform.recorder.values import to_json_value
 
 _RECEIPT_FIELDS = frozenset(("v", "kind", "agent", "session", "source", "seq", "prev", "body"))

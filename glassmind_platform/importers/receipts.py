@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from glassmind_platform.importers.interface import ImportOptions, Session, Unit
-from glassmind_platform.importers.interface.naming import DEFAULT_AGENT
-from glassmind_platform.importers.reading.fields import as_number, as_time, large_fingerprint
+from glassmind_platform.reading.fields import as_number, as_time, large_fingerprint
+from glassmind_platform.reading.interface import ImportOptions, Session, Unit
+from glassmind_platform.reading.naming import DEFAULT_AGENT
 from glassmind_platform.receipts.receipt import IMPORT_SOURCE_PREFIX
 from glassmind_platform.receipts.stream import Stream
 from glassmind_platform.recorder.values import encode_value, omitted, to_json_text, to_json_value

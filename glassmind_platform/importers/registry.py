@@ -13,9 +13,9 @@ from glassmind_platform.importers.formats import (
     otel,
     promptfoo,
     swebench,
-    table,
 )
-from glassmind_platform.importers.interface import Importer
+from glassmind_platform.reading.interface import Importer
+from glassmind_platform.score_tables.sessions import IMPORTER as TABLE
 
 ENTRY_POINT_GROUP = "glassmind.importers"
 
@@ -46,4 +46,4 @@ def load_registry() -> Registry:
             _logger.warning("%s; upgrade or uninstall its package", broken[-1])
         else:
             plugins.append(plugin)
-    return Registry((*harnesses, *plugins, table.IMPORTER), tuple(broken))
+    return Registry((*harnesses, *plugins, TABLE), tuple(broken))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO, Final, NamedTuple
 
-from glassmind_platform.importers.reading.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION
+from glassmind_platform.reading.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION
 from glassmind_platform.receipts.receipt import MAX_LINE_BYTES
 
 READ_BYTES: Final = 4 * 1024 * 1024

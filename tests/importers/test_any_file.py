@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from glassmind_platform.importers import ImportOptions, RefusedFileError, agent_name, import_file
-from glassmind_platform.importers.reading import input_file
+from glassmind_platform.reading import input_file
 from glassmind_platform.redaction.redactor import Redactor
 from support.receipts import Script
 

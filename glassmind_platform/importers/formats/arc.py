@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Turn, Unit
-from glassmind_platform.importers.reading.fields import (
+from glassmind_platform.reading.fields import (
     as_count,
     as_flag,
     as_object,
@@ -19,9 +18,10 @@ from glassmind_platform.importers.reading.fields import (
     fingerprint,
     settings,
 )
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.json_stream import CutOffError
-from glassmind_platform.importers.reading.limits import RefusedFileError
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Turn, Unit
+from glassmind_platform.reading.json_stream import CutOffError
+from glassmind_platform.reading.limits import RefusedFileError
 
 _RESET = "RESET"
 _ENDED = ("WIN", "GAME_OVER")

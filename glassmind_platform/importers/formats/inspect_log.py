@@ -15,12 +15,10 @@ from glassmind_platform.importers.formats.inspect_scores import (
     reported_metrics,
     score_samples,
 )
-from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Turn, Unit
-from glassmind_platform.importers.interface.naming import agent_name, natural_order
-from glassmind_platform.importers.interface.turn_spool import TurnSpool
-from glassmind_platform.importers.reading.archive import open_archive, read_member
-from glassmind_platform.importers.reading.encodings import decode_chunks
-from glassmind_platform.importers.reading.fields import (
+from glassmind_platform.importers.formats.turn_spool import TurnSpool
+from glassmind_platform.reading.archive import open_archive, read_member
+from glassmind_platform.reading.encodings import decode_chunks
+from glassmind_platform.reading.fields import (
     as_count,
     as_list,
     as_object,
@@ -31,9 +29,11 @@ from glassmind_platform.importers.reading.fields import (
     settings,
     short_labels,
 )
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.json_stream import JsonStream
-from glassmind_platform.importers.reading.limits import RefusedFileError
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Turn, Unit
+from glassmind_platform.reading.json_stream import JsonStream
+from glassmind_platform.reading.limits import RefusedFileError
+from glassmind_platform.reading.naming import agent_name, natural_order
 from glassmind_platform.receipts.receipt import OutcomeStatus
 
 _HEADERS = ("header.json", "_journal/start.json")

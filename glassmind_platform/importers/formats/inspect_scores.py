@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from glassmind_platform.importers.interface import Turn
-from glassmind_platform.importers.reading.fields import (
+from glassmind_platform.reading.fields import (
     as_count,
     as_list,
     as_number,
@@ -20,6 +19,7 @@ from glassmind_platform.importers.reading.fields import (
     mean,
     reproduces,
 )
+from glassmind_platform.reading.interface import Turn
 
 Column = tuple[str, str | None]
 """A scorer, and the key where its scores are objects."""

@@ -8,10 +8,10 @@ from hashlib import sha256
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ErrorString
 
-from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
-from glassmind_platform.importers.reading.fields import as_time, earliest, fingerprint, settings, short_labels
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import (
+from glassmind_platform.reading.fields import as_time, earliest, fingerprint, settings, short_labels
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
+from glassmind_platform.reading.limits import (
     MAX_TOKEN_BYTES,
     MAX_XML_DEPTH,
     RefusedFileError,

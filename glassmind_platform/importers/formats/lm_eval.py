@@ -12,9 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from glassmind_platform.importers.formats.lm_eval_results import is_results, task_sessions
-from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
-from glassmind_platform.importers.interface.naming import natural_order
-from glassmind_platform.importers.reading.fields import (
+from glassmind_platform.reading.fields import (
     as_list,
     as_number,
     as_text,
@@ -22,8 +20,10 @@ from glassmind_platform.importers.reading.fields import (
     reproduces,
     short_labels,
 )
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import MIB, RefusedFileError
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
+from glassmind_platform.reading.limits import MIB, RefusedFileError
+from glassmind_platform.reading.naming import natural_order
 
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?")
 _SAMPLES_NAME = re.compile(rf"samples_(.+)_{_STAMP.pattern}")

@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from glassmind_platform.importers.interface import Session, Unit
-from glassmind_platform.importers.interface.naming import agent_name
-from glassmind_platform.importers.reading.fields import (
+from glassmind_platform.reading.fields import (
     MAX_COUNT,
     as_count,
     as_list,
@@ -18,6 +16,8 @@ from glassmind_platform.importers.reading.fields import (
     dig,
     settings,
 )
+from glassmind_platform.reading.interface import Session, Unit
+from glassmind_platform.reading.naming import agent_name
 
 _MODEL_KEYS = ("pretrained", "model", "engine", "path")
 _OPERATIONAL = frozenset(

@@ -17,11 +17,11 @@ from glassmind_platform.importers.formats.otel_spans import (
     holds_spans,
     read_spans,
 )
-from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Turn, Unit
-from glassmind_platform.importers.interface.naming import agent_name
-from glassmind_platform.importers.reading.fields import as_number, as_text, earliest, mean, settings
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import RefusedFileError
+from glassmind_platform.reading.fields import as_number, as_text, earliest, mean, settings
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Turn, Unit
+from glassmind_platform.reading.limits import RefusedFileError
+from glassmind_platform.reading.naming import agent_name
 
 Trace = list[Span]
 """In the order of their starts."""

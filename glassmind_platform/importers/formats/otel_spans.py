@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from glassmind_platform.importers.reading.fields import (
+from glassmind_platform.reading.fields import (
     as_flag,
     as_list,
     as_object,
@@ -17,8 +17,8 @@ from glassmind_platform.importers.reading.fields import (
     as_time,
     dig,
 )
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import RefusedFileError
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.limits import RefusedFileError
 
 EVALUATION_NAME = "gen_ai.evaluation.name"
 TOOL_ARGUMENTS = (

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
-from glassmind_platform.importers.interface.naming import agent_name
-from glassmind_platform.importers.reading.fields import (
+from glassmind_platform.reading.fields import (
     as_count,
     as_flag,
     as_list,
@@ -21,8 +19,10 @@ from glassmind_platform.importers.reading.fields import (
     fingerprint,
     short_labels,
 )
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import RefusedFileError
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
+from glassmind_platform.reading.limits import RefusedFileError
+from glassmind_platform.reading.naming import agent_name
 
 _ROW_PATHS = (("results",), ("results", "results"), ("data", "results", "results"))
 _ERROR = 2

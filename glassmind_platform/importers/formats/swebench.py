@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
-from glassmind_platform.importers.reading.fields import (
+from glassmind_platform.reading.fields import (
     as_count,
     as_flag,
     as_list,
@@ -14,8 +13,9 @@ from glassmind_platform.importers.reading.fields import (
     as_text,
     settings,
 )
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import RefusedFileError
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
+from glassmind_platform.reading.limits import RefusedFileError
 
 _METRIC = "resolved_rate"
 _SIZES = {"swe-bench-lite": 300, "swe-bench-verified": 500, "swe-bench-full": 2294}

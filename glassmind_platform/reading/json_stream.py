@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from glassmind_platform.importers.reading.limits import (
+from glassmind_platform.reading.limits import (
     MAX_JSON_DEPTH,
     MAX_VALUE_BYTES,
     MAX_VALUE_MARKS,

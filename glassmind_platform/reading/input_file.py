@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.importers.reading.archive import open_archive
-from glassmind_platform.importers.reading.encodings import decode_chunks
-from glassmind_platform.importers.reading.json_stream import JsonStream, Shrinkers
-from glassmind_platform.importers.reading.limits import MIB, RefusedFileError, check_expansion
+from glassmind_platform.reading.archive import open_archive
+from glassmind_platform.reading.encodings import decode_chunks
+from glassmind_platform.reading.json_stream import JsonStream, Shrinkers
+from glassmind_platform.reading.limits import MIB, RefusedFileError, check_expansion
 
 CHUNK_BYTES = MIB
 _PREVIEW_CHUNKS = 20  # More than the longest receipt.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from glassmind_platform.importers.formats import table_cells as cells
+from glassmind_platform.score_tables import cells
 
 Cells = Mapping[str, str]
 

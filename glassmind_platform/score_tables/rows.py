@@ -9,17 +9,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from glassmind_platform.importers.formats.table_columns import (
-    column_key,
-    header_likeness,
-    is_header,
-    is_score_name,
-    names_a_score,
-)
-from glassmind_platform.importers.formats.table_totals import count_totals
-from glassmind_platform.importers.reading.fields import as_text
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import (
+from glassmind_platform.reading.fields import as_text
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.limits import (
     MAX_TABLE_BYTES,
     MAX_TABLE_ROWS,
     MAX_TOKEN_BYTES,
@@ -28,6 +20,14 @@ from glassmind_platform.importers.reading.limits import (
     check_expansion,
     too_large,
 )
+from glassmind_platform.score_tables.columns import (
+    column_key,
+    header_likeness,
+    is_header,
+    is_score_name,
+    names_a_score,
+)
+from glassmind_platform.score_tables.totals import count_totals
 
 SCORE_PREFIX = "score_:"
 """Marks a column that came from an object named `scores`, and so is a score whatever its name."""

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.importers.reading.input_file import InputFile
+from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.receipts.receipt import OutcomeStatus
 from glassmind_platform.redaction.redactor import Redactor
 

@@ -6,20 +6,20 @@ from dataclasses import astuple, replace
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-from glassmind_platform.importers.formats import table_cells as cells
-from glassmind_platform.importers.formats.table_columns import (
+from glassmind_platform.reading.fields import as_count, as_text, earliest, fingerprint, short_labels
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
+from glassmind_platform.reading.limits import RefusedFileError
+from glassmind_platform.reading.naming import agent_name, natural_order
+from glassmind_platform.receipts.receipt import OutcomeStatus
+from glassmind_platform.score_tables import cells
+from glassmind_platform.score_tables.columns import (
     LABEL_COLUMNS,
     PROFILE_COLUMNS,
     Layout,
     is_score_name,
 )
-from glassmind_platform.importers.formats.table_rows import SCORE_PREFIX, Row, is_table, read_rows
-from glassmind_platform.importers.interface import Importer, ImportOptions, Session, Unit
-from glassmind_platform.importers.interface.naming import agent_name, natural_order
-from glassmind_platform.importers.reading.fields import as_count, as_text, earliest, fingerprint, short_labels
-from glassmind_platform.importers.reading.input_file import InputFile
-from glassmind_platform.importers.reading.limits import RefusedFileError
-from glassmind_platform.receipts.receipt import OutcomeStatus
+from glassmind_platform.score_tables.rows import SCORE_PREFIX, Row, is_table, read_rows
 
 T = TypeVar("T")
 

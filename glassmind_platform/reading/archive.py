@@ -7,7 +7,7 @@ from pathlib import Path
 
 from backports.zstd import ZstdError, zipfile
 
-from glassmind_platform.importers.reading.limits import (
+from glassmind_platform.reading.limits import (
     MAX_VALUE_BYTES,
     MIB,
     RefusedFileError,

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from glassmind_platform.importers.reading.fields import as_number, as_time
+from glassmind_platform.reading.fields import as_number, as_time
 
 _VERDICTS = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "correct", "success", "ok", "wahr", "vrai"), 1.0),

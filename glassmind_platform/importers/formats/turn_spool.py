@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from glassmind_platform.importers.interface import Turn
+from glassmind_platform.reading.interface import Turn
 
 
 class TurnSpool:

@@ -1,0 +1,1 @@
+"""A plain table of scores, from any harness or spreadsheet, read as sessions."""
