@@ -94,8 +94,8 @@ def source_sha256() -> str:
     return digest(
         {
             f"{package}/{module.name}": sha256_hex(module.read_bytes())
-            for package in ("agent", "learning")
-            for module in files(f"glassmind_platform.{package}").iterdir()
+            for package in ("agent", "learning.rules")
+            for module in files(f"glassmind_platform.extensions.{package}").iterdir()
             if module.name.endswith(".py")
         }
     )

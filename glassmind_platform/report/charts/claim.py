@@ -93,7 +93,7 @@ def _value_axis(claim: Claim, checks: Sequence[Check]) -> tuple[float, float, di
     low, high = least - margin, most + margin
     # A rate has no tick above 1, although there is room above its marks.
     lowest, highest = max(low, min(least, claim.range[0])), min(high, max(most, claim.range[1]))
-    ticks = (float(f"{tick:.9g}") for tick in MaxNLocator(7, lots=[1, 2, 5, 10]).tick_values(low, high))
+    ticks = (float(f"{tick:.9g}") for tick in MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high))
     return low, high, {tick: f"{tick:g}" for tick in ticks if lowest <= tick <= highest}
 
 

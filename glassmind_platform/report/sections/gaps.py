@@ -59,7 +59,7 @@ def gather(scope: Scope) -> Gaps:
 
 
 def _turns_by(scope: Scope, *lists: str) -> Rows:
-    """Turns, counted for each entry of these list columns of `packets`, which run in lot."""
+    """Turns, counted for each entry of these list columns of `packets`, which run in parallel."""
     counts = scope.count(PACKETS.table, [*SESSION_KEY, *lists], pl.col(lists[0]).list.len() > 0)
     return _most_first(counts.explode(lists), ["agent", *lists])
 
