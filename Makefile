@@ -6,7 +6,7 @@ PYTEST = pytest --numprocesses auto --dist loadgroup $(ARGS)
 # As a wheel would be, also where PYTHONDONTWRITEBYTECODE is set.
 COMPILE := $(RUN) python -m compileall -q glassmind_platform assets checks
 
-.PHONY: install demo test test-oldest test-newest lint types format bench
+.PHONY: install demo test test-quick test-core test-oldest test-newest lint types format bench
 
 install: $(UV)
 	$(UV) sync --frozen --all-extras --compile-bytecode --quiet
@@ -19,6 +19,17 @@ demo: $(UV)
 
 test: install
 	$(RUN) $(PYTEST)
+
+test-quick: install
+	$(RUN) $(PYTEST) tests/proof tests/receipts tests/recorder tests/turns tests/config tests/judging/test_rules.py
+
+# Installed from a copy, so that every process that a test starts lacks the extensions too.
+test-core: $(UV)
+	rm -rf build/core
+	mkdir -p build/core
+	git ls-files | grep -v '/extensions/' | tar -cf - -T - | tar -xf - -C build/core
+	cd build/core && $(abspath $(UV)) sync --frozen --all-extras --compile-bytecode --quiet
+	cd build/core && .venv/bin/$(PYTEST)
 
 # The oldest Python with the lowest versions that pyproject.toml allows, and the newest with the locked ones.
 test-oldest: $(UV)

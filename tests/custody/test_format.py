@@ -10,7 +10,9 @@ import pytest
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.custody.rebuilding import rebuild
+from glassmind_platform.engine.plan import run_plan
 from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.runs import Run
 from glassmind_platform.verify import bundle_proof, measuring
 from glassmind_platform.workspace import ledger
 from support.cli import glassmind
@@ -49,6 +51,19 @@ def test_a_lake_of_version_1_opens_verifies_rebuilds_and_grows(key, tmp_path):
     assert expected["selfmodel_root"] in lab.table("selfmodel_records")["parent_selfmodel_root"]
     assert verify(lab, key, head=head).grown_from == expected["events"]
     assert verify(lab, key, head=head).verified
+
+
+def test_the_upgrade_changes_no_claim_and_tells_only_what_the_old_log_held_untold(key, tmp_path):
+    lab = StillLab(shutil.copytree(FIXTURE, tmp_path / "home"))
+    expected = json.loads((FIXTURE / "expected.json").read_text())
+    run = run_plan(Run(lab.workspace()))
+    # The story of this lake has a fall, a refused line and an inconsistent turn, of which nobody was told.
+    assert len(run.told.alerts) == 3
+    assert not any(isinstance(entry.event, ev.Falsified | ev.MarkedStale) for entry in run.decisions)
+    assert run_plan(Run(lab.workspace())).told.alerts == []
+    assert {claim.id: claim.state for claim in lab.agent().claims} == expected["claims"]
+    assert lab.agent().selfmodel_root == expected["selfmodel_root"]
+    assert verify(lab, key).verified
 
 
 WITH_A_NEW_METRIC = """
