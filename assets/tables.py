@@ -12,6 +12,8 @@ from glassmind_platform.errors import UsageError
 from glassmind_platform.lake.schema import AUDIT_EVENTS
 from glassmind_platform.redaction.showing import errors_shown
 from glassmind_platform.runs import Run
+from glassmind_platform.views.inputs import SessionView
+from glassmind_platform.views.refresh import is_behind
 
 
 def table_asset(stage: Stage, freshness: dg.FreshnessPolicy | None) -> dg.AssetsDefinition:
@@ -31,23 +33,26 @@ def table_asset(stage: Stage, freshness: dg.FreshnessPolicy | None) -> dg.Assets
     @errors_shown()  # Dagster stores what is raised.
     def materialize(run: dg.ResourceParam[Run]) -> dg.MaterializeResult[None]:
         if stage.table is AUDIT_EVENTS:
-            _require_checked(run, _upstream(stage))
+            _require_done(run, _upstream(stage))
         return dg.MaterializeResult(metadata=metadata_after(stage, run, stage.run(run)))
 
     return materialize
 
 
-def _require_checked(run: Run, stages: Sequence[Stage]) -> None:
-    """Dagster blocks only within a run, so a run of some assets alone could skip the checks."""
-    state = run.workspace.state
-    required = {check.name for stage in stages for check in stage.checks if check.blocking}
-    if state.touched_after(state.reviewed_through) and required - {
-        check.name for check in run.checks if check.passed
-    }:
-        raise UsageError(
-            "There is new evidence that has not been through the checks in this run.\n"
-            "Materialize all assets, or use `glassmind run`."
-        )
+def _require_done(run: Run, stages: Sequence[Stage]) -> None:
+    """Dagster blocks only within a run, so a run of some assets alone could skip a stage or its checks."""
+    workspace, passed = run.workspace, {check.name for check in run.checks if check.passed}
+    workspace.log_config()
+    skipped = (stage.view for stage in stages if stage.table.name not in run.stages_run)
+    if workspace.state.touched_after(workspace.state.reviewed_through) and any(
+        check.blocking and check.name not in passed for stage in stages for check in stage.checks
+    ):
+        cause = "There is new evidence that has not been through the checks in this run"
+    elif any(isinstance(view, SessionView) and is_behind(workspace, view) for view in skipped):
+        cause = "A table that the claims rest on lacks the newest evidence or config"
+    else:
+        return
+    raise UsageError(f"{cause}.\nMaterialize all assets, or use `glassmind run`.")
 
 
 def _read_by(stage: Stage) -> list[Stage]:

@@ -94,6 +94,7 @@ class Run:
     unreviewed: list[SessionKey] = field(default_factory=list)
     """The sessions that the checks have looked at: all that changed since the claims last saw them."""
     intake: Intake | None = None
+    stages_run: set[str] = field(default_factory=set)
     checks: list[CheckOutcome] = field(default_factory=list)
     decisions: list[ev.Entry] = field(default_factory=list)
     states_before: dict[tuple[str, str], ClaimState] = field(default_factory=dict)

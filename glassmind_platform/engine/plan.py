@@ -49,6 +49,7 @@ class Stage:
 
     def run(self, run: Run, *, decides: bool = True) -> int | None:
         """Returns the number of rows that it derived."""
+        run.stages_run.add(self.table.name)
         if self.decide and decides:
             self.decide(run)
         return refresh(run.workspace, self.view) if self.view else None

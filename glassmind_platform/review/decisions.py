@@ -8,14 +8,13 @@ import msgspec
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import State, agents_named
-from glassmind_platform.errors import UsageError
 from glassmind_platform.extending import offered
 from glassmind_platform.judging import review, settling, snapshots
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.review.evidence import LakeEvidence
 from glassmind_platform.views.evidence import MEASUREMENTS
 from glassmind_platform.views.inputs import SessionView
-from glassmind_platform.views.refresh import is_behind
+from glassmind_platform.views.refresh import refresh
 from glassmind_platform.workspace import Workspace, as_writer
 
 
@@ -37,11 +36,9 @@ def review_claims(workspace: Workspace, history: Collection[SessionKey] = ()) ->
     `history` names the sessions that were given as the past.
     """
     workspace.log_config()
-    if behind := [view.table.name for view in views_judged() if is_behind(workspace, view)]:
-        raise UsageError(
-            f"The table {behind[0]}, or one before it, lacks the newest evidence or config.\n"
-            "Materialize all assets, or use `glassmind run`."
-        )
+    # The plan has done this already, unless a writer on another machine has committed since.
+    for view in dict.fromkeys(each for last in views_judged() for each in (*last.upstream(), last)):
+        refresh(workspace, view)
     state, evidence, now = workspace.state, LakeEvidence(workspace), workspace.clock()
 
     def events() -> Iterator[ev.AnyEvent]:

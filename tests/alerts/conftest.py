@@ -2,9 +2,7 @@ import json
 
 import pytest
 
-from glassmind_platform.alerts.survey import survey_run
-from glassmind_platform.alerts.telling import tell
-from glassmind_platform.runs import Run
+from glassmind_platform.engine.plan import run_plan
 from support.servers import MailServer, Webhook
 
 
@@ -28,12 +26,5 @@ def to():
 
 @pytest.fixture
 def run(lab):
-    """Runs the pipeline's steps and then alerts, as the job does. Returns what was told."""
-
-    def run(*inputs, **options):
-        intake = lab.run(*inputs, **options)
-        workspace = lab.workspace()
-        with workspace.writing():
-            return tell(workspace, *survey_run(Run(workspace, intake=intake)))
-
-    return run
+    """Runs the plan with its alerts, and returns what was told."""
+    return lambda *inputs, **options: run_plan(lab.prepare(*inputs, **options), checked=False).told

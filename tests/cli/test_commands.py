@@ -28,7 +28,7 @@ def walks(name, day, landings, profile="v1"):
 def fallen(tmp_path_factory):
     """A claim that was adopted, falsified under a new profile, and left out of a child."""
     lab = Lab(tmp_path_factory.mktemp("fallen")).configure(BINDING, claim_block())
-    lab.run(walks("good", 1, [1] * 20), walks("bad", 2, [1, 0, 0, 0, 0, 0], "v2"))
+    lab.run(walks("good", 1, [1] * 20), walks("bad", 2, [1] + [0] * 29, "v2"))
     lab.run(snapshot=True)
     return lab
 
@@ -69,7 +69,7 @@ def test_run_goes_from_receipts_to_a_falsified_claim_as_a_dagster_run(lab):
     assert "new lake" in first.err
     assert all(check["passed"] for check in first.json["checks"])
 
-    second = glassmind("run", walks("bad", 2, [0] * 4).write(lab.home), home=lab.home)
+    second = glassmind("run", walks("bad", 2, [0] * 30).write(lab.home), home=lab.home)
     assert (second.code, "live → falsified" in second.out, "new lake" in second.err) == (3, True, False)
 
     versions = lab.versions()
@@ -98,7 +98,7 @@ def test_of_several_states_the_worst_gives_the_exit_code(lab):
     blocks = [claim_block(id="typo", suite="maze"), claim_block(id="modest", at_least=0.1), claim_block()]
     lab.configure(*blocks).run(walks("good", 1, [1] * 20))
     codes = [glassmind("status", home=lab.home).code]
-    for landings in ([1], [0] * 6):
+    for landings in ([1], [0] * 40):
         lab.run(walks(f"new{len(codes)}", 2, landings, "v2"))
         codes.append(glassmind("status", home=lab.home).code)
     assert codes == [5, 4, 3]
@@ -111,11 +111,11 @@ def test_why_shows_the_changed_profile_and_the_first_contradicted_forecast(falle
         "episode e2, turn 0",
         "after.cell == 1",
         "after.cell is 0",
-        "6 complete",
+        "30 complete",
     ):
         assert part in text
     assert glassmind("why", "goal", "--json", home=fallen.home).json["world_model"] == {
-        "contradicted": 5,
+        "contradicted": 29,
         "supported": 1,
     }
 

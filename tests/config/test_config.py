@@ -94,7 +94,7 @@ def test_defaults_are_those_of_the_manual(tmp_path):
     assert (claim.horizon_seconds, config.evidence.settle, config.governance.selfmodel_binding) == (
         30 * 86_400,
         86_400,
-        False,
+        True,
     )
 
 

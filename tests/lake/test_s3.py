@@ -49,7 +49,7 @@ def test_a_lake_and_an_inbox_in_a_bucket_do_all_that_folders_do(server, prefix, 
         assert rows(remote, view.table.name) == rows(lab, view.table.name), view.table.name
     assert remote.run().lines == 0
 
-    server.put(f"{prefix}/inbox/a b/good.jsonl", lines(episodes("bad", [0] * 4, day=501)) + b"oops\n")
+    server.put(f"{prefix}/inbox/a b/good.jsonl", lines(episodes("bad", [0] * 30, day=501)) + b"oops\n")
     assert [each.file for each in remote.run().refusals] == [f"{remote.url}/inbox/a b/good.jsonl"]
     assert glassmind("status", home=remote.home).code == 3
     keep_up(remote.workspace())

@@ -50,13 +50,15 @@ class Lab:
         workspace.clock = lambda: datetime.now(UTC) + self.later
         return workspace
 
-    def run(self, *inputs, snapshot=False, **options):
+    def run(self, *inputs, **options):
+        return run_plan(self.prepare(*inputs, **options), undecided=[ALERTS.table], checked=False).intake
+
+    def prepare(self, *inputs, snapshot=False, **options):
         """Scripts are written to the inbox first. Paths are named to the run."""
         paths = [each for each in inputs if isinstance(each, Path)]
         for script in (each for each in inputs if not isinstance(each, Path)):
             script.write(self.inbox)
-        run = Run(self.workspace(), Source(paths, **options), snapshot)
-        return run_plan(run, undecided=[ALERTS.table], checked=False).intake
+        return Run(self.workspace(), Source(paths, **options), snapshot)
 
     def table(self, name):
         """Read by Delta itself, as a user would."""

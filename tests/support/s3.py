@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from obstore.store import S3Store
 
+from glassmind_platform.views.catalog import all_tables
 from support.lake import Lab, claim_block
 from support.servers import HOST, eventually, free_port
 
@@ -28,7 +29,9 @@ class BucketLab(Lab):
         return super().configure(f'[storage]\nlake = "{self.url}/lake"\ninbox = "{self.url}/inbox/"', *blocks)
 
     def table(self, name):
-        return pl.read_delta(f"{self.url}/lake/{name}")
+        store = self.workspace().store
+        is_empty = not store.has(name) and store.has(".marks", name)
+        return all_tables()[name].empty() if is_empty else pl.read_delta(f"{self.url}/lake/{name}")
 
 
 class S3Server:
