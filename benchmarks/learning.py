@@ -22,9 +22,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.extensions.agent.morphology import SWAP_AFTER_STEPS
 from glassmind_platform.extensions.agent.setup import source_sha256
-from glassmind_platform.extensions.agent.world import make_world
+from glassmind_platform.extensions.agent.world import SWAP_AFTER_STEPS, make_world
 from glassmind_platform.text import markdown_table
 
 CURRICULUM = SMALL_DOOR_KEY, SMALL_LAVA = "DoorKey-5x5", "LavaGapS5"

@@ -1,1 +1,1 @@
-"""The reference agent. Only `world` and `morphology` need MiniGrid."""
+"""The reference agent. Only `world` needs MiniGrid."""

@@ -7,21 +7,21 @@ action not yet tried. Nothing carries over to a state that differs in any cell.
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from glassmind_platform.extensions.agent.proposal import Abstention, Proposal, Review
+from glassmind_platform.extensions.agent.proposal import Proposal, Review
 from glassmind_platform.extensions.agent.reference import foreign_memory
-from glassmind_platform.extensions.learning.rules import (
-    Ending,
-    OntologyMismatchError,
+from glassmind_platform.extensions.learning.rules.forecasts import changes_into, ends_in, is_exactly
+from glassmind_platform.extensions.learning.rules.language import Ending
+from glassmind_platform.extensions.learning.rules.memory import OntologyMismatchError
+from glassmind_platform.extensions.learning.rules.routes import MAX_STATES
+from glassmind_platform.extensions.learning.rules.scene import (
+    Json,
+    Observation,
     Scene,
-    Stop,
-    StopReason,
     Transition,
     read_scene,
 )
-from glassmind_platform.extensions.learning.rules.forecasts import changes_into, ends_in, is_exactly
-from glassmind_platform.extensions.learning.rules.routes import MAX_STATES
-from glassmind_platform.extensions.learning.rules.scene import Json, Observation
 from glassmind_platform.extensions.learning.rules.search import Found, cheapest_path
+from glassmind_platform.extensions.learning.rules.stops import Stop, StopReason
 from glassmind_platform.receipts.canonical import digest
 
 
@@ -53,14 +53,14 @@ class MemoryAgent:
         self._reason = ""
         self._expected: _Entry | None = None
 
-    def propose(self, observation: Observation) -> Proposal | Abstention:
+    def propose(self, observation: Observation) -> Proposal | Stop:
         scene, actions = read_scene(observation), observation["actions"]
         if not self._route:
             self._reason, found = "replay_success", self._search(scene, actions, explore=False)
             if not found.moves:
                 self._reason, found = "probe:try_something_new", self._search(scene, actions, explore=True)
             if not found.moves:
-                return Abstention(Stop(StopReason.SEARCH_BUDGET if found.cut_short else StopReason.NO_ROUTE))
+                return Stop(StopReason.SEARCH_BUDGET if found.cut_short else StopReason.NO_ROUTE)
             self._route = found.moves
         action = self._route.pop(0)
         self._tried.add((scene, action))

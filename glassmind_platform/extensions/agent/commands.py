@@ -1,15 +1,12 @@
 """`glassmind agent`: training and trying the reference agent."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, Final
+from typing import Annotated, Any, Final
 
 import typer
 
 from glassmind_platform.cli.options import Home, Json, open_workspace
 from glassmind_platform.cli.output import print_json
-
-if TYPE_CHECKING:
-    from glassmind_platform.extensions.agent.setup import Setup
 
 _LARGEST: Final = 2**48
 _CURRICULUM: Final = {"MiniGrid-DoorKey-5x5-v0": 500, "MiniGrid-LavaGapS5-v0": 200}
@@ -74,7 +71,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Act for at most so many real steps, and keep what was learned in the lake."""
-    _run(_setup(env_id, seed, permute, clean, options, policy, morphology, steps=steps), home, as_json)
+    _run(env_id, seed, permute, clean, options, policy, morphology, home, as_json, steps=steps)
 
 
 @agent_app.command()
@@ -94,8 +91,8 @@ def play(
     as_json: Json = False,
 ) -> None:
     """Play episodes, each starting from what training kept. Nothing more is kept."""
-    setup = _setup(env_id, seed, permute, clean, options, policy, morphology, episodes=episodes, adapt=adapt)
-    _run(setup, home, as_json)
+    own = {"episodes": episodes, "adapt": adapt}
+    _run(env_id, seed, permute, clean, options, policy, morphology, home, as_json, **own)
 
 
 @agent_app.command()
@@ -150,7 +147,7 @@ def rules(
         show_rules(found)
 
 
-def _setup(
+def _run(
     env_id: str,
     seed: int,
     permute: int | None,
@@ -158,12 +155,16 @@ def _setup(
     options: Switch,
     policy: Policy,
     morphology: Mechanic | None,
+    home: Home,
+    as_json: bool,
     **particular: Any,
-) -> "Setup":
+) -> None:
     """From the options that `train` and `play` share, and the fields that only one of them sets."""
+    from glassmind_platform.extensions.agent.runs import run_agent
     from glassmind_platform.extensions.agent.setup import Setup
+    from glassmind_platform.extensions.agent.show_agent import show_run
 
-    return Setup(
+    setup = Setup(
         env_id=env_id,
         seed=seed,
         permute=permute,
@@ -173,12 +174,6 @@ def _setup(
         clean=clean,
         **particular,
     )
-
-
-def _run(setup: "Setup", home: Home, as_json: bool) -> None:
-    from glassmind_platform.extensions.agent.runs import run_agent
-    from glassmind_platform.extensions.agent.show_agent import show_run
-
     result = run_agent(open_workspace(home), setup)
     if as_json:
         print_json(result)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from glassmind_platform.engine.plan import admit_only
-from glassmind_platform.extensions.agent.own_gate import own_gate
 from glassmind_platform.extensions.agent.recall import lessons_for, lessons_in, own_lessons, relabelling
-from glassmind_platform.extensions.agent.runs import RunResult, files_of, run_through
+from glassmind_platform.extensions.agent.runs import RunResult, files_of, own_gate, run_through
 from glassmind_platform.extensions.agent.setup import AGENT, Setup
 from glassmind_platform.extensions.agent.world import make_world
 from glassmind_platform.extensions.diagnostics.queries.controls import Ladder, read_ladder
-from glassmind_platform.extensions.learning.rules.lessons import BASELINE_POLICY
+from glassmind_platform.extensions.learning.rules.certified import BASELINE_POLICY
 from glassmind_platform.workspace import Workspace
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from glassmind_platform.extensions.learning.rules import Stop, Transition
-from glassmind_platform.extensions.learning.rules.scene import Json, Observation
+from glassmind_platform.extensions.learning.rules.scene import Json, Observation, Transition
+from glassmind_platform.extensions.learning.rules.stops import Stop
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,25 +26,6 @@ class Proposal:
 
 
 @dataclass(frozen=True, slots=True)
-class Abstention:
-    """A turn with no action, which ends the episode."""
-
-    stop: Stop
-
-    @property
-    def ends_run(self) -> bool:
-        return self.stop.decision == "stop"
-
-    @property
-    def revision(self) -> Json:
-        return {
-            "program_decision": self.stop.decision,
-            "reason_code": self.stop.reason.value,
-            "explanation": self.stop.explanation,
-        }
-
-
-@dataclass(frozen=True, slots=True)
 class Review:
     revision: Json
     """Lacks `afterstate_sha256`. It is provisional: memory changes only in `learn`."""
@@ -54,7 +35,8 @@ class Review:
 class Agent(Protocol):
     def begin_episode(self) -> None: ...
 
-    def propose(self, observation: Observation) -> Proposal | Abstention: ...
+    def propose(self, observation: Observation) -> Proposal | Stop:
+        """A stop is a turn with no action, which ends the episode."""
 
     def review(self, afterstate: Observation) -> Review: ...
 

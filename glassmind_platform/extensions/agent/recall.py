@@ -10,7 +10,7 @@ from glassmind_platform.extensions.agent.proposal import Agent
 from glassmind_platform.extensions.agent.reference import ATTRIBUTE_NAMES, ReferenceAgent
 from glassmind_platform.extensions.agent.setup import AGENT, CONTROL_AGENT, Setup
 from glassmind_platform.extensions.learning.queries.memory import kept_facts, kept_transitions, read_lessons
-from glassmind_platform.extensions.learning.rules.lessons import Lesson
+from glassmind_platform.extensions.learning.rules.certified import Lesson
 from glassmind_platform.workspace import Workspace
 
 

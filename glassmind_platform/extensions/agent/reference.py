@@ -4,30 +4,27 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
 from glassmind_platform.errors import LakeError, UsageError
-from glassmind_platform.extensions.agent.critic import objections_to
-from glassmind_platform.extensions.agent.proposal import Abstention, Proposal, Review
-from glassmind_platform.extensions.learning.rules import (
-    Beliefs,
-    Choice,
-    Deliberation,
-    Ending,
-    MechanismInstance,
+from glassmind_platform.extensions.agent.proposal import Proposal, Review
+from glassmind_platform.extensions.learning.rules.beliefs import Beliefs
+from glassmind_platform.extensions.learning.rules.deliberation import Choice, Deliberation, Plan
+from glassmind_platform.extensions.learning.rules.forecasts import ends_in, stands_in
+from glassmind_platform.extensions.learning.rules.language import Ending, Outcome, Result, Subject, explain
+from glassmind_platform.extensions.learning.rules.mechanisms import MechanismInstance
+from glassmind_platform.extensions.learning.rules.memory import (
     Memory,
     OntologyMismatchError,
-    Outcome,
-    Plan,
-    Roles,
-    Stop,
-    Subject,
-    Transition,
     UnreadableMemoryError,
-    describe_rules,
-    explain,
+)
+from glassmind_platform.extensions.learning.rules.printing import describe_rules
+from glassmind_platform.extensions.learning.rules.scene import (
+    Json,
+    Observation,
+    Roles,
+    Transition,
     read_scene,
 )
-from glassmind_platform.extensions.learning.rules.forecasts import ends_in
-from glassmind_platform.extensions.learning.rules.language import Result
-from glassmind_platform.extensions.learning.rules.scene import Json, Observation
+from glassmind_platform.extensions.learning.rules.stops import Stop
+from glassmind_platform.receipts.predicates import Truth, evaluate
 from glassmind_platform.receipts.receipt import PPM
 
 ATTRIBUTE_NAMES: Final = ("kind", "colour", "state")
@@ -60,7 +57,7 @@ class ReferenceAgent:
         self._deliberation = Deliberation(self.beliefs, options=self._options, curious=self._curious)
         self._plan: Plan | None = None
 
-    def propose(self, observation: Observation) -> Proposal | Abstention:
+    def propose(self, observation: Observation) -> Proposal | Stop:
         if observation.get("ontology") != self.beliefs.memory.ontology:
             raise foreign_memory(
                 OntologyMismatchError(self.beliefs.memory.ontology, str(observation.get("ontology")))
@@ -69,7 +66,7 @@ class ReferenceAgent:
         choice = self._deliberation.choose(scene, actions, lambda plan: objections_to(plan, observation))
         if isinstance(choice, Stop):
             self._plan = None
-            return Abstention(choice)
+            return choice
         plan = self._plan = choice.plan
         option_id = plan.option.id if plan.option and plan.follows_option else None
         return Proposal(
@@ -197,3 +194,23 @@ def _weigh_against(
         h.id: round(PPM * ((0 if h.id in wrong else h.posterior * total / surviving) - h.posterior))
         for h in mechanism.credible
     }
+
+
+def objections_to(plan: Plan, observation: Observation) -> list[str]:
+    """The critic: why, by the raw observation and the dream, the plan's first step must not be taken."""
+    step = plan.steps[0]
+    imagined = step.after.to_json() | {
+        "ended": step.outcome.ending is not Ending.NONE,
+        "reward": int(step.outcome.ending is Ending.WIN),
+    }
+    as_planned = {"before": observation, "after": imagined}
+    risk = max(plan.dream.risk, *(later.outlook.risk for later in plan.steps))
+    faults = {
+        "unknown_action": step.action not in observation["actions"],
+        "stale_binding": evaluate(stands_in(step.before), as_planned) is not Truth.TRUE
+        or step.before.to_json()["grid"] != observation["grid"],
+        "forecast_refutes_itself": evaluate(step.falsifier, as_planned) is not Truth.FALSE
+        or evaluate(step.prediction, as_planned) is not Truth.TRUE,
+        "risks_the_episode": risk > 0 and not plan.last_resort,
+    }
+    return [fault for fault, found in faults.items() if found]

@@ -1,25 +1,30 @@
 """A whole run of the agent, from what the lake keeps to a closed session in the inbox."""
 
-from collections.abc import Callable, Sequence
+import json
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Final
 
+from filelock import FileLock
+
+from glassmind_platform.authority import start_gate
+from glassmind_platform.authority.credentials import load_key, make_state_folder
 from glassmind_platform.authority.delivery import gate_file_name
 from glassmind_platform.engine.plan import admit_only
 from glassmind_platform.errors import UsageError
 from glassmind_platform.extensions.agent.episodes import Played, play_episode
-from glassmind_platform.extensions.agent.own_gate import own_gate
 from glassmind_platform.extensions.agent.proposal import Agent
 from glassmind_platform.extensions.agent.recall import agent_maker, lessons_for, lessons_in, own_lessons
 from glassmind_platform.extensions.agent.setup import Setup
 from glassmind_platform.extensions.agent.world import OpaqueWorld, make_world
-from glassmind_platform.extensions.learning.queries.certifying import Certifier
-from glassmind_platform.extensions.learning.queries.memory import kept_facts
-from glassmind_platform.extensions.learning.rules.endings import lawless_sources
-from glassmind_platform.extensions.learning.rules.lessons import Lesson
-from glassmind_platform.extensions.learning.rules.memory import Memory
+from glassmind_platform.extensions.learning.queries.memory import Certifier, kept_facts
+from glassmind_platform.extensions.learning.rules.certified import Lesson
+from glassmind_platform.extensions.learning.rules.memory import Memory, lawless_sources
+from glassmind_platform.home import CONFIG_NAME
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.recorder.inbox import file_stem, with_unique_suffix
 from glassmind_platform.recorder.recorder import BodyError, Recorder
@@ -27,6 +32,8 @@ from glassmind_platform.workspace import Workspace
 
 MOST_IDLE_EPISODES: Final = 20
 """Training ends after so many episodes in a row in which the agent took no step."""
+_BODY: Final = "glassmind_platform.extensions.agent.world:Body"
+_KEY_FILE: Final = "key.pem"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,3 +153,48 @@ def _is_stuck(results: Sequence[Played]) -> bool:
     recent = results[-MOST_IDLE_EPISODES:]
     is_idle = len(recent) == MOST_IDLE_EPISODES and not any(each.steps for each in recent)
     return is_idle or results[-1].ending == "stop"
+
+
+@contextmanager
+def own_gate(workspace: Workspace) -> Iterator[Path]:
+    """Start an enforcing gate for one command, and yield what `Recorder(gate=…)` takes.
+
+    A folder holds one gate, so this one gets a folder of its own, and any number can run beside the
+    user's. It signs with the workspace's gate key, so that one line of trust covers them all.
+    """
+    with tempfile.TemporaryDirectory(prefix="agent-gate-", dir=workspace.private("")) as folder:
+        home = Path(folder)
+        (home / CONFIG_NAME).write_text(_config_for(workspace), encoding="utf-8")
+        shares_key = _share_key(workspace, make_state_folder(home) / _KEY_FILE)
+        with start_gate(home, body=_BODY) as gate:
+            if not shares_key:
+                workspace.watcher.notice(
+                    "The gate's key belongs to another user, so this run's packets are self_reported."
+                )
+            elif gate.key_id not in (trusted := workspace.config.trust.gate_keys):
+                workspace.watcher.notice(
+                    f"The gate's key is not trusted. Packets stay self_reported until {CONFIG_NAME} has:\n"
+                    f"\n[trust]\ngate_keys = {json.dumps([*trusted, gate.key_id])}\n"
+                )
+            yield home
+
+
+def _share_key(workspace: Workspace, link: Path) -> bool:
+    with suppress(PermissionError):
+        folder = make_state_folder(workspace.home)
+        with FileLock(folder / "key.lock"):  # Or two first runs would each make a key.
+            load_key(workspace.home)
+        link.symlink_to(folder / _KEY_FILE)
+        return True
+    return False
+
+
+def _config_for(workspace: Workspace) -> str:
+    def toml(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    redaction = workspace.config.redaction
+    return (
+        f"[storage]\ninbox = {toml(str(workspace.inbox))}\n"
+        f"[redaction]\npatterns = {toml(redaction.patterns)}\nkeys = {toml(redaction.keys)}\n"
+    )

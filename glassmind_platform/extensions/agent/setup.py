@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Final
 
-from glassmind_platform.extensions.learning.rules.lessons import BASELINE_POLICY, Lesson
+from glassmind_platform.extensions.learning.rules.certified import BASELINE_POLICY, Lesson
 from glassmind_platform.receipts.canonical import digest, sha256_hex
 
 AGENT: Final = "reference"

@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from glassmind_platform.cli.output import say, table
+from glassmind_platform.extensions.agent.experiment import Experiment
+from glassmind_platform.extensions.agent.recall import Rules, relabelling
+from glassmind_platform.extensions.agent.runs import RunResult
+from glassmind_platform.extensions.agent.setup import Setup
+from glassmind_platform.extensions.diagnostics.show_controls import show_controls, show_ladders
 from glassmind_platform.text import plural
-
-if TYPE_CHECKING:
-    from glassmind_platform.extensions.agent.experiment import Experiment
-    from glassmind_platform.extensions.agent.recall import Rules
-    from glassmind_platform.extensions.agent.runs import RunResult
-    from glassmind_platform.extensions.agent.setup import Setup
 
 _LEGEND: Final = (
     "action N     what that action does; the first rule whose condition holds decides",
@@ -24,7 +23,7 @@ _LEGEND: Final = (
 )
 
 
-def show_run(result: "RunResult", setup: "Setup") -> None:
+def show_run(result: RunResult, setup: Setup) -> None:
     say(
         f"Solved {result.solved:,} of {plural(result.episodes, 'episode')} of {result.env_id}, "
         f"in {plural(result.steps, 'step')}."
@@ -45,9 +44,7 @@ def show_run(result: "RunResult", setup: "Setup") -> None:
         say(f"Kept {plural(result.facts_kept, 'fact')} from {result.session}. See `glassmind agent rules`.")
 
 
-def show_experiment(experiment: "Experiment") -> None:
-    from glassmind_platform.extensions.diagnostics.show_controls import show_controls, show_ladders
-
+def show_experiment(experiment: Experiment) -> None:
     rows = (
         [name, run.session, f"{run.solved:,} of {run.episodes:,}", f"{run.steps:,}"]
         for name, run in experiment.runs.items()
@@ -57,9 +54,7 @@ def show_experiment(experiment: "Experiment") -> None:
     show_ladders([experiment.ladder])
 
 
-def show_rules(found: Sequence["Rules"]) -> None:
-    from glassmind_platform.extensions.agent.recall import relabelling
-
+def show_rules(found: Sequence[Rules]) -> None:
     if not found:
         say("Nothing has been learned yet. See `glassmind agent train`.")
     for rules in found:

@@ -11,18 +11,72 @@ import warnings
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from difflib import get_close_matches
+from enum import StrEnum
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any, Final, SupportsFloat
 
 import gymnasium
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.extensions.agent.morphology import Morphology, reshape
 from glassmind_platform.extensions.learning.rules.scene import Json
 from glassmind_platform.receipts.canonical import digest
 
+SWAP_AFTER_STEPS: Final = 40
+
+_StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 FORMAT: Final = "minigrid/1"
 _CHARACTERS: Final = string.digits + string.ascii_lowercase
+
+
+class Morphology(StrEnum):
+    """The same look and another mechanic. The agent is never told that one is in place.
+
+    Its wrapper is part of the world, beneath the adapter, so it may know what things mean.
+    """
+
+    DEAD_KEYS = "dead-keys"
+    SWAPPED_ACTIONS = "swapped-actions"
+    SWAPPED_AT_ONCE = "swapped-at-once"
+
+
+class DeadKeys(gymnasium.Wrapper[Any, int, Any, int]):
+    """No key opens a locked door."""
+
+    def step(self, action: int) -> _StepResult:
+        world: Any = self.unwrapped
+        faces_lock = getattr(world.grid.get(*world.front_pos), "is_locked", False)
+        return self.env.step(world.actions.done if faces_lock and action == world.actions.toggle else action)
+
+
+class SwappedActions(gymnasium.Wrapper[Any, int, Any, int]):
+    """Two actions, given by MiniGrid's names, trade places after some steps of the run."""
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, int],
+        pair: tuple[str, str] = ("left", "forward"),
+        after_steps: int = SWAP_AFTER_STEPS,
+    ) -> None:
+        super().__init__(env)
+        world: Any = self.unwrapped
+        first, second = (int(world.actions[name]) for name in pair)
+        self._traded = {first: second, second: first}
+        self._steps_left = after_steps
+
+    def step(self, action: int) -> _StepResult:
+        self._steps_left -= 1
+        return self.env.step(self._traded.get(action, action) if self._steps_left < 0 else action)
+
+
+def reshape(env: gymnasium.Env[Any, int], morphology: str) -> gymnasium.Env[Any, int]:
+    match Morphology(morphology):
+        case Morphology.DEAD_KEYS:
+            return DeadKeys(env)
+        case Morphology.SWAPPED_ACTIONS:
+            return SwappedActions(env)
+        case Morphology.SWAPPED_AT_ONCE:
+            return SwappedActions(env, after_steps=0)
 
 
 @dataclass(frozen=True)
@@ -46,7 +100,11 @@ class Labels:
 
 def labels_for(permute: int | None) -> Labels:
     """MiniGrid's own numbering, or its relabelling with the seed `permute`."""
-    _require_minigrid()
+    if find_spec("minigrid") is None:
+        raise UsageError(
+            'The reference agent needs MiniGrid, which comes with the extra "agent".\n'
+            "Run: pip install 'glassmind-platform[agent]'"
+        )
     from minigrid.core import actions, constants
 
     tables = constants.OBJECT_TO_IDX, constants.COLOR_TO_IDX, constants.STATE_TO_IDX
@@ -84,17 +142,12 @@ class OpaqueWorld(gymnasium.Wrapper[Json, int, Any, Any]):
             self.env.reset(seed=seed, options=options)
         return self._observe(0.0, ended=False), {}
 
-    def step(self, action: int) -> tuple[Json, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> _StepResult:
         if action not in self.actions:
             raise ValueError(f"the action {action!r} is not one of {self.actions}")
         _, reward, ended, out_of_time, _ = self.env.step(self._labels.actions.index(action))
-        return (
-            self._observe(float(reward), ended=bool(ended)),
-            float(reward),
-            bool(ended),
-            bool(out_of_time),
-            {},
-        )
+        observation = self._observe(float(reward), ended=bool(ended))
+        return observation, float(reward), bool(ended), bool(out_of_time), {}
 
     def _observe(self, reward: float, *, ended: bool) -> Json:
         world: Any = self.env.unwrapped
@@ -115,9 +168,7 @@ class OpaqueWorld(gymnasium.Wrapper[Json, int, Any, Any]):
         }
 
 
-def make_world(
-    env_id: str, *, permute: int | None = None, morphology: Morphology | None = None
-) -> OpaqueWorld:
+def make_world(env_id: str, *, permute: int | None = None, morphology: str | None = None) -> OpaqueWorld:
     labels = labels_for(permute)
     known = [
         name for name, spec in gymnasium.registry.items() if str(spec.entry_point).startswith("minigrid.")
@@ -135,9 +186,19 @@ def make_world(
     return OpaqueWorld(env if morphology is None else reshape(env, morphology), labels)
 
 
-def _require_minigrid() -> None:
-    if find_spec("minigrid") is None:
-        raise UsageError(
-            'The reference agent needs MiniGrid, which comes with the extra "agent".\n'
-            "Run: pip install 'glassmind-platform[agent]'"
-        )
+class Body:
+    """What the enforcing gate runs. It lives in the gate's process, out of the agent's reach."""
+
+    def reset(self, run: str, env_id: str, permute: int | None, morphology: str | None, seed: int) -> Json:
+        self._world = _world_of(run, env_id, permute, morphology)
+        return self._world.reset(seed=seed)[0]
+
+    def step(self, action: int) -> Json:
+        observation, _, _, out_of_time, _ = self._world.step(action)
+        return observation | {"out_of_time": True} if out_of_time else observation
+
+
+@lru_cache(maxsize=1)
+def _world_of(run: str, env_id: str, permute: int | None, morphology: str | None) -> OpaqueWorld:
+    """One world for all the episodes of a run, since a morphology may count the run's steps."""
+    return make_world(env_id, permute=permute, morphology=morphology)

@@ -5,13 +5,15 @@ from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.claims.measuring import wilson_interval
-from glassmind_platform.extensions.learning.rules import Memory, Transition, capability
+from glassmind_platform.extensions.learning.rules import capability
 from glassmind_platform.extensions.learning.rules.certified import (
     CERTIFYING_PACKET_COLUMNS,
+    LESSON_SESSION_COLUMNS,
     certified_transitions,
+    lessons_among,
 )
-from glassmind_platform.extensions.learning.rules.lessons import LESSON_SESSION_COLUMNS, lessons_among
+from glassmind_platform.extensions.learning.rules.memory import Memory
+from glassmind_platform.extensions.learning.rules.scene import Transition
 from glassmind_platform.lake.parts import SessionKey, in_sessions
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
@@ -49,7 +51,6 @@ def _capability(inputs: Inputs) -> pl.DataFrame:
         inputs.read(SESSIONS.table, [*SESSION_KEY, "suite", "profile_sha256", "conditions"]),
         forecasts=lambda turns: _forecasts_of(inputs, turns),
         success_metric=settings_of(inputs.config.reflection).controls.success_metric,
-        interval=wilson_interval,
     )
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from glassmind_platform.extensions.agent.proposal import Abstention, Proposal, Review
+from glassmind_platform.extensions.agent.proposal import Proposal, Review
 from glassmind_platform.extensions.agent.reference import ReferenceAgent
 from glassmind_platform.extensions.agent.world import make_world
-from glassmind_platform.extensions.learning.rules import Stop, Transition
+from glassmind_platform.extensions.learning.rules.scene import Transition
+from glassmind_platform.extensions.learning.rules.stops import Stop
 from glassmind_platform.receipts.canonical import digest
 
 PERMUTE = 3
@@ -43,8 +44,8 @@ def run_episode(agent, world, seed, source, max_steps=10_000, certify=True):
     agent.begin_episode()
     for turn in range(max_steps):
         proposal = agent.propose(observation)
-        if isinstance(proposal, Abstention):
-            episode.stop = proposal.stop
+        if isinstance(proposal, Stop):
+            episode.stop = proposal
             break
         after, reward, ended, out_of_time, _ = world.step(proposal.action)
         review = agent.review(after)

@@ -11,7 +11,7 @@ import pytest
 import glassmind_platform
 
 EXTENSIONS = Path(glassmind_platform.__file__).with_name("extensions")
-NAME_WORLDS = ("world.py", "morphology.py", "commands.py")
+NAME_WORLDS = ("world.py", "commands.py")
 LOGIC = [
     *sorted(EXTENSIONS.glob("learning/rules/*.py")),
     *(path for path in sorted(EXTENSIONS.glob("agent/*.py")) if path.name not in NAME_WORLDS),

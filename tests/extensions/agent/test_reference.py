@@ -6,12 +6,11 @@ import pytest
 from extensions.agent.rehearsal import PERMUTE, play, run_episode, run_steps, shortest_solution
 from glassmind_platform.errors import UsageError
 from glassmind_platform.extensions.agent.baseline import MemoryAgent
-from glassmind_platform.extensions.agent.critic import objections_to
-from glassmind_platform.extensions.agent.morphology import Morphology
-from glassmind_platform.extensions.agent.proposal import Abstention
-from glassmind_platform.extensions.agent.reference import ReferenceAgent
-from glassmind_platform.extensions.agent.world import make_world
-from glassmind_platform.extensions.learning.rules import Deliberation, StopReason, read_scene
+from glassmind_platform.extensions.agent.reference import ReferenceAgent, objections_to
+from glassmind_platform.extensions.agent.world import Morphology, make_world
+from glassmind_platform.extensions.learning.rules.deliberation import Deliberation
+from glassmind_platform.extensions.learning.rules.scene import read_scene
+from glassmind_platform.extensions.learning.rules.stops import StopReason
 from glassmind_platform.receipts.canonical import canonical_json
 from glassmind_platform.receipts.predicates import Truth, evaluate
 from glassmind_platform.receipts.receipt import PPM, DreamBody, ForecastBody, RevisionBody
@@ -90,7 +89,7 @@ def test_dead_keys_cancel_the_option_and_the_old_lesson_still_works_where_it_app
     assert cancelled.proposal.option_id
     assert truth_of(cancelled, "falsifier") is Truth.TRUE
     assert episode.turns[-1].proposal.option_id is None
-    assert Abstention(episode.stop).revision["reason_code"] == "no_route"
+    assert episode.stop.reason.value == "no_route"
     _, later = play(world_of("DoorKey-8x8"), agent.beliefs.memory.rows(), UNSEEN)
     assert all(episode.solved for episode in later)
 
@@ -114,7 +113,7 @@ def test_swapped_actions_are_learned_again_and_the_old_lesson_still_works_where_
 def test_a_world_beyond_the_language_ends_in_a_typed_stop(kept, name, reason):
     _, episodes = play(world_of(name), kept, range(80))
     assert episodes[-1].stop.reason is reason
-    assert Abstention(episodes[-1].stop).ends_run
+    assert episodes[-1].stop.decision == "stop"
 
 
 @pytest.mark.parametrize("name", ["Fetch-5x5-N2", "GoToDoor-5x5", "MemoryS7", "RedBlueDoors-6x6"])

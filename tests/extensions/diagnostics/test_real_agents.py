@@ -11,9 +11,8 @@ import gymnasium
 from extensions.agent.rehearsal import PERMUTE, run_episode
 from glassmind_platform import Recorder, after
 from glassmind_platform.extensions.agent.baseline import MemoryAgent
-from glassmind_platform.extensions.agent.morphology import Morphology
 from glassmind_platform.extensions.agent.reference import ReferenceAgent
-from glassmind_platform.extensions.agent.world import make_world
+from glassmind_platform.extensions.agent.world import Morphology, make_world
 from glassmind_platform.extensions.diagnostics.queries.controls import read_ladder, run_controls
 from glassmind_platform.extensions.diagnostics.queries.explaining import explain_episode
 from glassmind_platform.extensions.diagnostics.queries.pathologies import read_pathologies

@@ -1,7 +1,7 @@
 import pytest
 
 from extensions.learning.toy_world import ONTOLOGY, new_run, schooling
-from glassmind_platform.extensions.learning.rules import Memory
+from glassmind_platform.extensions.learning.rules.memory import Memory
 
 
 @pytest.fixture(scope="session")

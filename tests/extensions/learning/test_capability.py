@@ -3,7 +3,6 @@ import random
 import polars as pl
 import pytest
 
-from glassmind_platform.claims.measuring import wilson_interval
 from glassmind_platform.extensions.learning.rules.advice import (
     COUNTS,
     FAILURE_SOURCES,
@@ -156,7 +155,7 @@ def test_the_advice_follows_from_where_the_intervals_lie(solved, sound, advice):
     given = counts(
         solved_episodes=solved[0], judged_episodes=solved[1], sound_turns=sound[0], judged_turns=sound[1]
     )
-    assert advise(shares_of(given, wilson_interval)).advice == advice
+    assert advise(shares_of(given)).advice == advice
 
 
 @pytest.mark.parametrize(
@@ -165,7 +164,7 @@ def test_the_advice_follows_from_where_the_intervals_lie(solved, sound, advice):
 )
 def test_sessions_are_pooled_back_to_the_last_change(solved_of_50, pooled):
     sessions = [counts(solved_episodes=solved, judged_episodes=50) for solved in solved_of_50]
-    assert sessions_since_change(sessions, wilson_interval) == pooled
+    assert sessions_since_change(sessions) == pooled
 
 
 def test_no_number_of_dreams_changes_a_measurement_a_claim_or_the_capability_model(tmp_path):

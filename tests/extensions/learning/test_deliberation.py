@@ -16,14 +16,13 @@ from extensions.learning.toy_world import (
     run_episode,
     toll_road,
 )
-from glassmind_platform.extensions.learning.rules import (
-    Beliefs,
-    Deliberation,
-    Memory,
-    StopReason,
-    dream,
-    read_scene,
-)
+from glassmind_platform.extensions.learning.rules.beliefs import Beliefs
+from glassmind_platform.extensions.learning.rules.deliberation import Deliberation
+from glassmind_platform.extensions.learning.rules.dreams import dream
+from glassmind_platform.extensions.learning.rules.forecasts import stands_in
+from glassmind_platform.extensions.learning.rules.memory import Memory
+from glassmind_platform.extensions.learning.rules.scene import read_scene
+from glassmind_platform.extensions.learning.rules.stops import StopReason
 from glassmind_platform.receipts.predicates import Truth, evaluate
 
 # Turn to the coin, take it, three turns back, walk up, pay, and three steps to the star.
@@ -49,12 +48,10 @@ def test_one_option_is_compiled_again_after_each_step_and_its_predicates_hold(sc
     assert len({plan.option.id for plan in episode.plans}) == 1
     assert [len(plan.steps) for plan in episode.plans] == list(range(10, 0, -1))
     for plan, real in zip(episode.plans, episode.transitions, strict=True):
-        option, states = plan.option.to_json(), {"before": real.before, "after": real.after}
+        step, states = plan.option.steps[0], {"before": real.before, "after": real.after}
         assert plan.follows_option
-        assert evaluate(option["initiation"]["predicate"], states) is Truth.TRUE
-        truths = [
-            evaluate(option["steps"][0][p], states) for p in ("prediction", "progress_predicate", "falsifier")
-        ]
+        assert evaluate(stands_in(step.before), states) is Truth.TRUE
+        truths = [evaluate(each, states) for each in (step.prediction, step.progress, step.falsifier)]
         assert truths == [Truth.TRUE, Truth.TRUE, Truth.FALSE]
 
 

@@ -3,16 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extensions.learning.toy_world import PAY, SIDESTEP, SPIN, STEP, SWAP, ToyWorld, observe
-from glassmind_platform.extensions.learning.rules import (
-    NO_EFFECT,
-    Effect,
-    Ending,
-    Roles,
-    UnreadableObservationError,
-    explain,
-    read_scene,
-    synthesize,
-)
+from glassmind_platform.extensions.learning.rules.language import NO_EFFECT, Effect, Ending, explain
+from glassmind_platform.extensions.learning.rules.scene import Roles, UnreadableObservationError, read_scene
+from glassmind_platform.extensions.learning.rules.synthesis import synthesize
 
 OPENS = Effect(ahead="f0")
 

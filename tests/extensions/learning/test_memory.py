@@ -13,18 +13,16 @@ from extensions.learning.toy_world import (
     run_episode,
     toll_road,
 )
-from glassmind_platform.extensions.learning.rules import (
-    NO_EFFECT,
-    Beliefs,
+from glassmind_platform.extensions.learning.rules.beliefs import Beliefs, Situation
+from glassmind_platform.extensions.learning.rules.language import NO_EFFECT, Subject
+from glassmind_platform.extensions.learning.rules.memory import (
     Memory,
     OntologyMismatchError,
-    Roles,
-    Situation,
-    StopReason,
-    Subject,
     UnreadableMemoryError,
-    describe_rules,
 )
+from glassmind_platform.extensions.learning.rules.printing import describe_rules
+from glassmind_platform.extensions.learning.rules.scene import Roles
+from glassmind_platform.extensions.learning.rules.stops import StopReason
 
 AT_THE_GATE = observe("f0 t1", holds="c1")
 PAYING = Situation(PAY, Roles("t1", "c1"))

@@ -1,7 +1,6 @@
 import pytest
 
-from glassmind_platform.extensions.learning.queries.dreams import DreamedTurn
-from glassmind_platform.extensions.learning.sections.dreams import _row
+from glassmind_platform.extensions.learning.sections.dreams import DreamedTurn, _row
 from glassmind_platform.report.publishing import publish
 from support.receipts import Script
 

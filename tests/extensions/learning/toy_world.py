@@ -6,17 +6,12 @@ Stepping on the star `s` wins, and stepping into the pit `p` loses.
 
 from dataclasses import dataclass, field
 
-from glassmind_platform.extensions.learning.rules import (
-    Beliefs,
-    Deliberation,
-    Ending,
-    Memory,
-    Outcome,
-    Stop,
-    Transition,
-    explain,
-    read_scene,
-)
+from glassmind_platform.extensions.learning.rules.beliefs import Beliefs
+from glassmind_platform.extensions.learning.rules.deliberation import Deliberation
+from glassmind_platform.extensions.learning.rules.language import Ending, Outcome, explain
+from glassmind_platform.extensions.learning.rules.memory import Memory
+from glassmind_platform.extensions.learning.rules.scene import Transition, read_scene
+from glassmind_platform.extensions.learning.rules.stops import Stop
 
 ONTOLOGY = "toy"
 STEP, SPIN, SWAP, PAY, SIDESTEP = ACTIONS = [10, 11, 12, 13, 14]

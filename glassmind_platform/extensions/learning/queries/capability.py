@@ -7,7 +7,6 @@ from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.claims.measuring import wilson_interval
 from glassmind_platform.extensions.learning.rules.advice import (
     Share,
     add_up,
@@ -132,7 +131,7 @@ def assess(
     """From the rows of one context. `asked` names the one situation that is wanted."""
     is_total = pl.all_horizontal(pl.col(SITUATION).is_null())
     totals = rows.filter(is_total).to_dicts()
-    pooled = totals[: sessions_since_change(totals, wilson_interval)]
+    pooled = totals[: sessions_since_change(totals)]
     sessions = [each["session"] for each in pooled]
     by_situation: dict[tuple[str | None, ...], list[dict[str, Any]]] = {}
     for row in rows.filter(~is_total, pl.col("session").is_in(sessions)).iter_rows(named=True):
@@ -154,7 +153,7 @@ def assess(
 
 def _standing(rows: list[dict[str, Any]], floor: float, **situation: str | None) -> Standing:
     counts = add_up(rows)
-    shares = shares_of(counts, wilson_interval)
+    shares = shares_of(counts)
     answer = advise(shares, floor, counts["unresolved_episodes"])
     return Standing(
         **situation,
@@ -162,10 +161,8 @@ def _standing(rows: list[dict[str, Any]], floor: float, **situation: str | None)
         reason=answer.reason if counts["turns"] else "the model holds no such turn",
         turns=counts["turns"],
         episodes=counts["episodes"],
-        solved=shares["solved"],
-        sound=shares["sound"],
-        progress=shares["progress"],
-        failures=failures_of(counts, wilson_interval),
+        **shares,
+        failures=failures_of(counts),
     )
 
 

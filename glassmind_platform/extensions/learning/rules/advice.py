@@ -1,9 +1,10 @@
 """From the counts of the capability model to an answer: reuse, probe or abstain?"""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Literal
 
+from glassmind_platform.claims.measuring import wilson_interval
 from glassmind_platform.extensions.learning.rules.options import COMPETENCE_FLOOR
 from glassmind_platform.text import plural
 
@@ -25,8 +26,6 @@ COUNTS: Final = (
 )
 _DECIDING: Final = {"solved": "episodes solved", "sound": "turns without a failure"}
 
-Interval = Callable[[float, int], tuple[float, float]]
-"""The 95% interval of a share of so many."""
 Counts = Mapping[str, Any]
 
 
@@ -39,9 +38,9 @@ class Share:
     high: float
 
     @classmethod
-    def from_counts(cls, count: int, of: int, interval: Interval) -> "Share | None":
+    def from_counts(cls, count: int, of: int) -> "Share | None":
         """None where nothing was judged: that is no evidence, and never a share of 0."""
-        return cls(count, of, count / of, *interval(count / of, of)) if of else None
+        return cls(count, of, count / of, *wilson_interval(count / of, of)) if of else None
 
     def __str__(self) -> str:
         return f"{self.count:,} of {self.of:,} ({self.low:.0%} to {self.high:.0%})"
@@ -53,14 +52,14 @@ class Advice:
     reason: str
 
 
-def shares_of(counts: Counts, interval: Interval) -> dict[str, Share | None]:
-    return {name: Share.from_counts(counts[k], counts[n], interval) for name, (k, n) in SHARES.items()}
+def shares_of(counts: Counts) -> dict[str, Share | None]:
+    return {name: Share.from_counts(counts[k], counts[n]) for name, (k, n) in SHARES.items()}
 
 
-def failures_of(counts: Counts, interval: Interval) -> dict[str, Share]:
+def failures_of(counts: Counts) -> dict[str, Share]:
     """Each source's share of all turns, the commonest first. A share of 0 needs a turn that was judged."""
     shares = {
-        source: Share.from_counts(counts[f"{source}_failures"], counts["turns"], interval)
+        source: Share.from_counts(counts[f"{source}_failures"], counts["turns"])
         for source in sorted(FAILURE_SOURCES, key=lambda source: -counts[f"{source}_failures"])
     }
     return {
@@ -94,11 +93,11 @@ def add_up(rows: Sequence[Counts]) -> dict[str, int]:
     return {name: sum(row[name] for row in rows) for name in COUNTS}
 
 
-def sessions_since_change(newest_first: Sequence[Counts], interval: Interval) -> int:
+def sessions_since_change(newest_first: Sequence[Counts]) -> int:
     """How many of these sessions to pool: a long good past must not hide that the world has changed."""
     pooled = add_up(())
     for number, session in enumerate(newest_first):
-        later, earlier = shares_of(pooled, interval), shares_of(session, interval)
+        later, earlier = shares_of(pooled), shares_of(session)
         for name in _DECIDING:
             ours, theirs = later[name], earlier[name]
             if ours and theirs and (ours.high < theirs.low or theirs.high < ours.low):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
-from glassmind_platform.extensions.learning.rules.endings import ends_lawlessly, lawless_sources
 from glassmind_platform.extensions.learning.rules.language import (
     NO_EFFECT,
     Effect,
@@ -20,7 +19,12 @@ from glassmind_platform.extensions.learning.rules.mechanisms import (
     changed_attributes,
     weigh,
 )
-from glassmind_platform.extensions.learning.rules.memory import Memory, is_unstable
+from glassmind_platform.extensions.learning.rules.memory import (
+    Memory,
+    ends_lawlessly,
+    is_unstable,
+    lawless_sources,
+)
 from glassmind_platform.extensions.learning.rules.scene import Roles, Transition
 from glassmind_platform.extensions.learning.rules.stops import Stop, StopReason
 from glassmind_platform.receipts.canonical import digest

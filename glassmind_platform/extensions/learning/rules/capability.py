@@ -15,7 +15,6 @@ from glassmind_platform.extensions.learning.rules.advice import (
     COUNTS,
     FAILURE_SOURCES,
     SHARES,
-    Interval,
     advise,
     shares_of,
 )
@@ -70,7 +69,6 @@ def model_capability(
     *,
     forecasts: Forecasts,
     success_metric: str,
-    interval: Interval,
 ) -> pl.DataFrame:
     """`turns` holds each complete packet beside its verdicts and its forecast's `choice_sha256`."""
     turns = _with_states(turns.rename({"choice_sha256": "action"}), forecasts)
@@ -84,7 +82,7 @@ def model_capability(
     contexts = _contexts(sessions, turns)
     rows = []
     for cell in cells.iter_rows(named=True):
-        shares = shares_of(cell, interval)
+        shares = shares_of(cell)
         answer = advise(shares, unresolved=cell["unresolved_episodes"])
         row = cell | contexts[cell["agent"], cell["session"]] | {"advice": answer.advice}
         row |= _labels(cell, load_canonical(cell["canonical"])["body"] if cell["canonical"] else {})

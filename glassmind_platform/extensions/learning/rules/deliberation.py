@@ -17,7 +17,6 @@ from glassmind_platform.extensions.learning.rules.beliefs import Beliefs, Patter
 from glassmind_platform.extensions.learning.rules.dreams import DreamRollout, dream
 from glassmind_platform.extensions.learning.rules.language import IDLE, Outcome
 from glassmind_platform.extensions.learning.rules.options import (
-    MAX_REPLANS,
     SemanticOption,
     Step,
     compile_steps,
@@ -31,6 +30,7 @@ from glassmind_platform.extensions.learning.rules.stops import Stop, StopReason
 from glassmind_platform.receipts.canonical import digest
 
 CURIOUS_STEPS: Final = 60
+MAX_REPLANS: Final = 60
 MAX_FRUITLESS_STEPS: Final = 500
 GLANCE_STATES: Final = 40
 

@@ -11,7 +11,7 @@ from glassmind_platform.extensions.learning.rules.beliefs import Beliefs
 from glassmind_platform.extensions.learning.rules.language import Effect, Ending, Outcome, Result, Subject
 from glassmind_platform.extensions.learning.rules.mechanisms import Hypothesis
 from glassmind_platform.extensions.learning.rules.options import Step
-from glassmind_platform.extensions.learning.rules.scene import HEADINGS, Json, Roles, Scene
+from glassmind_platform.extensions.learning.rules.scene import Json, Roles, Scene
 from glassmind_platform.receipts.receipt import PPM
 
 MIN_HORIZON: Final = 4
@@ -38,8 +38,7 @@ class DreamTrace:
             "model_ids": [hypothesis.id for group in self.models.values() for hypothesis in group],
             "probability_ppm": round(self.probability * PPM),
             "states": [
-                {"at": list(scene.at), "heading": list(HEADINGS[scene.heading]), "holds": scene.held or None}
-                | _cell_changed(before, scene)
+                scene.body | _cell_changed(before, scene)
                 for before, scene in zip(self.scenes, self.scenes[1:], strict=False)
             ],
             "goal_result": self.ending.value,
@@ -113,10 +112,8 @@ def _split(
     total = sum(hypothesis.posterior for hypothesis in hypotheses)
     for result, group in groups.items():
         probability = branch.probability * sum(hypothesis.posterior for hypothesis in group) / total
-        yield (
-            result,
-            replace(branch, probability=probability, models={**branch.models, subject: tuple(group)}),
-        )
+        models = {**branch.models, subject: tuple(group)}
+        yield result, replace(branch, probability=probability, models=models)
 
 
 def _cell_changed(before: Scene, after: Scene) -> Json:

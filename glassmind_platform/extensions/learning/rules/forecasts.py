@@ -3,7 +3,7 @@
 from typing import Any
 
 from glassmind_platform.extensions.learning.rules.language import Ending
-from glassmind_platform.extensions.learning.rules.scene import HEADINGS, Json, Scene
+from glassmind_platform.extensions.learning.rules.scene import Json, Scene
 
 
 def ends_in(ending: Ending) -> Json:
@@ -15,12 +15,12 @@ def ends_in(ending: Ending) -> Json:
 
 def stands_in(scene: Scene) -> Json:
     """The observation before the step has this pose and load."""
-    return {"all": [_test(f"/before/{field}", "eq", value) for field, value in _body(scene).items()]}
+    return {"all": [_test(f"/before/{field}", "eq", value) for field, value in scene.body.items()]}
 
 
 def changes_into(before: Scene, after: Scene, ending: Ending) -> Json:
     """What was to change has changed. Where nothing was to change, the body is as it was."""
-    old, new = _body(before), _body(after)
+    old, new = before.body, after.body
     tests = [_test(f"/after/{field}", "eq", value) for field, value in new.items() if value != old[field]]
     tests += [
         _test(f"/after/grid/{y}", "eq", " ".join(row))
@@ -33,21 +33,13 @@ def changes_into(before: Scene, after: Scene, ending: Ending) -> Json:
 
 def is_exactly(before: Scene, after: Scene, ending: Ending) -> Json:
     """The whole afterstate is the imagined one, including all that was to stay as it is."""
-    tests = [_test(f"/after/{field}", "eq", value) for field, value in _body(after).items()]
+    tests = [_test(f"/after/{field}", "eq", value) for field, value in after.body.items()]
     if after.grid == before.grid:
-        tests.append(_unchanged("grid"))
+        tests.append({"path": "/after/grid", "op": "eq", "ref": "/before/grid"})
     else:
         tests.append(_test("/after/grid", "eq", after.to_json()["grid"]))
     return {"all": [*tests, ends_in(ending)]}
 
 
-def _body(scene: Scene) -> Json:
-    return {"at": list(scene.at), "heading": list(HEADINGS[scene.heading]), "holds": scene.held or None}
-
-
 def _test(path: str, op: str, value: Any) -> Json:
     return {"path": path, "op": op, "value": value}
-
-
-def _unchanged(field: str) -> Json:
-    return {"path": f"/after/{field}", "op": "eq", "ref": f"/before/{field}"}

@@ -7,6 +7,7 @@ the past: a phase that it contradicts keeps only a small weight, for this subjec
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Final
 
 from glassmind_platform.extensions.learning.rules.language import (
@@ -103,15 +104,8 @@ def weigh(subject: Subject, sources: Mapping[str, Sequence[Phase]], present: str
     """Synthesize the models of a subject, and weigh them as seen from the source `present`."""
     own_phases = sources.get(present, ())
     own, reversed_here = pool(reversed(own_phases))
-    past = sorted(
-        (
-            p
-            for source, phases in sources.items()
-            if source != present and not is_unstable(phases)
-            for p in phases
-        ),
-        key=lambda phase: (-len(phase.facts), phase.source, phase.number),
-    )
+    stable = (phases for source, phases in sources.items() if source != present and not is_unstable(phases))
+    past = sorted(chain(*stable), key=lambda phase: (-len(phase.facts), phase.source, phase.number))
     agreeing = [phase for phase in past if phase.agrees_with(own)]
     contradicted = [*reversed_here, *(phase for phase in past if phase not in agreeing)][:MAX_POOLS]
 

@@ -20,10 +20,12 @@ from glassmind_platform.extensions.learning.rules.language import (
     explain,
 )
 from glassmind_platform.extensions.learning.rules.scene import Json, Roles, Transition, read_scene
+from glassmind_platform.extensions.learning.rules.synthesis import synthesize
 
 CITED_PER_FACT: Final = 3
 BRIEF_PHASE_TRANSITIONS: Final = 20
 BRIEF_PHASES_TOLERATED: Final = 2
+ENDING_RULES_TOLERATED: Final = 3
 
 
 class OntologyMismatchError(ValueError):
@@ -154,3 +156,28 @@ class Memory:
             row["count"],
             list(row["evidence"]),
         )
+
+
+def ends_lawlessly(subject: Subject, phases: Sequence[Phase]) -> bool:
+    """In one source, an event ended in two ways on the same roles, or needs a rule for case after case.
+
+    So it is where a goal is told in words or depends on a place. Rules can be fitted to any endings, and
+    there they would be false. So a source that shows such endings stops, and later ones set aside all that
+    it saw: its world is not of the kind that they can learn.
+    """
+    if subject.about != "goal":
+        return False
+    # One reversal is enough: a learner shuns what it has seen lose, so a second may never show.
+    if len(phases) > 1:
+        return True
+    endings = {roles: fact.result for roles, fact in phases[0].facts.items()}
+    return len(synthesize(endings, subject.default)[0].rules) > ENDING_RULES_TOLERATED
+
+
+def lawless_sources(memory: Memory) -> set[str]:
+    return {
+        source
+        for subject, sources in memory.phases.items()
+        for source, phases in sources.items()
+        if ends_lawlessly(subject, phases)
+    }

@@ -9,7 +9,6 @@ from glassmind_platform.extensions.learning.rules.forecasts import (
     changes_into,
     ends_in,
     is_exactly,
-    stands_in,
 )
 from glassmind_platform.extensions.learning.rules.language import Ending, Outcome, Subject
 from glassmind_platform.extensions.learning.rules.routes import Move
@@ -18,7 +17,6 @@ from glassmind_platform.receipts.receipt import PPM
 
 COMPETENCE_FLOOR: Final = 0.6
 OUT_OF_DISTRIBUTION_LIMIT: Final = 0.25
-MAX_REPLANS: Final = 60
 
 # The chance left over is that every model is wrong. Both figures are priors, not measurements.
 TRUST_IN_THE_FAMILIAR: Final = 0.99
@@ -70,16 +68,6 @@ class Step:
             for (effect, ending), p in self.outlook.chances.items()
         ]
 
-    def to_json(self) -> Json:
-        return {
-            "action": self.action,
-            "effect": self.outcome.effect.describe(),
-            "chance_ppm": round(self.chance * PPM),
-            "prediction": self.prediction,
-            "progress_predicate": self.progress,
-            "falsifier": self.falsifier,
-        }
-
 
 @dataclass(frozen=True, slots=True)
 class SemanticOption:
@@ -87,10 +75,6 @@ class SemanticOption:
     """Stays the same while the program is compiled again from afterstates that it foresaw."""
     goal: GoalHypothesis | None
     steps: tuple[Step, ...]
-
-    @property
-    def initiation(self) -> Json:
-        return stands_in(self.steps[0].before)
 
     @property
     def competence(self) -> float:
@@ -113,20 +97,6 @@ class SemanticOption:
             "out_of_distribution": self.out_of_distribution <= OUT_OF_DISTRIBUTION_LIMIT,
         }
         return [shortfall for shortfall, met in conditions.items() if not met]
-
-    def to_json(self) -> Json:
-        return {
-            "option_id": self.id,
-            "goal": self.goal.describe() if self.goal else None,
-            "initiation": {"predicate": self.initiation, "competence_floor_ppm": int(COMPETENCE_FLOOR * PPM)},
-            "steps": [step.to_json() for step in self.steps],
-            "termination": {
-                "success_predicate": ends_in(Ending.WIN),
-                "max_steps": len(self.steps),
-                "max_replans": MAX_REPLANS,
-            },
-            "recovery": ["recompile", "probe", "abstain"],
-        }
 
 
 def compile_steps(beliefs: Beliefs, scene: Scene, moves: Sequence[Move]) -> tuple[Step, ...]:

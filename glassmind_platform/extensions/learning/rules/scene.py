@@ -51,13 +51,13 @@ class Scene(NamedTuple):
         x, y = cell
         return self.grid[y][x] if 0 <= y < len(self.grid) and 0 <= x < len(self.grid[y]) else NOTHING
 
+    @property
+    def body(self) -> Json:
+        """The pose and the load, as an observation states them."""
+        return {"at": list(self.at), "heading": list(HEADINGS[self.heading]), "holds": self.held or None}
+
     def to_json(self) -> Json:
-        return {
-            "grid": [" ".join(row) for row in self.grid],
-            "at": list(self.at),
-            "heading": list(HEADINGS[self.heading]),
-            "holds": self.held or None,
-        }
+        return {"grid": [" ".join(row) for row in self.grid], **self.body}
 
 
 @dataclass(frozen=True, slots=True)

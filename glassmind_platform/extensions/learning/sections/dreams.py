@@ -1,29 +1,104 @@
-"""One episode, with what the agent imagined beside what happened. A dream's body may hold anything."""
+"""One episode, with what the agent imagined beside what happened.
 
+A dream's body may hold anything, and nothing is derived from this.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.extensions.learning.queries.dreams import (
-    DreamedEpisode,
-    DreamedTurn,
-    read_dreamed_episode,
-    surprised_sessions,
-)
-from glassmind_platform.extensions.learning.rules import Ending, Scene, UnreadableObservationError, read_scene
+from glassmind_platform.extensions.learning.rules.language import Ending
 from glassmind_platform.extensions.learning.rules.printing import describe_step
+from glassmind_platform.extensions.learning.rules.scene import Scene, UnreadableObservationError, read_scene
+from glassmind_platform.lake.parts import SessionKey
+from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.receipts.predicate_text import describe_value
 from glassmind_platform.receipts.receipt import PPM
 from glassmind_platform.report.scope import Capped, Scope, capped
-from glassmind_platform.rows import SESSION_KEY
-from glassmind_platform.turns.bodies import object_of
-from glassmind_platform.views.evidence import SESSIONS
+from glassmind_platform.rows import SESSION_KEY, TURN_KEY
+from glassmind_platform.turns.bodies import Body, body_of, object_of
+from glassmind_platform.views.evidence import EPISODES, PACKETS, SESSIONS, VERDICTS
+from glassmind_platform.workspace import Workspace
 
+_TURNS_BEFORE_THE_SURPRISE: Final = 3
 MOST_TURNS: Final = 10
 _MOST_FUTURES: Final = 3
 _MOST_SESSIONS_TRIED: Final = 5
 _LONGEST_SIDE_DRAWN: Final = 20
+
+
+@dataclass(frozen=True)
+class DreamedTurn:
+    number: int
+    dream: Body | None
+    """The last of the turn's dreams."""
+    forecast: Body
+    afterstate: Body
+    """Empty where it is missing or erased, or its packet is inconsistent."""
+    verdict: str
+
+
+@dataclass(frozen=True)
+class DreamedEpisode:
+    agent: str
+    session: str
+    episode: str
+    length: int
+    turns: list[DreamedTurn]
+
+
+def _surprised_sessions(workspace: Workspace, sessions: Sequence[SessionKey]) -> set[SessionKey]:
+    """Those with a turn that was dreamed, and whose forecast was contradicted."""
+    is_wrong, is_dream = pl.col("world_model_verdict") == "contradicted", pl.col("kind") == "dream"
+    wrong = workspace.table(VERDICTS.table).read(TURN_KEY, sessions=sessions, where=is_wrong)
+    if wrong.is_empty():
+        return set()
+    dreams = workspace.table(RECEIPTS).read(
+        TURN_KEY, sessions=wrong.select(SESSION_KEY).unique().rows(), where=is_dream
+    )
+    return set(wrong.join(dreams, on=TURN_KEY, how="semi").select(SESSION_KEY).rows())
+
+
+def _read_episode(workspace: Workspace, key: SessionKey) -> DreamedEpisode | None:
+    """The turns around the first dream whose forecast was contradicted, or else from the first dream."""
+    only, place, receipts = [key], ["episode", "turn"], workspace.table(RECEIPTS)
+    is_dream = pl.col("kind") == "dream"
+    dreams = receipts.read([*place, "seq", "receipt_sha256"], sessions=only, where=is_dream)
+    turns = (
+        workspace.table(VERDICTS.table)
+        .read([*place, "world_model_verdict"], sessions=only)
+        .join(workspace.table(EPISODES.table).read(["episode", "position"], sessions=only), on="episode")
+        .join(dreams.sort("seq", "receipt_sha256").unique(place, keep="last"), on=place, how="left")
+    )
+    is_wrong = pl.col("world_model_verdict") == "contradicted"
+    dreamed = turns.drop_nulls("receipt_sha256").sort(~is_wrong, "position", "turn")
+    if dreamed.is_empty():
+        return None
+    episode, focus, was_wrong = dreamed.select(*place, is_wrong).row(0)
+    of_episode = turns.filter(episode=episode).sort("turn")
+    packets = workspace.table(PACKETS.table).read(
+        ["turn", "forecast_sha256", "afterstate_sha256"],
+        sessions=only,
+        where=(pl.col("episode") == episode) & (pl.col("observation_integrity") != "inconsistent"),
+    )
+    shown = (
+        of_episode.filter(pl.col("turn") >= focus - _TURNS_BEFORE_THE_SURPRISE * was_wrong)
+        .head(MOST_TURNS)
+        .join(packets, on="turn", how="left", maintain_order="left")
+        .select("turn", "receipt_sha256", "forecast_sha256", "afterstate_sha256", "world_model_verdict")
+    )
+    is_wanted = pl.col("receipt_sha256").is_in([each for row in shown.rows() for each in row[1:4] if each])
+    texts = receipts.read(["receipt_sha256", "canonical"], sessions=only, where=is_wanted)
+    bodies = {
+        receipt_id: workspace.redactor.outbound.data(body_of(text)) for receipt_id, text in texts.iter_rows()
+    }
+    dreamed_turns = [
+        DreamedTurn(number, bodies.get(dream), bodies.get(forecast) or {}, bodies.get(after) or {}, verdict)
+        for number, dream, forecast, after, verdict in shown.iter_rows()
+    ]
+    return DreamedEpisode(*key, episode, of_episode.height, dreamed_turns)
 
 
 @dataclass(frozen=True)
@@ -72,13 +147,13 @@ def gather(scope: Scope) -> Dreams | None:
     dreaming = scope.read(SESSIONS.table, [*SESSION_KEY, "tags"], pl.col("kinds").list.contains("dream"))
     if dreaming.is_empty():
         return None
-    surprised = surprised_sessions(scope.workspace, dreaming.select(SESSION_KEY).rows())
+    surprised = _surprised_sessions(scope.workspace, dreaming.select(SESSION_KEY).rows())
     sessions = sorted(
         scope.newest_first(dreaming).rows(),
         key=lambda row: (row[:2] not in surprised, "control_for" in object_of(row[2])),
     )
     for agent, session, _ in sessions[:_MOST_SESSIONS_TRIED]:
-        if episode := read_dreamed_episode(scope.workspace, (agent, session), MOST_TURNS):
+        if episode := _read_episode(scope.workspace, (agent, session)):
             return Dreams(episode, [_row(turn) for turn in episode.turns], _picture(episode.turns))
     return None
 
@@ -98,15 +173,9 @@ def _row(turn: DreamedTurn) -> Row:
     if "sealed_afterstate" in turn.afterstate:
         after, imagined = turn.afterstate["sealed_afterstate"], branches[0].states[0] if branches else None
         happened = _real_step(before, after) or _in_words(_parts_imagined(after, imagined))
-    return Row(
-        turn.number,
-        describe_value(turn.forecast["selected_candidate"])
-        if "selected_candidate" in turn.forecast
-        else None,
-        capped(futures, _MOST_FUTURES),
-        happened,
-        turn.verdict.replace("_", " "),
-    )
+    forecast = turn.forecast
+    action = describe_value(forecast["selected_candidate"]) if "selected_candidate" in forecast else None
+    return Row(turn.number, action, capped(futures, _MOST_FUTURES), happened, turn.verdict.replace("_", " "))
 
 
 def _branches(turn: DreamedTurn) -> list[_Branch]:
