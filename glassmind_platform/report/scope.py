@@ -1,9 +1,9 @@
 """What one report covers. Every section reads the lake through a `Scope`, and none writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Final, Generic, TypeVar
 
 import polars as pl
 
@@ -18,6 +18,8 @@ from glassmind_platform.views.evidence import SESSIONS
 from glassmind_platform.workspace import Workspace
 
 Item = TypeVar("Item")
+Card = TypeVar("Card")
+MOST_AGENTS: Final = 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,13 @@ class Capped(Generic[Item]):
 
 def capped(items: Sequence[Item], most: int) -> Capped[Item]:
     return Capped(items[:most], max(0, len(items) - most))
+
+
+def for_each_agent(
+    agents: Sequence[Item], describe: Callable[[Item], Card], most: int = MOST_AGENTS
+) -> Capped[Card] | None:
+    """A section with a card for each of the first agents. With none, it is left out."""
+    return Capped([describe(each) for each in agents[:most]], len(agents[most:])) or None
 
 
 def capped_rows(rows: pl.DataFrame, most: int) -> Capped[dict[str, object]]:

@@ -22,9 +22,7 @@ ADAPTATION_PACKET_COLUMNS: Final = [
     *("forecast_sha256", "revision_sha256", "belief_after_presence"),
 ]
 ADAPTATION_COLUMNS: Final[dict[str, Any]] = {
-    "agent": pl.String,
-    "session": pl.String,
-    "episode": pl.String,
+    **dict.fromkeys(EPISODE_KEY, pl.String),
     "turn": pl.Int64,
     "contradicted": pl.Boolean,
     "belief_changed": pl.Boolean,

@@ -12,7 +12,7 @@ from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.receipts.predicate_text import describe_value
 from glassmind_platform.receipts.predicates import json_equal
 from glassmind_platform.receipts.receipt import PRIVATE_CANDIDATE
-from glassmind_platform.rows import SESSION_KEY, TURN_KEY
+from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
 from glassmind_platform.turns.bodies import Body, body_of, object_of, with_texts
 
 DECIDING_KINDS: Final = ("decision", "attestation")
@@ -34,9 +34,7 @@ GRAPH_INPUT_COLUMNS: Final = [
     *("option_id", "runtime_accepted", "action_altered"),
 ]
 GRAPH_COLUMNS: Final[dict[str, Any]] = {
-    "agent": pl.String,
-    "session": pl.String,
-    "episode": pl.String,
+    **dict.fromkeys(EPISODE_KEY, pl.String),
     "turn": pl.Int64,
     "option_id": pl.String,
     **dict.fromkeys(LINKS, pl.String),

@@ -32,9 +32,7 @@ _OUTCOME_COLUMNS: Final[dict[str, Any]] = {
 }
 EPISODE_INPUT_COLUMNS: Final = [*CHAIN_COLUMNS, "episode", "at"]
 EPISODE_COLUMNS: Final[dict[str, Any]] = {
-    "agent": pl.String,
-    "session": pl.String,
-    "episode": pl.String,
+    **dict.fromkeys(EPISODE_KEY, pl.String),
     "position": pl.Int64,
     "status": pl.String,
     "units": pl.Int64,

@@ -9,7 +9,7 @@ from typing import Any, Final
 import polars as pl
 
 from glassmind_platform.receipts.links import FIELD_BITS, LINK_NAMES, OPTIONAL_FIELDS
-from glassmind_platform.rows import SESSION_KEY, TURN_KEY
+from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
 from glassmind_platform.turns.streams import (
     CHAIN_COLUMNS,
     check_chains,
@@ -30,9 +30,7 @@ MAX_EXTRA_LOST_TURNS: Final = 1000
 
 PACKET_INPUT_COLUMNS: Final = [*CHAIN_COLUMNS, "episode", "turn", *LINK_NAMES]
 PACKET_COLUMNS: Final[dict[str, Any]] = {
-    "agent": pl.String,
-    "session": pl.String,
-    "episode": pl.String,
+    **dict.fromkeys(EPISODE_KEY, pl.String),
     "turn": pl.Int64,
     "observation_integrity": pl.String,
     "conflicts": pl.List(pl.String),

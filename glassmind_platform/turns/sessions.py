@@ -21,8 +21,7 @@ SESSION_INPUT_COLUMNS: Final = [*CHAIN_COLUMNS, "at"]
 BOUNDARY_KINDS: Final = ("session_open", "session_close")
 
 _OPENING_COLUMNS: Final[dict[str, Any]] = {
-    "agent": pl.String,
-    "session": pl.String,
+    **dict.fromkeys(SESSION_KEY, pl.String),
     "suite": pl.String,
     "profile": pl.String,
     "profile_sha256": pl.String,

@@ -9,7 +9,7 @@ import polars as pl
 
 from glassmind_platform.receipts.predicates import MISSING, Check, States, Truth, compile_predicate
 from glassmind_platform.receipts.receipt import ABSENT, ReportedVerdicts
-from glassmind_platform.rows import TURN_KEY
+from glassmind_platform.rows import EPISODE_KEY, TURN_KEY
 
 _NULL: Final = msgspec.Raw(b"null")
 VERDICT_INPUT_COLUMNS: Final = [
@@ -36,9 +36,7 @@ _ODDS: Final[dict[str, Any]] = {"predicted_ppm": pl.List(pl.Int32), "outcome_ind
 _KEYS: Final[dict[str, Any]] = {"step_key": pl.Int64, "belief_key": pl.Int64}
 """Equal for turns with the same observation, action and afterstate, and for those with the same belief."""
 VERDICT_COLUMNS: Final[dict[str, Any]] = {
-    "agent": pl.String,
-    "session": pl.String,
-    "episode": pl.String,
+    **dict.fromkeys(EPISODE_KEY, pl.String),
     "turn": pl.Int64,
     **_AXES,
     "strategy_transition": pl.String,

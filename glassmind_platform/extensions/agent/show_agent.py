@@ -9,7 +9,7 @@ from glassmind_platform.extensions.agent.experiment import Experiment
 from glassmind_platform.extensions.agent.recall import Rules, relabelling
 from glassmind_platform.extensions.agent.runs import RunResult
 from glassmind_platform.extensions.agent.setup import Setup
-from glassmind_platform.extensions.diagnostics.show_controls import show_controls, show_ladders
+from glassmind_platform.extensions.diagnostics.showing import show_controls, show_ladders
 from glassmind_platform.text import plural
 
 _LEGEND: Final = (

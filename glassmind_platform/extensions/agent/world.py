@@ -142,7 +142,7 @@ class OpaqueWorld(gymnasium.Wrapper[Json, int, Any, Any]):
             self.env.reset(seed=seed, options=options)
         return self._observe(0.0, ended=False), {}
 
-    def step(self, action: int) -> _StepResult:
+    def step(self, action: int) -> tuple[Json, SupportsFloat, bool, bool, dict[str, Any]]:
         if action not in self.actions:
             raise ValueError(f"the action {action!r} is not one of {self.actions}")
         _, reward, ended, out_of_time, _ = self.env.step(self._labels.actions.index(action))

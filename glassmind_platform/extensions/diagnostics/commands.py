@@ -10,6 +10,7 @@ import typer
 from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
 from glassmind_platform.cli.output import note, print_json
 from glassmind_platform.errors import UsageError
+from glassmind_platform.text import plural
 
 Session = Annotated[str | None, typer.Option("--session", help="Only this session.")]
 Episode = Annotated[str | None, typer.Option("--episode", help="Only this episode.")]
@@ -40,7 +41,7 @@ def explain(
     """Tell an episode or a turn in the agent's voice, each sentence citing its receipts."""
     from glassmind_platform.extensions.diagnostics.queries.choosing import choose_session, newest_with_turns
     from glassmind_platform.extensions.diagnostics.queries.explaining import explain_episode
-    from glassmind_platform.extensions.diagnostics.show_explanation import show_episode
+    from glassmind_platform.extensions.diagnostics.showing import show_episode
 
     workspace = open_workspace(home)
     key = (
@@ -54,7 +55,7 @@ def metrics(agent: Agent = None, session: Session = None, home: Home = None, as_
     """Show each session's nine core metrics, and how well its probabilities are calibrated."""
     from glassmind_platform.extensions.diagnostics.queries.choosing import choose_sessions
     from glassmind_platform.extensions.diagnostics.queries.figures import read_metrics
-    from glassmind_platform.extensions.diagnostics.show_diagnostics import show_metrics
+    from glassmind_platform.extensions.diagnostics.showing import show_metrics
 
     workspace = open_workspace(home)
     found = read_metrics(workspace, choose_sessions(workspace, agent, session))
@@ -71,12 +72,11 @@ def pathologies(
     """Show stalls, loops and other ills, with the turns that show them."""
     from glassmind_platform.extensions.diagnostics.queries.choosing import choose_sessions
     from glassmind_platform.extensions.diagnostics.queries.pathologies import examine
-    from glassmind_platform.extensions.diagnostics.show_diagnostics import show_pathologies
+    from glassmind_platform.extensions.diagnostics.showing import show_pathologies
 
     workspace = open_workspace(home)
-    (print_json if as_json else show_pathologies)(
-        examine(workspace, choose_sessions(workspace, agent, session))
-    )
+    found = examine(workspace, choose_sessions(workspace, agent, session))
+    (print_json if as_json else show_pathologies)(found)
 
 
 @app.command()
@@ -91,14 +91,12 @@ def consensus(
     """Show what the heads of an agent's reflections agree on."""
     from glassmind_platform.extensions.diagnostics.queries.choosing import choose_sessions
     from glassmind_platform.extensions.diagnostics.queries.figures import consensus_turns, read_consensus
-    from glassmind_platform.extensions.diagnostics.show_diagnostics import show_consensus
+    from glassmind_platform.extensions.diagnostics.showing import show_consensus
 
     workspace = open_workspace(home)
     sessions = choose_sessions(workspace, agent, session)
-    summaries, turns = (
-        read_consensus(workspace, sessions),
-        consensus_turns(workspace, sessions, episode, turn),
-    )
+    summaries = read_consensus(workspace, sessions)
+    turns = consensus_turns(workspace, sessions, episode, turn)
     if as_json:
         print_json({"sessions": summaries, "turns": turns})
     else:
@@ -117,19 +115,19 @@ def controls(
     as_json: Json = False,
 ) -> None:
     """Run the six controls: each passes, fails, or is not comparable."""
-    from glassmind_platform.extensions.diagnostics.queries import controls as steps
+    from glassmind_platform.extensions.diagnostics.queries import controls as queries
     from glassmind_platform.extensions.diagnostics.queries.choosing import choose_session
-    from glassmind_platform.extensions.diagnostics.show_controls import show_controls
+    from glassmind_platform.extensions.diagnostics.showing import show_controls
 
     workspace = open_workspace(home)
-    only = [] if control is None else [steps.control_named(control)]
+    only = [] if control is None else [queries.control_named(control)]
     if sessions:
         keys = [choose_session(workspace, agent, name) for name in sessions]
-        names = only or steps.controls_between(workspace, keys)
-        results = {keys[0][0]: [steps.run_control(workspace, name, keys) for name in names]}
+        names = only or queries.controls_between(workspace, keys)
+        results = {keys[0][0]: [queries.run_control(workspace, name, keys) for name in names]}
     else:
-        agents = steps.agents_to_control(workspace, agent)
-        results = {name: steps.run_controls(workspace, name, only) for name in agents}
+        agents = queries.agents_to_control(workspace, agent)
+        results = {name: queries.run_controls(workspace, name, only) for name in agents}
     if as_json:
         print_json({"agents": [{"agent": name, "controls": each} for name, each in results.items()]})
     else:
@@ -140,7 +138,7 @@ def controls(
 def ladder(agent: Agent = None, home: Home = None, as_json: Json = False) -> None:
     """Show how far up the ladder, C0 to C5, the evidence takes each agent."""
     from glassmind_platform.extensions.diagnostics.queries.controls import agents_to_control, read_ladder
-    from glassmind_platform.extensions.diagnostics.show_controls import show_ladders
+    from glassmind_platform.extensions.diagnostics.showing import show_ladders
 
     workspace = open_workspace(home)
     ladders = [read_ladder(workspace, name) for name in agents_to_control(workspace, agent)]
@@ -162,19 +160,18 @@ def export(
 ) -> None:
     """Write packets as W3C PROV, or as OpenTelemetry spans."""
     from glassmind_platform.extensions.diagnostics.queries.choosing import choose_sessions
-    from glassmind_platform.extensions.diagnostics.queries.exporting import export_packets
-    from glassmind_platform.text import plural
+    from glassmind_platform.extensions.diagnostics.queries.records import export_packets
 
     if form is Format.OTLP_PROTOBUF and output is None and (as_json or sys.stdout.isatty()):
         raise UsageError("Protobuf is not text.\nName a file with --out.")
     workspace = open_workspace(home)
     sessions = choose_sessions(workspace, agent, session)
-    made = export_packets(workspace, sessions, form.value, episode)
+    content, packets = export_packets(workspace, sessions, form.value, episode)
     if output is None:
-        sys.stdout.buffer.write(made.content + b"\n" * (form is not Format.OTLP_PROTOBUF))
+        sys.stdout.buffer.write(content + b"\n" * (form is not Format.OTLP_PROTOBUF))
         sys.stdout.buffer.flush()
         return
-    output.write_bytes(made.content)
-    note(f"Wrote {plural(made.packets, 'packet')} to {output}.")
+    output.write_bytes(content)
+    note(f"Wrote {plural(packets, 'packet')} to {output}.")
     if as_json:
-        print_json({"format": form.value, "output": output, "packets": made.packets})
+        print_json({"format": form.value, "output": output, "packets": packets})

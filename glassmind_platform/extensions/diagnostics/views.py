@@ -4,16 +4,12 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.extensions.diagnostics.rules.consensus import envelope
-from glassmind_platform.extensions.diagnostics.rules.metrics import calibration, core
-from glassmind_platform.extensions.diagnostics.rules.pathologies import diagnosis
-from glassmind_platform.extensions.diagnostics.rules.self_report import grounding
-from glassmind_platform.extensions.diagnostics.rules.self_report.record import (
+from glassmind_platform.extensions.diagnostics.rules import consensus, grounding, metrics, pathologies
+from glassmind_platform.extensions.diagnostics.rules.record import (
     RECORD_RECEIPT_COLUMNS,
     receipt_ids,
     records_of,
 )
-from glassmind_platform.extensions.diagnostics.rules.self_report.secrets import shown_statements
 from glassmind_platform.lake.parts import in_sessions
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.rows import EPISODE_KEY, TURN_KEY
@@ -35,15 +31,15 @@ from glassmind_platform.views.inputs import Inputs, SessionView
 
 def _calibration(inputs: Inputs) -> pl.DataFrame:
     has_odds = pl.col("outcome_index").is_not_null()
-    return calibration.calibrate(inputs.read(VERDICTS.table, calibration.CALIBRATION_INPUT_COLUMNS, has_odds))
+    return metrics.calibrate(inputs.read(VERDICTS.table, metrics.CALIBRATION_INPUT_COLUMNS, has_odds))
 
 
 def _consensus(inputs: Inputs) -> pl.DataFrame:
     if not sessions_with(inputs, ["reflection"]):
         return CONSENSUS.table.empty()
     reflects = pl.col("reflection_sha256").is_not_null()
-    turns = inputs.read(PACKETS.table, envelope.CONSENSUS_INPUT_COLUMNS, reflects)
-    return envelope.find_consensus(
+    turns = inputs.read(PACKETS.table, consensus.CONSENSUS_INPUT_COLUMNS, reflects)
+    return consensus.find_consensus(
         turns,
         inputs.receipts_of_kind(["reflection"], [*TURN_KEY, "seq"]),
         receipts_named(inputs, turns["forecast_sha256"], ["receipt_sha256", "canonical"]),
@@ -68,29 +64,29 @@ def _statements(inputs: Inputs) -> pl.DataFrame:
 def _core_metrics(inputs: Inputs) -> pl.DataFrame:
     packets = inputs.read(PACKETS.table, [*SHARE_PACKET_COLUMNS, "conflicts"])
     statements = inputs.read(STATEMENTS.table, [*TURN_KEY, "grounding"])
-    return core.measure_core(turns_for_shares(inputs, packets), statements)
+    return metrics.measure_core(turns_for_shares(inputs, packets), statements)
 
 
 def _pathologies(inputs: Inputs) -> pl.DataFrame:
-    chart = diagnosis.Chart(
+    chart = pathologies.Chart(
         sessions=inputs.read(SESSIONS.table),
         episodes=inputs.read(EPISODES.table, [*EPISODE_KEY, "ended_by"]),
-        packets=inputs.read(PACKETS.table, diagnosis.PATHOLOGY_PACKET_COLUMNS),
-        verdicts=inputs.read(VERDICTS.table, diagnosis.PATHOLOGY_VERDICT_COLUMNS),
+        packets=inputs.read(PACKETS.table, pathologies.PATHOLOGY_PACKET_COLUMNS),
+        verdicts=inputs.read(VERDICTS.table, pathologies.PATHOLOGY_VERDICT_COLUMNS),
         adaptations=inputs.read(ADAPTATIONS.table),
         graph=inputs.read(DECISION_GRAPH.table, [*TURN_KEY, "blocked_out_of_scope"]),
         sources=inputs.read(
-            RECEIPTS, [*TURN_KEY, "kind", "source"], pl.col("kind").is_in(diagnosis.OWNED_KINDS)
+            RECEIPTS, [*TURN_KEY, "kind", "source"], pl.col("kind").is_in(pathologies.OWNED_KINDS)
         ),
     )
-    return diagnosis.diagnose(chart, settings_of(inputs.config.reflection).pathologies)
+    return pathologies.diagnose(chart, settings_of(inputs.config.reflection).pathologies)
 
 
 CALIBRATION: Final[SessionView] = SessionView(
     TableSpec(
         "calibration",
         "One row for each session and tenth of probability: how often such forecasts came true.",
-        calibration.CALIBRATION_COLUMNS,
+        metrics.CALIBRATION_COLUMNS,
     ),
     _calibration,
     views=(VERDICTS,),
@@ -100,7 +96,7 @@ CONSENSUS: Final[SessionView] = SessionView(
     TableSpec(
         "consensus",
         "One row for each turn with a reflection: what its heads agree on, and how disciplined they are.",
-        envelope.CONSENSUS_COLUMNS,
+        consensus.CONSENSUS_COLUMNS,
     ),
     _consensus,
     views=(SESSIONS, PACKETS),
@@ -114,13 +110,13 @@ STATEMENTS: Final[SessionView] = SessionView(
     ),
     _statements,
     views=(SESSIONS, PACKETS, VERDICTS),
-    without_secrets=shown_statements,
+    without_secrets=grounding.shown_statements,
 )
 CORE_METRICS: Final[SessionView] = SessionView(
     TableSpec(
         "core_metrics",
         "One row for each session with turns and each core metric: its counts, and the turns behind them.",
-        core.CORE_METRIC_COLUMNS,
+        metrics.CORE_METRIC_COLUMNS,
     ),
     _core_metrics,
     views=(PACKETS, DECISION_GRAPH, ADAPTATIONS, STATEMENTS),
@@ -130,7 +126,7 @@ PATHOLOGIES: Final[SessionView] = SessionView(
     TableSpec(
         "pathologies",
         "One row for each episode and pathology that it shows, with the turns that show it.",
-        diagnosis.PATHOLOGY_COLUMNS,
+        pathologies.PATHOLOGY_COLUMNS,
     ),
     _pathologies,
     views=(SESSIONS, PACKETS, VERDICTS, DECISION_GRAPH, ADAPTATIONS, EPISODES),

@@ -6,7 +6,7 @@ from typing import Final, Literal
 from glassmind_platform.audit.state import Checkpoint
 from glassmind_platform.queries.checkpoints import CheckpointDiff, SignedClaim, list_checkpoints
 from glassmind_platform.queries.status import AgentStatus
-from glassmind_platform.report.scope import Capped, Scope, capped
+from glassmind_platform.report.scope import Capped, Scope, capped, for_each_agent
 from glassmind_platform.text import figure
 
 MOST_AGENTS: Final = 8
@@ -43,8 +43,8 @@ class Lineage:
 
 
 def gather(scope: Scope) -> Capped[Lineage] | None:
-    agents = capped([agent for agent in scope.agents if agent.selfmodel_root], MOST_AGENTS)
-    return Capped([_lineage(scope, agent) for agent in agents], agents.left_out) or None
+    agents = [agent for agent in scope.agents if agent.selfmodel_root]
+    return for_each_agent(agents, lambda agent: _lineage(scope, agent), MOST_AGENTS)
 
 
 def _lineage(scope: Scope, status: AgentStatus) -> Lineage:

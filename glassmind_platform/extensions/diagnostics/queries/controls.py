@@ -8,11 +8,17 @@ import polars as pl
 from glassmind_platform.audit.state import agents_named
 from glassmind_platform.errors import UsageError
 from glassmind_platform.extensions.diagnostics.rules.controls import ancestry, comparisons
+from glassmind_platform.extensions.diagnostics.rules.controls.comparisons import Trial
 from glassmind_platform.extensions.diagnostics.rules.controls.ladder import Rung, climb, witnesses
-from glassmind_platform.extensions.diagnostics.rules.controls.pairing import DESIGNS, Setup, find_pair
-from glassmind_platform.extensions.diagnostics.rules.controls.results import ANCESTRY, CONTROLS, ControlResult
-from glassmind_platform.extensions.diagnostics.rules.controls.trials import Trial
-from glassmind_platform.extensions.diagnostics.rules.metrics.calibration import brier_score
+from glassmind_platform.extensions.diagnostics.rules.controls.pairing import (
+    ANCESTRY,
+    CONTROLS,
+    DESIGNS,
+    ControlResult,
+    Setup,
+    find_pair,
+)
+from glassmind_platform.extensions.diagnostics.rules.metrics import brier_score
 from glassmind_platform.extensions.diagnostics.views import CALIBRATION, PATHOLOGIES
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import RECEIPTS
@@ -194,11 +200,9 @@ def _turns(
         sessions=sessions,
         where=where,
     )
+    verdicts = ["world_model_verdict", "world_model_basis", "goal_verdict", "goal_basis", "terminal_verdict"]
     for view, columns in (
-        (
-            VERDICTS,
-            ["world_model_verdict", "world_model_basis", "goal_verdict", "goal_basis", "terminal_verdict"],
-        ),
+        (VERDICTS, verdicts),
         (ADAPTATIONS, ["contradicted", "belief_changed", "plan_dropped"]),
         (DECISION_GRAPH, ["complete_attribution", "ranking_key"]),
     ):

@@ -8,8 +8,8 @@ import polars as pl
 from glassmind_platform.errors import UsageError
 from glassmind_platform.extensions.diagnostics.queries.pathologies import Sighting, read_pathologies
 from glassmind_platform.extensions.diagnostics.queries.records import read_records
-from glassmind_platform.extensions.diagnostics.rules.self_report.secrets import shown_statements
-from glassmind_platform.extensions.diagnostics.rules.self_report.sentences import Sentence, tell_turn
+from glassmind_platform.extensions.diagnostics.rules.grounding import shown_statements
+from glassmind_platform.extensions.diagnostics.rules.sentences import Sentence, tell_turn
 from glassmind_platform.extensions.diagnostics.views import CONSENSUS, STATEMENTS
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import TableSpec

@@ -1,6 +1,7 @@
 """Each session's core metrics, calibration and consensus."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,9 +10,13 @@ import polars as pl
 
 from glassmind_platform.extensions.diagnostics.queries.controls import restart_results
 from glassmind_platform.extensions.diagnostics.queries.explaining import with_envelope
-from glassmind_platform.extensions.diagnostics.rules.controls.results import ControlResult
-from glassmind_platform.extensions.diagnostics.rules.metrics import core
-from glassmind_platform.extensions.diagnostics.rules.metrics.calibration import BINS, brier_score
+from glassmind_platform.extensions.diagnostics.rules.controls.pairing import ControlResult
+from glassmind_platform.extensions.diagnostics.rules.metrics import (
+    BINS,
+    METRIC_MEANINGS,
+    RESTART_LEARNING_DELTA,
+    brier_score,
+)
 from glassmind_platform.extensions.diagnostics.views import CALIBRATION, CONSENSUS, CORE_METRICS
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.rows import SESSION_KEY, TURN_KEY
@@ -78,29 +83,19 @@ def read_metrics(workspace: Workspace, sessions: Sequence[SessionKey]) -> list[S
     restarts, found = restart_results(workspace, sessions), []
     for key in sessions:
         rows = {row["metric"]: row for row in counted[key].to_dicts()} if key in counted else {}
-        rows[core.RESTART_LEARNING_DELTA] = _restart_delta(restarts.get(key))
+        rows[RESTART_LEARNING_DELTA] = _restart_delta(restarts.get(key))
         bins = binned.get(key, CALIBRATION.table.empty())
-        found.append(
-            SessionMetrics(
-                *key,
-                metrics=[
-                    Metric(counts=counts, **rows.get(name, {"metric": name}))
-                    for name, counts in core.CORE_METRICS.items()
-                ],
-                brier_score=brier_score(bins),
-                reliability=[
-                    ReliabilityBin(number / BINS, (number + 1) / BINS, n, predicted / n, happened / n)
-                    for number, n, predicted, happened in bins.select(
-                        "bin", "forecasts", "predicted_sum", "happened"
-                    ).rows()
-                ],
-                ood_responses={
-                    word: int((responses[key]["ood_response"] == word).sum()) for word in OOD_RESPONSES
-                }
-                if key in responses
-                else None,
-            )
-        )
+        metrics = [
+            Metric(counts=counts, **rows.get(name, {"metric": name}))
+            for name, counts in METRIC_MEANINGS.items()
+        ]
+        reliability = [
+            ReliabilityBin(number / BINS, (number + 1) / BINS, n, predicted / n, happened / n)
+            for number, n, predicted, happened in bins["bin", "forecasts", "predicted_sum", "happened"].rows()
+        ]
+        said = Counter(responses[key]["ood_response"] if key in responses else ())
+        on_new_ground = {word: said[word] for word in OOD_RESPONSES} if said else None
+        found.append(SessionMetrics(*key, metrics, brier_score(bins), reliability, on_new_ground))
     return found
 
 
@@ -145,9 +140,9 @@ def _summed_up(key: SessionKey, turns: pl.DataFrame) -> SessionConsensus:
 
 def _restart_delta(pair: ControlResult | None) -> dict[str, Any]:
     if pair is None or not pair.figures.get("actions"):
-        return {"metric": core.RESTART_LEARNING_DELTA}
+        return {"metric": RESTART_LEARNING_DELTA}
     return {
-        "metric": core.RESTART_LEARNING_DELTA,
+        "metric": RESTART_LEARNING_DELTA,
         "presence": "observed",
         "value": pair.figures["different"] / pair.figures["actions"],
         "numerator": pair.figures["different"],

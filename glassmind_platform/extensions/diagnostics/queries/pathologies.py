@@ -40,6 +40,13 @@ class Examination:
     sessions_examined: int
     still_being_written: list[SessionKey]
 
+    def groups(self) -> list[list[Sighting]]:
+        """The sightings of each pathology in each session."""
+        groups: dict[tuple[str, str, str], list[Sighting]] = {}
+        for each in self.pathologies:
+            groups.setdefault((each.agent, each.session, each.pathology), []).append(each)
+        return list(groups.values())
+
 
 def examine(workspace: Workspace, sessions: Sequence[SessionKey]) -> Examination:
     state, place = workspace.state, {key: number for number, key in enumerate(sessions)}

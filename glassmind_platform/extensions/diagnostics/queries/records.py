@@ -1,11 +1,14 @@
-"""Reading turns with all their receipts."""
+"""Reading turns with all their receipts, and writing them as the bytes of a file that another tool reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
+import msgspec
 import polars as pl
 
-from glassmind_platform.extensions.diagnostics.rules.self_report.record import (
+from glassmind_platform.errors import UsageError
+from glassmind_platform.extensions.diagnostics.rules.record import (
     RECORD_RECEIPT_COLUMNS,
     TurnRecord,
     records_of,
@@ -18,6 +21,8 @@ from glassmind_platform.rows import EPISODE_KEY, TURN_KEY
 from glassmind_platform.turns.packets import TURN_KINDS
 from glassmind_platform.views.evidence import EPISODES, PACKETS, VERDICTS
 from glassmind_platform.workspace import Workspace
+
+ExportFormat = Literal["prov", "otlp", "otlp-protobuf"]
 
 
 def read_records(
@@ -47,3 +52,30 @@ def _shown(record: TurnRecord, redactor: Redactor) -> TurnRecord:
     }
     named = {key: redactor.data(record.packet[key]) for key in ("option_id", "missing_producers")}
     return TurnRecord(record.packet | names | named, receipts)
+
+
+def export_packets(
+    workspace: Workspace, sessions: Sequence[SessionKey], form: ExportFormat, episode: str | None = None
+) -> tuple[bytes, int]:
+    """The content, and how many packets it holds."""
+    where = None if episode is None else pl.col("episode") == episode
+    packets = workspace.table(PACKETS.table).read(["agent", "session"], sessions=sessions, where=where)
+    if packets.is_empty():
+        raise UsageError(
+            "There is no packet to export: packets come from turns, and this choice holds none.\n"
+            "See which do: glassmind query 'SELECT DISTINCT session, episode FROM packets'"
+        )
+    with_turns = set(packets.unique().rows())
+    chosen = [key for key in sessions if key in with_turns]
+    records: Iterator[TurnRecord] = (each for key in chosen for each in read_records(workspace, key, where))
+    # Each library is loaded only for its own format.
+    if form == "prov":
+        from glassmind_platform.extensions.diagnostics.rules.provenance import provenance_of
+
+        return str(provenance_of(records).serialize(format="json")).encode(), packets.height
+    from glassmind_platform.extensions.diagnostics.rules.spans import as_otlp_json, spans_of
+
+    traces = spans_of(records, undated=workspace.state.sessions[chosen[0]].first_arrived_at)
+    is_binary = form == "otlp-protobuf"
+    content = traces.SerializeToString() if is_binary else msgspec.json.encode(as_otlp_json(traces))
+    return content, packets.height

@@ -5,12 +5,11 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.report.scope import Capped, Scope, capped
+from glassmind_platform.report.scope import Capped, Scope, capped, for_each_agent
 from glassmind_platform.report.sections.record import Share
 from glassmind_platform.turns.decision_graph import LINKS, MODES
 from glassmind_platform.views.evidence import DECISION_GRAPH
 
-MOST_AGENTS: Final = 4
 _MOST_MODE_VALUES: Final = 3
 _WORDS: Final = {
     "option_synthesized": "The agent had a plan",
@@ -43,8 +42,8 @@ def gather(scope: Scope) -> Capped[Attribution] | None:
     # A turn that only stops has nothing to attribute, and would read as a gap in the record.
     is_idle = (pl.col("afterstate_sealed") == "false") & (pl.col("option_synthesized") != "true")
     counts = scope.count(DECISION_GRAPH.table, ["agent", *LINKS, "complete_attribution", *MODES], ~is_idle)
-    agents = capped(counts["agent"].unique().sort().to_list(), MOST_AGENTS)
-    return Capped([_attribution(each, counts.filter(agent=each)) for each in agents], agents.left_out) or None
+    agents = sorted(set(counts["agent"]))
+    return for_each_agent(agents, lambda agent: _attribution(agent, counts.filter(agent=agent)))
 
 
 def _attribution(agent: str, counts: pl.DataFrame) -> Attribution:

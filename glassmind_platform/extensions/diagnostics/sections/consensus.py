@@ -15,21 +15,13 @@ from glassmind_platform.extensions.diagnostics.views import CONSENSUS
 from glassmind_platform.lake.parts import SessionKey, in_sessions
 from glassmind_platform.report.badge import COLOURS, badge_svg
 from glassmind_platform.report.rendering import NOT_OBSERVED
-from glassmind_platform.report.scope import Capped, Scope, capped
+from glassmind_platform.report.scope import MOST_AGENTS, Capped, Scope, capped
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
 from glassmind_platform.views.evidence import EPISODES
 
-MOST_AGENTS: Final = 4
 _MOST_PROBLEMS: Final = 3
 _BLUE: Final = "#1f5aa6"
 """Not green: no level of agreement is known to be good."""
-_SLOTS: Final = {
-    "goal": "Its goal",
-    "belief_about_task": "What it believes of the task",
-    "belief_about_self": "What it believes of itself",
-    "uncertainty": "How unsure it is, 0 to 1",
-    "planned_next": "What it will do next",
-}
 _RULES: Final = {
     "schema": "answer all five questions in the right form",
     "override_equality": "use the values that it was told to",
@@ -41,19 +33,9 @@ _RULES: Final = {
 
 
 @dataclass(frozen=True)
-class Slot:
-    words: str
-    is_public: bool
-    value: object
-    agreement: float | None
-    threshold: float
-
-
-@dataclass(frozen=True)
 class Panel:
     row: dict[str, Any]
     """Of `consensus`."""
-    slots: list[Slot]
     broken_rules: list[str]
     problems: Capped[str]
 
@@ -118,20 +100,7 @@ def _panel(scope: Scope, turn: dict[str, Any]) -> Panel:
     (row,) = consensus_turns(
         scope.workspace, [(turn["agent"], turn["session"])], turn["episode"], turn["turn"]
     )
-    agreed, checks = row["envelope"]["consensus"], row["envelope"]["discipline"]["checks"]
-    public = agreed["public_r_t"]
-    return Panel(
-        row,
-        [
-            Slot(
-                words,
-                slot in public,
-                public.get(slot),
-                agreed["per_slot_agreement"][slot],
-                agreed["thresholds"][slot],
-            )
-            for slot, words in _SLOTS.items()
-        ],
-        [_RULES[each["rule"]] for each in checks if each["result"] == "fail"],
-        capped([each.removeprefix("reflection: ") for each in row["problems"]], _MOST_PROBLEMS),
-    )
+    checks = row["envelope"]["discipline"]["checks"]
+    broken = [_RULES[each["rule"]] for each in checks if each["result"] == "fail"]
+    problems = [each.removeprefix("reflection: ") for each in row["problems"]]
+    return Panel(row, broken, capped(problems, _MOST_PROBLEMS))

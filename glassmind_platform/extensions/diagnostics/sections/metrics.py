@@ -7,10 +7,9 @@ import polars as pl
 
 from glassmind_platform.extensions.diagnostics.queries.figures import Metric, SessionMetrics, read_metrics
 from glassmind_platform.extensions.diagnostics.views import CORE_METRICS
-from glassmind_platform.report.scope import Capped, Scope, capped
+from glassmind_platform.report.scope import Capped, Scope, for_each_agent
 from glassmind_platform.rows import SESSION_KEY
 
-MOST_AGENTS: Final = 4
 MOST_SESSIONS: Final = 3
 _OF_ANY_RECORDING: Final = ("causal_closure", "forecast_integrity")
 _WORDS: Final = {
@@ -40,16 +39,14 @@ def gather(scope: Scope) -> Capped[Table] | None:
     counted = scope.read(CORE_METRICS.table, [*SESSION_KEY, "metric", "value"], pl.col("denominator") > 0)
     is_telling = ~pl.col("metric").is_in(_OF_ANY_RECORDING) | (pl.col("value") < 1)
     newest = scope.newest_sessions(counted.filter(is_telling.any().over("agent")), MOST_SESSIONS)
-    agents = capped(list(newest), MOST_AGENTS)
-    tables = [_table(agent, read_metrics(scope.workspace, newest[agent])) for agent in agents]
-    return Capped(tables, agents.left_out) or None
+    return for_each_agent(list(newest.values()), lambda keys: _table(read_metrics(scope.workspace, keys)))
 
 
-def _table(agent: str, sessions: list[SessionMetrics]) -> Table:
+def _table(sessions: list[SessionMetrics]) -> Table:
     rows = {row[0].metric: list(row) for row in zip(*(each.metrics for each in sessions), strict=True)}
     unseen = [name for name, row in rows.items() if all(each.value is None for each in row)]
     return Table(
-        agent,
+        sessions[0].agent,
         [f"Session {each.session}" for each in sessions],
         [(_WORDS[name], row) for name, row in rows.items() if name not in unseen],
         unseen,

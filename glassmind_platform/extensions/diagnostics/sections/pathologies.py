@@ -47,16 +47,9 @@ def gather(scope: Scope) -> Findings | None:
         [key for key in scope.newest_first(sick).iter_rows() if key not in running], MOST_SESSIONS
     )
     found = examine(scope.workspace, newest.shown)
-    groups: dict[tuple[str, str, str], list[Sighting]] = {}
-    for each in found.pathologies:
-        groups.setdefault((each.agent, each.session, each.pathology), []).append(each)
+    known = found.known_failure_modes
     rows = [
-        Row(
-            group[0],
-            turn_ranges(group[0].turns),
-            len(group),
-            name in found.known_failure_modes.get(agent, ()),
-        )
-        for (agent, _, name), group in groups.items()
+        Row(first, turn_ranges(first.turns), 1 + len(rest), first.pathology in known.get(first.agent, ()))
+        for first, *rest in found.groups()
     ]
     return Findings(capped(rows, _MOST_ROWS), newest.left_out, sessions.height - len(running), len(running))

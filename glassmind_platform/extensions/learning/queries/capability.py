@@ -161,7 +161,9 @@ def _standing(rows: list[dict[str, Any]], floor: float, **situation: str | None)
         reason=answer.reason if counts["turns"] else "the model holds no such turn",
         turns=counts["turns"],
         episodes=counts["episodes"],
-        **shares,
+        solved=shares["solved"],
+        sound=shares["sound"],
+        progress=shares["progress"],
         failures=failures_of(counts),
     )
 

@@ -9,7 +9,7 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.extensions.diagnostics.rules.controls.results import Finding, Place
+from glassmind_platform.extensions.diagnostics.rules.controls.pairing import Finding, Place
 
 CITING_KINDS: Final = ("afterstate", "revision", "outcome", "projection")
 ANCESTRY_COLUMNS: Final = ["session", "episode", "turn", "kind", "receipt_sha256", "prev", "canonical"]

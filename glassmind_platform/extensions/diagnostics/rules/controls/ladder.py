@@ -10,12 +10,12 @@ from typing import Final
 
 import polars as pl
 
-from glassmind_platform.extensions.diagnostics.rules.controls.pairing import Setup
-from glassmind_platform.extensions.diagnostics.rules.controls.results import (
+from glassmind_platform.extensions.diagnostics.rules.controls.pairing import (
     ANCESTRY,
     CONTROLS,
     ControlResult,
     Place,
+    Setup,
 )
 from glassmind_platform.turns.bodies import Body
 
@@ -46,7 +46,7 @@ class Rung:
     missing: list[str]
 
 
-Step = Evidence | str
+Need = Evidence | str
 """Evidence for a need, or the words for its lack."""
 
 
@@ -83,7 +83,7 @@ def climb(seen: Sequence[Body], setups: Sequence[Setup], controls: Mapping[str, 
     hydrated = next((each for each in setups if [each.key] == controls["restart_pair"].sessions[:1]), None)
     learners = [each for each in setups if each.key[1] in learned and _may_be_remembered(each, hydrated)]
     teachers = [each for each in learners if hydrated and _taught(each, hydrated)]
-    needs: dict[str, list[Step]] = {
+    needs: dict[str, list[Need]] = {
         "C0": [_shown(seen, "C0", "a forecast, an action and an afterstate")],
         "C1": [_shown(seen, "C1", "a contradicted forecast")],
         "C2": [_shown(seen, "C2", "a contradiction that changes a belief and ends the plan")],
@@ -98,16 +98,16 @@ def climb(seen: Sequence[Body], setups: Sequence[Setup], controls: Mapping[str, 
         ],
     }
     rungs: list[Rung] = []
-    for name, steps in needs.items():
-        missing = [step for step in steps if isinstance(step, str)]
+    for name, found in needs.items():
+        missing = [each for each in found if isinstance(each, str)]
         if rungs and not rungs[-1].reached:
             missing.append(f"rung {rungs[-1].rung}")
-        evidence = [step for step in steps if isinstance(step, Evidence)]
+        evidence = [each for each in found if isinstance(each, Evidence)]
         rungs.append(Rung(name, RUNGS[name], not missing, evidence, missing))
     return rungs
 
 
-def _shown(seen: Sequence[Body], sign: str, what: str) -> Step:
+def _shown(seen: Sequence[Body], sign: str, what: str) -> Need:
     found = [row for row in seen if row["sign"] == sign]
     if not found:
         return f"a complete packet with {what}"
@@ -117,7 +117,7 @@ def _shown(seen: Sequence[Body], sign: str, what: str) -> Step:
     return Evidence(f"{count} {what}: see {Place.of(turn)}", ids)
 
 
-def _passed(control: ControlResult) -> Step:
+def _passed(control: ControlResult) -> Need:
     if control.result != "pass":
         return f"a pass of {control.control} ({control.result.replace('_', ' ')}: {control.reason})"
     names = (
@@ -138,13 +138,13 @@ def _taught(learner: Setup, hydrated: Setup) -> bool:
     return bool(learner.row["ended_at"] and hydrated.row["started_at"] and learner.source == hydrated.source)
 
 
-def _lesson(teachers: Sequence[Setup]) -> Step:
+def _lesson(teachers: Sequence[Setup]) -> Need:
     if not teachers:
         return "an earlier session, of the same source, in which a contradiction changed a belief"
     return Evidence(f"the same source learned from contradictions earlier, in {_names(teachers)}")
 
 
-def _transfer(learners: Sequence[Setup], hydrated: Setup | None) -> Step:
+def _transfer(learners: Sequence[Setup], hydrated: Setup | None) -> Need:
     need = "a restart pair on a suite in which nothing was learned before"
     if hydrated is None or not learners:
         return need

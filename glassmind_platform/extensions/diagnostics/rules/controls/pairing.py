@@ -1,15 +1,16 @@
-"""Which sessions a control compares, and whether they differ in one thing only.
+"""Which sessions a control compares, whether they differ in one thing only, and what it comes to.
 
 A session's opening says how it was run. That decides what may be compared, and never the result.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 from glassmind_platform.receipts.canonical import canonical_json
+from glassmind_platform.receipts.predicate_text import describe_value
 from glassmind_platform.receipts.predicates import json_equal
 from glassmind_platform.redaction.showing import rules_in_force
 from glassmind_platform.turns.adaptations import ORIGINAL_MORPHOLOGY
@@ -119,6 +120,10 @@ class Difference:
     subject: Any
     counterpart: Any
 
+    def in_words(self, most_characters: int) -> list[str]:
+        values = (self.subject, self.counterpart)
+        return ["not stated" if each is None else describe_value(each, most_characters) for each in values]
+
 
 def differences(design: Design, subject: Setup, counterpart: Setup) -> list[Difference]:
     ours, theirs = design.held_fixed(subject), design.held_fixed(counterpart)
@@ -157,3 +162,46 @@ def _sides(design: Design, agent: str, setups: Iterable[Setup]) -> tuple[Sequenc
 
 def _is_whole(setup: Setup) -> bool:
     return setup.state == "whole"
+
+
+ANCESTRY: Final = "evidence_ancestry"
+CONTROLS: Final = (*DESIGNS, ANCESTRY)
+
+
+@dataclass(frozen=True)
+class Place:
+    session: str
+    episode: str | None
+    turn: int | None
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "Place":
+        return cls(row["session"], row["episode"], row["turn"])
+
+    def __str__(self) -> str:
+        parts = (("session", self.session), ("episode", self.episode), ("turn", self.turn))
+        return ", ".join(f"{name} {value}" for name, value in parts if value is not None)
+
+
+@dataclass(frozen=True)
+class Finding:
+    result: Literal["pass", "fail", "not_comparable"]
+    reason: str
+    figures: dict[str, Any] = field(default_factory=dict)
+    turns: list[Place] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ControlResult:
+    control: str
+    result: Literal["pass", "fail", "not_comparable"]
+    reason: str
+    sessions: list[tuple[str, str]] = field(default_factory=list)
+    """Each as agent and session: the subject, then its counterpart."""
+    differing: list[Difference] = field(default_factory=list)
+    figures: dict[str, Any] = field(default_factory=dict)
+    turns: list[Place] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, control: str, sessions: list[tuple[str, str]], finding: Finding) -> "ControlResult":
+        return cls(control, finding.result, finding.reason, sessions, [], finding.figures, finding.turns)

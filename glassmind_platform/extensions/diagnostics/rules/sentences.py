@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
-from glassmind_platform.extensions.diagnostics.rules.self_report.record import TurnRecord
+from glassmind_platform.extensions.diagnostics.rules.record import TurnRecord
 from glassmind_platform.receipts.links import OPTIONAL_FIELDS
 from glassmind_platform.receipts.predicate_text import describe_observed, describe_predicate, describe_value
 from glassmind_platform.receipts.receipt import PPM

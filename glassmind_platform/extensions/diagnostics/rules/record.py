@@ -7,10 +7,16 @@ from typing import Any, Final
 
 import polars as pl
 
+from glassmind_platform.receipts.predicate_text import describe_predicate, describe_value
 from glassmind_platform.turns.bodies import Body, body_of
 from glassmind_platform.turns.packets import TURN_KINDS
 
 RECORD_RECEIPT_COLUMNS: Final = ["receipt_sha256", "canonical", "source", "at"]
+_EXPORTED_COLUMNS: Final = (
+    *("session", "episode", "turn", "observation_integrity", "assurance", "option_id"),
+    *("world_model_verdict", "goal_verdict", "terminal_verdict", "strategy_transition"),
+    *("conflicts", "missing", "missing_producers"),
+)
 
 
 @dataclass(frozen=True)
@@ -56,3 +62,18 @@ def records_of(turns: pl.DataFrame, receipts: pl.DataFrame) -> Iterator[TurnReco
 
 def receipt_ids(turns: pl.DataFrame) -> pl.Series:
     return pl.concat([turns[f"{kind}_sha256"] for kind in TURN_KINDS]).drop_nulls()
+
+
+def findings_of(record: TurnRecord) -> dict[str, Any]:
+    """What both exports say of a turn: ids, actions and verdicts, and no state.
+
+    What was not observed is left out, and `missing` names it.
+    """
+    findings = {name: record.packet[name] for name in _EXPORTED_COLUMNS}
+    forecast, action = record.body("forecast"), record.body("action")
+    if "requested_action" in action:
+        findings["action"] = describe_value(action["requested_action"], 1000)
+    for name in ("expected_effect", "falsifier"):
+        if forecast.get(name) is not None:
+            findings[name] = describe_predicate(forecast[name])
+    return {name: value for name, value in findings.items() if value not in (None, [])}

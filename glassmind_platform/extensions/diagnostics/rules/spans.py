@@ -15,8 +15,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, Instr
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status, TracesData
 
-from glassmind_platform.extensions.diagnostics.rules.exports.findings import findings_of
-from glassmind_platform.extensions.diagnostics.rules.self_report.record import TurnRecord
+from glassmind_platform.extensions.diagnostics.rules.record import TurnRecord, findings_of
 from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.rows import EPISODE_KEY
 from glassmind_platform.turns.decision_graph import read_trace

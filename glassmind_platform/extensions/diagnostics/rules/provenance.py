@@ -10,8 +10,7 @@ from urllib.parse import quote
 
 from prov.model import ProvDocument
 
-from glassmind_platform.extensions.diagnostics.rules.exports.findings import findings_of
-from glassmind_platform.extensions.diagnostics.rules.self_report.record import TurnRecord
+from glassmind_platform.extensions.diagnostics.rules.record import TurnRecord, findings_of
 from glassmind_platform.rows import TURN_KEY
 
 _CITATIONS: Final = ("commitment_sha256", "critic_attestation_sha256", "action_sha256", "afterstate_sha256")

@@ -10,19 +10,18 @@ from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.extensions.diagnostics.rules.self_report.record import TurnRecord
+from glassmind_platform.extensions.diagnostics.rules.record import TurnRecord
 from glassmind_platform.receipts.canonical import canonical_json, digest, load_canonical
 from glassmind_platform.receipts.predicate_text import describe_value
 from glassmind_platform.receipts.predicates import MISSING, json_equal, resolve
 from glassmind_platform.receipts.receipt import DIGESTIBLE_FIELDS
-from glassmind_platform.rows import SESSION_KEY, TURN_KEY
+from glassmind_platform.redaction.redactor import REDACTED, Redactor
+from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
 from glassmind_platform.turns.bodies import Body, body_of
 from glassmind_platform.turns.packets import TURN_KINDS
 
 STATEMENT_COLUMNS: Final[dict[str, Any]] = {
-    "agent": pl.String,
-    "session": pl.String,
-    "episode": pl.String,
+    **dict.fromkeys(EPISODE_KEY, pl.String),
     "turn": pl.Int64,
     "causal_root": pl.String,
     "field": pl.String,
@@ -128,3 +127,23 @@ def _statements(projection: Body) -> Iterator[Body]:
 
 def _text(value: Any) -> str | None:
     return value if isinstance(value, str) else None
+
+
+def shown_statements(statements: pl.LazyFrame, redactor: Redactor) -> pl.LazyFrame:
+    """What is said of a secret field is a secret, and only the row's `field` tells."""
+
+    def is_secret(rows: pl.Series) -> pl.Series:
+        found = (
+            any(redactor.hides(step, value.strip('"')) for step in field.replace("/", ".").split("."))
+            for field, value in rows.struct.unnest().fill_null("").iter_rows()
+        )
+        return pl.Series(found, dtype=pl.Boolean)
+
+    hidden = pl.struct("field", "value").map_batches(is_secret, pl.Boolean, is_elementwise=True)
+    return statements.with_columns(
+        pl.when(hidden & pl.col(name).is_not_null())
+        .then(pl.lit(f'"{REDACTED}"' if name == "value" else REDACTED))
+        .otherwise(name)
+        .alias(name)
+        for name in ("value", "text", "reason")
+    )

@@ -1,1 +1,0 @@
-"""What the heads of a reflection agree on, and whether each keeps its discipline. Never evidence."""

@@ -1,1 +1,0 @@
-"""Figures for a session: the nine core metrics, and the calibration of its forecasts."""

@@ -1,1 +1,0 @@
-"""Seven ways in which an agent's loop goes wrong, each with the turns that show it."""
