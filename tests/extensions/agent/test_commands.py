@@ -13,6 +13,7 @@ from glassmind_platform.extensions.agent import world as adapter
 from glassmind_platform.extensions.agent.episodes import play_episode
 from glassmind_platform.receipts.receipt import AnyReceipt
 from glassmind_platform.views import refresh
+from glassmind_platform.views.catalog import session_views
 from support.cli import glassmind
 from support.lake import Lab
 
@@ -136,11 +137,13 @@ def test_a_run_whose_endings_follow_no_law_is_said_to_be_set_aside(trained):
     assert (after["text"], after["set_aside"]) == (before["text"], after["sessions"][1:])
 
 
-def test_taking_a_run_in_derives_its_views_in_one_pass(lab, monkeypatch):
-    derived_alone, derive = [], refresh._derive_one
-    monkeypatch.setattr(refresh, "_derive_one", lambda task: derived_alone.append(task) or derive(task))
+def test_taking_a_run_in_derives_each_view_once_and_from_the_views_before_it(lab, monkeypatch):
+    tasks, derive = [], refresh._derive
+    monkeypatch.setattr(refresh, "_derive", lambda task: tasks.append(task) or derive(task))
     agent(lab, "train", EMPTY, "--steps", 5)
-    assert (derived_alone, lab.table("packets").height) == ([], 5)
+    derived = [(view.table.name, from_receipts) for view, _, from_receipts in tasks]
+    assert sorted(derived) == sorted((view.table.name, False) for view in session_views())
+    assert lab.table("packets").height == 5
 
 
 def test_a_world_beyond_the_language_ends_training_with_a_typed_stop_on_record(lab):
