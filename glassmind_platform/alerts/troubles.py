@@ -1,6 +1,6 @@
 """What is worth telling people, as the audit log and the tables stand. These rules are pure.
 
-Each rule lists all that it finds, every time; `book` drops what was told before. So a crash between a
+Each rule lists all that it finds, every time; `history` drops what was told before. So a crash between a
 decision and its alert loses nothing. A trouble that can return carries the start of its spell in its
 subject, and so is news again.
 """

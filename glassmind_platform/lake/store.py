@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -45,13 +46,15 @@ class Store:
             return None
 
     def put(self, data: bytes, *parts: str) -> None:
+        """The file is whole or as it was, whenever the process dies."""
         path = Path(self.root, *parts)
         path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f"draft-{uuid.uuid4().hex}")
         try:
-            path.write_bytes(data)
-        except OSError:
-            path.unlink(missing_ok=True)  # On a full disk, half a file would keep it full.
-            raise
+            draft.write_bytes(data)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)  # On a full disk, half a file would keep it full.
 
     def delete(self, *parts: str) -> None:
         Path(self.root, *parts).unlink(missing_ok=True)

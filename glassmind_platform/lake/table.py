@@ -63,7 +63,7 @@ class Table:
         except (DeltaError, OSError, ValueError) as error:
             raise unreadable(store, spec, error) from error
         if self._delta is None and not spec.holds_truth:
-            with reading(store, spec), suppress(msgspec.MsgspecError):  # A crash may have cut it short.
+            with reading(store, spec), suppress(msgspec.MsgspecError):  # A power cut may have cut it short.
                 self._marks |= msgspec.json.decode(store.get(MARKS, spec.name) or b"", type=dict[str, int])
 
     @property

@@ -108,20 +108,25 @@ def test_a_crash_between_deciding_and_alerting_loses_nothing(lab, run):
 
 
 @pytest.mark.parametrize(
-    ("blocks", "why"),
+    ("blocks", "told", "why"),
     [
-        pytest.param([claim_block(rule="fixture", at_least=0.8)], "edited", id="an edit"),
-        pytest.param([], "withdrawn", id="a withdrawal"),
-        pytest.param([GOAL, "[governance]\npolicy = {a = 1}"], "policy changed", id="a new policy"),
+        pytest.param([claim_block(rule="fixture", at_least=0.95)], ["stale"], "edited", id="a raised bar"),
+        pytest.param(
+            [claim_block(rule="fixture", at_least=0.8)], ["stale", "weakened"], "0.8", id="a lowered bar"
+        ),
+        pytest.param([], ["withdrawn"], "glassmind.toml", id="a withdrawal"),
+        pytest.param(
+            [GOAL, "[governance]\npolicy = {a = 1}"], ["stale"], "policy changed", id="a new policy"
+        ),
     ],
 )
-def test_a_config_edit_alerts_at_the_next_run(lab, run, blocks, why):
+def test_a_config_edit_alerts_at_the_next_run(lab, run, blocks, told, why):
     lab.configure(GOAL)
     run(session(0))
     lab.configure(*blocks)
-    [alert] = run().alerts
-    assert alert.kind == "stale"
-    assert why in alert.details[-1]
+    alerts = run().alerts
+    assert [alert.kind for alert in alerts] == told
+    assert why in alerts[-1].details[-1]
 
 
 def test_a_patch_alerts_at_the_next_run(lab, run):
@@ -142,9 +147,15 @@ def test_silence_is_told_once_for_each_spell_also_of_a_suite_never_heard_from(la
 
 def test_thin_evidence_is_told_once_for_each_spell(lab, run):
     lab.configure(GOAL)
+    story = [kinds(run(session(day, size, of=size))) for day, size in enumerate([40, 5, 6, 40, 5])]
+    assert story == [[], ["thin_evidence"], [], [], ["thin_evidence"]]
+
+
+def test_low_coverage_is_told_once_for_each_spell(lab, run):
+    lab.configure(claim_block(rule="fixture", errors="missing"))
     errored = [0, 10, 12, 0, 10]
     story = [kinds(run(session(day, 40 - lost, errored=lost))) for day, lost in enumerate(errored)]
-    assert story == [[], ["thin_evidence"], [], [], ["thin_evidence"]]
+    assert story == [[], ["stale"], [], ["restored"], ["stale"]]
 
 
 def test_a_session_being_written_is_quiet_until_it_stays_unclosed_past_settle(lab, run):

@@ -112,7 +112,7 @@ def test_a_crash_while_old_files_are_deleted_leaves_tables_that_open(leaked, tmp
 
     monkeypatch.setattr(Store, "delete", delete_and_read)
     erase_receipts(lab.workspace(), LEAKS)
-    assert seen == [30] * 3
+    assert seen == [30] * 2  # The first version's file, and its entry in the log.
 
 
 def unflattering():
@@ -142,7 +142,7 @@ def test_claims_see_the_same_whatever_is_erased_and_in_whatever_order(lab):
         evidence = LakeEvidence(workspace)
         facts = evidence.facts("walker", "s1")
         units = {claim.claim_id: evidence.units(claim, "s1") for claim in workspace.state.config.claims}
-        return units, facts.flaw, facts.units
+        return units, facts.partial, facts.lost_receipts, facts.units
 
     before = seen()
     assert (before[0]["goal"]["wrong"], before[0]["hard"]["tagged"].value) == (("wrong", 0, 7), 0)

@@ -79,7 +79,7 @@ def test_an_older_version_can_be_read_for_longer_than_deltas_own_month_if_asked(
     keep_up(lab.workspace())
     age(*receipts.glob("_delta_log/*"), days=40)
     keep_up(lab.workspace())
-    assert pl.read_delta(str(receipts), version=1).height == 3
+    assert pl.read_delta(str(receipts), version=0).height == 3
 
 
 def test_old_suite_output_goes_unless_no_run_has_read_it(lab):

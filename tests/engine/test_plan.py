@@ -109,7 +109,7 @@ def test_twenty_scores_make_at_most_twenty_commits_and_no_empty_table(lab):
 
 
 @pytest.mark.parametrize("marks", [b"", b'{"through_position": 1', b"[]"])
-def test_the_marks_of_an_empty_view_are_made_again_if_a_crash_cut_them_short(lab, marks):
+def test_the_marks_of_an_empty_view_are_made_again_if_they_are_damaged(lab, marks):
     lab.run(Script().open().scores([1]).close())
     (lab.home / "lake/.marks/packets").write_bytes(marks)
     assert verify(lab).failure.place == "packets"
