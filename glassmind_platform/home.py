@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 CONFIG_NAME = "glassmind.toml"
+LOCK_NAME = "glassmind.lock"
 
 
 def find_home(named: str | os.PathLike[str] | None = None) -> Path | None:

@@ -1,8 +1,10 @@
-"""What differs between two profiles, or any two JSON values."""
+"""What differs between two profiles or any two JSON values, and between two declarations of a claim."""
 
 from dataclasses import dataclass
 from typing import Any
 
+from glassmind_platform.claims.claim import Claim
+from glassmind_platform.receipts.assurance import ASSURANCES
 from glassmind_platform.receipts.predicate_text import describe_value
 from glassmind_platform.receipts.predicates import MISSING, json_equal
 from glassmind_platform.redaction.redactor import REDACTED
@@ -47,3 +49,31 @@ def change_of_digest(name: str, before: str | None, after: str | None) -> list[C
     if before == after:
         return []
     return [Change(f"{name} digest", (before or "none")[:12], (after or "none")[:12])]
+
+
+def weakenings(old: Claim, new: Claim) -> list[str]:
+    """Each way in which the new declaration is easier to keep green, in words."""
+    if old.subject != new.subject:
+        return [
+            f"it is no longer about {old.metric} on {old.suite}"
+            + " with the same tags" * bool(old.where or new.where)
+        ]
+    old_trust, new_trust = (ASSURANCES.index(each.min_assurance or ASSURANCES[0]) for each in (old, new))
+    is_lowered = new.asks_less_than(old)
+    looser = {
+        "tolerance": not is_lowered and new.tolerance > old.tolerance and not old.tolerates(new.limit),
+        "errors": (old.errors, new.errors) == ("failure", "missing"),
+        "min_coverage": new.min_coverage < old.min_coverage,
+        "min_n": new.min_n != old.min_n,
+        "min_assurance": new_trust < old_trust,
+        "alpha": new.alpha < old.alpha,
+        "validity_horizon": (new.horizon_seconds or 1e300) > (old.horizon_seconds or 1e300),
+        "window": new.window != old.window,
+        "range": new.range != old.range,
+        "rule": new.rule != old.rule,
+    }
+    return [f"{old.describe_threshold()} → {new.describe_threshold()}"] * is_lowered + [
+        f"{name.removeprefix('validity_')}: {getattr(old, name)} → {getattr(new, name)}"
+        for name, is_looser in looser.items()
+        if is_looser
+    ]

@@ -63,7 +63,7 @@ def summarize(
     # Without bounds, only the spread of units that are listed one by one gives an interval.
     degrees = max(n - 1, 1)
     spread = math.sqrt(sum((value - mean) * (value - mean) for value in values) / degrees)
-    margin = _student_t_95(degrees) * spread / math.sqrt(n)
+    margin = student_t_95(degrees) * spread / math.sqrt(n)
     if n != len(values) or not margin or not math.isfinite(abs(mean) + margin):
         return Measurement(mean, n, n_missing)
     return Measurement(mean, n, n_missing, mean - margin, mean + margin)
@@ -78,7 +78,7 @@ def wilson_interval(share: float, n: int) -> tuple[float, float]:
     return min(share, max(0.0, centre - margin)), max(share, min(1.0, centre + margin))
 
 
-def _student_t_95(degrees: int) -> float:
+def student_t_95(degrees: int) -> float:
     """Fisher's expansion, good to 0.0002. SciPy's last digits vary by version, which `verify` would see."""
     if degrees in _T_95_OF_FEW_DEGREES:
         return _T_95_OF_FEW_DEGREES[degrees]

@@ -32,7 +32,7 @@ def units_for(claim: Claim, episodes: Sequence[Row], session_tags: str | None, i
             each["episode"],
             crash if each["status"] == "errored" else _value(claim, each, trusted),
             each["units"],
-            *_repeated(each["episode"], names),
+            *repeat_of(each["episode"], names),
             each["ended_at"],
             each["tags"],
         )
@@ -74,7 +74,7 @@ def _value(claim: Claim, episode: Row, trusted: Collection[str]) -> float | None
     return None if claim.is_too_good_to_be_true(value) else float(value)
 
 
-def _repeated(name: str, names: Collection[str]) -> tuple[str, int]:
+def repeat_of(name: str, names: Collection[str]) -> tuple[str, int]:
     """The recorder numbers a name that is used again as `name#2`, and importers as `name #2`."""
     if "#" in name and (match := _NUMBERED.fullmatch(name)):
         # The recorder numbers even the first use of a name that has a `#`.
@@ -93,7 +93,7 @@ def _matching(claim: Claim, session_tags: Row, episodes: Sequence[Row]) -> list[
         is_unfinished = episode["status"] in _UNFINISHED
         may_lack_tags = is_unfinished and bool(claim.judging_rules or episode["tags"] is None)
         fits = all(
-            _tag_fits(tags[name], wanted) if name in tags else may_lack_tags
+            tag_fits(tags[name], wanted) if name in tags else may_lack_tags
             for name, wanted in claim.where.items()
         )
         inside += [episode] * fits
@@ -113,7 +113,7 @@ def _labels(episode: Row) -> list[str]:
     return [name for name, value in tags.items() if value is True and not name.startswith("has_")]
 
 
-def _tag_fits(tag: Any, wanted: Any) -> bool:
+def tag_fits(tag: Any, wanted: Any) -> bool:
     return any(json_equal(value, choice) for value in as_choices(tag) for choice in as_choices(wanted))
 
 

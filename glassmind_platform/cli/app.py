@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from glassmind_platform.cli import claims, custody, gate, init, operating, query, reporting, run, selfmodel
+from glassmind_platform.cli import (
+    builds,
+    claims,
+    custody,
+    gate,
+    init,
+    operating,
+    query,
+    reporting,
+    run,
+    selfmodel,
+)
 from glassmind_platform.cli.options import Home, Json
 from glassmind_platform.extending import offered
 
@@ -38,6 +49,9 @@ def _for_every_command(command: object, defaults: dict[str, object]) -> dict[str
 
 
 app.command()(init.init)
+app.command()(builds.accept)
+app.command()(builds.check)
+app.command()(builds.compare)
 app.command()(run.run)
 app.command()(claims.status)
 app.command()(claims.why)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
-from glassmind_platform.cli.output import note, print_json, say
+from glassmind_platform.cli.output import note, print_json, say, write_file
 from glassmind_platform.cli.run import Summary, run
 from glassmind_platform.redaction.showing import shown
 
@@ -14,11 +14,13 @@ def status(agent: Agent = None, summary: Summary = None, home: Home = None, as_j
     """Show every agent and declared claim. Reads only, and exits as `run` does."""
     from glassmind_platform.cli.show_claims import show_status
     from glassmind_platform.queries.status import exit_code, read_status
-    from glassmind_platform.report.summary import append_summary
+    from glassmind_platform.report.summary import summary_markdown
 
     agents = read_status(open_workspace(home), agent)
     if summary is not None:
-        append_summary(summary, agents, [], exit_code(agents))
+        write_file(
+            "--summary", summary, summary_markdown(agents, [], exit_code(agents)).encode(), append=True
+        )
     if as_json:
         print_json({"agents": agents, "exit_code": exit_code(agents)})
     else:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from glassmind_platform.errors import UsageError
+
 if TYPE_CHECKING:
     from glassmind_platform.workspace import Workspace
 
@@ -16,6 +18,12 @@ Home = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 Agent = Annotated[str | None, typer.Option("--agent", help="Only this agent.")]
+
+
+def given_name(option: str, value: str | None) -> str | None:
+    if value is not None and (not value.strip() or not value.isprintable()):
+        raise UsageError(f"{option} is empty or holds unprintable characters.\nGive a name, or leave it out.")
+    return value
 
 
 def open_workspace(home: Path | None) -> "Workspace":

@@ -4,8 +4,10 @@ import io
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from glassmind_platform.errors import UsageError
 from glassmind_platform.redaction.showing import shown, shown_field
 from glassmind_platform.text import printable
 
@@ -69,6 +71,15 @@ def fail(message: str, exit_code: int, as_json: bool) -> int:
     if as_json:
         print_json({"error": message.encode(errors="backslashreplace").decode(), "exit_code": exit_code})
     return exit_code
+
+
+def write_file(option: str, path: Path, content: bytes, *, append: bool = False) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab" if append else "wb") as file:
+            file.write(content)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}.\nGive {option} a file that you can write to.") from None
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from glassmind_platform.cli.options import Home, Json, open_workspace
+from glassmind_platform.cli.options import Home, Json, given_name, open_workspace
 from glassmind_platform.errors import UsageError
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ def run(
 
     source = Source(
         paths or (),
-        _name("--agent", agent),
-        _name("--suite", suite),
+        given_name("--agent", agent),
+        given_name("--suite", suite),
         _profile(profile or []),
         is_history=history,
     )
@@ -82,24 +82,19 @@ def run_job(
 
 
 def finish(report: "RunReport", summary: Path | None, as_json: bool) -> int:
-    from glassmind_platform.cli.output import print_json
+    from glassmind_platform.cli.output import print_json, write_file
     from glassmind_platform.cli.show_run import show_run, show_trouble
-    from glassmind_platform.report.summary import append_summary
+    from glassmind_platform.report.summary import summary_markdown
 
     if not as_json:
         show_run(report)
     show_trouble(report)
     if summary is not None:
-        append_summary(summary, report.agents, report.trouble(), report.exit_code)
+        markdown = summary_markdown(report.agents, report.trouble(), report.exit_code)
+        write_file("--summary", summary, markdown.encode(), append=True)
     if as_json:
         print_json(report)
     return report.exit_code
-
-
-def _name(option: str, value: str | None) -> str | None:
-    if value is not None and (not value.strip() or not value.isprintable()):
-        raise UsageError(f"{option} is empty or holds unprintable characters.\nGive a name, or leave it out.")
-    return value
 
 
 def _profile(pairs: list[str]) -> dict[str, str]:

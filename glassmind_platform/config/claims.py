@@ -1,7 +1,7 @@
 """A `[[claim]]` block. Whatever passes here is a claim that evidence could adopt and could falsify."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from msgspec import UNSET
 from pydantic import Field, field_validator, model_validator
@@ -19,7 +19,7 @@ from glassmind_platform.claims.claim import (
     default_tolerance,
     ppm,
 )
-from glassmind_platform.config.values import JsonData, Section, Text, seconds_of
+from glassmind_platform.config.values import Section, Text, Where, seconds_of
 from glassmind_platform.receipts.assurance import Assurance
 
 _Number = Annotated[float, Field(ge=-1e15, le=1e15)]
@@ -44,7 +44,7 @@ class ClaimBlock(Section):
     alpha: Annotated[float, Field(ge=1e-12, lt=1)] = 0.05
     window: _Count = 200
     range: Annotated[list[_Number], Field(min_length=2, max_length=2)] = [0, 1]
-    where: JsonData = {}
+    where: Where = {}
     min_assurance: Assurance | None = None
 
     @field_validator("horizon")
@@ -63,15 +63,6 @@ class ClaimBlock(Section):
         ):
             raise ValueError('is not a statistic. Write "mean", or a percentile such as "p95"')
         return statistic
-
-    @field_validator("where")
-    @classmethod
-    def _names_tags(cls, where: Any) -> dict[str, Any]:
-        if isinstance(where, list) and all(isinstance(label, str) for label in where):
-            return dict.fromkeys(where, True)
-        if not isinstance(where, dict):
-            raise ValueError('does not name tags. Write a table, like where = { language = "de" }')
-        return where
 
     @model_validator(mode="after")
     def _can_be_adopted_and_falsified(self) -> Self:

@@ -14,6 +14,7 @@ from glassmind_platform.recorder.inbox import read_toml
 
 Location = tuple[int | str, ...]
 
+_BLOCKS = ("claim", "waiver")
 _EXPECTED = {
     "bool_type": "true or false, without quotes",
     "float_type": "a number, without quotes",
@@ -42,7 +43,7 @@ def load_config(path: Path) -> Config:
 def _explain(problem: ErrorDetails, data: dict[str, Any]) -> str:
     location, kind = problem["loc"], problem["type"]
     message = problem["msg"].removeprefix("Value error, ")
-    if not location or (location[0] == "claim" and len(location) == 2 and kind == "value_error"):
+    if not location or (location[0] in _BLOCKS and len(location) == 2 and kind == "value_error"):
         return f"{_place(location, data)} {message}."
     key_at = max(index for index, part in enumerate(location) if isinstance(part, str))
     place, key = _place(location[:key_at], data), str(location[key_at])
@@ -50,8 +51,8 @@ def _explain(problem: ErrorDetails, data: dict[str, Any]) -> str:
         return f'{place} has the unknown key "{key}".\n{_suggest(key, _keys_at(location[:key_at]))}'
     if kind == "missing":
         return f"{place} lacks the key {key}.\nAdd {key} = … to it."
-    if location == ("claim",):
-        return "claim is not a list of tables.\nBegin each claim with [[claim]], in double brackets."
+    if len(location) == 1 and key in _BLOCKS:
+        return f"{key} is not a list of tables.\nBegin each {key} with [[{key}]], in double brackets."
     said = f"{place} has {key}{_value(location, problem['input'])}"
     if kind == "value_error":
         return f"{said}, which {message}."
@@ -61,10 +62,10 @@ def _explain(problem: ErrorDetails, data: dict[str, Any]) -> str:
 def _place(location: Location, data: dict[str, Any]) -> str:
     if not location:
         return "the file"
-    if location[0] == "claim" and isinstance(location[-1], int):
-        block = data["claim"][location[-1]]
+    if (kind := location[0]) in _BLOCKS and isinstance(location[-1], int):
+        block = data[str(kind)][location[-1]]
         name = block.get("id") if isinstance(block, dict) else None
-        return f'claim "{name}"' if isinstance(name, str) and name else f"claim number {location[-1] + 1}"
+        return f'{kind} "{name}"' if isinstance(name, str) and name else f"{kind} number {location[-1] + 1}"
     return f"[{'.'.join(map(str, location))}]"
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from glassmind_platform.config.builds import MetricBlock, WaiverBlock
 from glassmind_platform.config.claims import ClaimBlock
 from glassmind_platform.config.operations import Alerts, Schedule
 from glassmind_platform.config.reflection import ReflectionSettings
@@ -93,6 +94,8 @@ class Trust(Section):
 class Config(Section):
     governance: Governance = Field(default_factory=Governance)
     claim: list[ClaimBlock] = []
+    waiver: list[WaiverBlock] = []
+    metric: dict[str, MetricBlock] = {}
     suite: dict[str, SuiteBlock] = {}
     storage: Storage = Field(default_factory=Storage)
     compute: Compute = Field(default_factory=Compute)

@@ -46,6 +46,15 @@ def _dates_as_text(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date | time) else value
 
 
+def _as_tags(where: Any) -> dict[str, Any]:
+    if isinstance(where, list) and all(isinstance(label, str) for label in where):
+        return dict.fromkeys(where, True)
+    if not isinstance(where, dict):
+        raise ValueError('does not name tags. Write a table, like where = { language = "de" }')
+    return where
+
+
 Seconds = Annotated[float, BeforeValidator(seconds_of)]
 Text = Annotated[str, Field(min_length=1)]
 JsonData = Annotated[Any, AfterValidator(_as_json_data)]
+Where = Annotated[JsonData, AfterValidator(_as_tags)]

@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.home import CONFIG_NAME
+from glassmind_platform.home import CONFIG_NAME, LOCK_NAME
 from glassmind_platform.ingest.order import natural_order
 from glassmind_platform.redaction import showing
-from glassmind_platform.workspace import Workspace
+
+if TYPE_CHECKING:
+    from glassmind_platform.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,11 @@ def require_paths(paths: Sequence[Path]) -> None:
             raise UsageError(f"{path}: there is no such file or folder.\nCheck the path. Nothing was read.")
 
 
-def find_files(workspace: Workspace, source: Source) -> list[InputFile]:
+def find_files(workspace: "Workspace", source: Source) -> list[InputFile]:
     """Each file once, in natural order."""
     require_paths(source.paths)
     inbox = workspace.inbox.resolve()
-    own = {Path(workspace.store.root).resolve(), workspace.home / CONFIG_NAME}
+    own = {Path(workspace.store.root).resolve(), workspace.home / CONFIG_NAME, workspace.home / LOCK_NAME}
     roots = [path.resolve() if path.is_dir() else _in_real_folder(path) for path in source.paths]
     if not roots and inbox.exists():
         roots = [inbox]
@@ -64,7 +66,15 @@ def find_files(workspace: Workspace, source: Source) -> list[InputFile]:
     return sorted([*files, *remote], key=lambda file: natural_order(file.name))
 
 
-def _in_bucket(workspace: Workspace, source: Source) -> list[InputFile]:
+def files_under(paths: Sequence[Path], own: set[Path]) -> list[Path]:
+    """As `find_files`, where there is no workspace."""
+    require_paths(paths)
+    roots = [path.resolve() if path.is_dir() else _in_real_folder(path) for path in paths]
+    found = {path for root in roots for path in (root.is_dir() and list(_walk(root, own))) or [root]}
+    return sorted(found, key=lambda path: natural_order(str(path)))
+
+
+def _in_bucket(workspace: "Workspace", source: Source) -> list[InputFile]:
     if workspace.bucket_inbox is None:
         return []
     from glassmind_platform.ingest.mirror import mirror

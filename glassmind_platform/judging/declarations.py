@@ -6,6 +6,7 @@ import msgspec
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import AgentState, ClaimRecord, State
+from glassmind_platform.claims.changes import weakenings
 from glassmind_platform.claims.claim import (
     JUDGING_RULES,
     TOLERANCE_SHARE,
@@ -16,7 +17,6 @@ from glassmind_platform.claims.claim import (
 from glassmind_platform.claims.governance import unbound_policy_hash
 from glassmind_platform.judging.candidacy import record_of
 from glassmind_platform.judging.staleness import mark_all, mark_stale
-from glassmind_platform.receipts.assurance import ASSURANCES
 
 
 def use_config(state: State, config: ev.ConfigUsed) -> Iterator[ev.AnyEvent]:
@@ -38,34 +38,6 @@ def use_config(state: State, config: ev.ConfigUsed) -> Iterator[ev.AnyEvent]:
             each.claim_id: _upgraded(each, declared) for each in previous.claims if each.agent == agent.name
         }
         yield from _follow_edits(state, agent, before)
-
-
-def weakenings(old: Claim, new: Claim) -> list[str]:
-    """Each way in which the new declaration is easier to keep green, in words."""
-    if old.subject != new.subject:
-        return [
-            f"it is no longer about {old.metric} on {old.suite}"
-            + " with the same tags" * bool(old.where or new.where)
-        ]
-    old_trust, new_trust = (ASSURANCES.index(each.min_assurance or ASSURANCES[0]) for each in (old, new))
-    is_lowered = new.asks_less_than(old)
-    looser = {
-        "tolerance": not is_lowered and new.tolerance > old.tolerance and not old.tolerates(new.limit),
-        "errors": (old.errors, new.errors) == ("failure", "missing"),
-        "min_coverage": new.min_coverage < old.min_coverage,
-        "min_n": new.min_n != old.min_n,
-        "min_assurance": new_trust < old_trust,
-        "alpha": new.alpha < old.alpha,
-        "validity_horizon": (new.horizon_seconds or 1e300) > (old.horizon_seconds or 1e300),
-        "window": new.window != old.window,
-        "range": new.range != old.range,
-        "rule": new.rule != old.rule,
-    }
-    return [f"{old.describe_threshold()} → {new.describe_threshold()}"] * is_lowered + [
-        f"{name.removeprefix('validity_')}: {getattr(old, name)} → {getattr(new, name)}"
-        for name, is_looser in looser.items()
-        if is_looser
-    ]
 
 
 def _follow_edits(state: State, agent: AgentState, before: dict[str, Claim]) -> Iterator[ev.AnyEvent]:

@@ -1,9 +1,7 @@
 """The claims as Markdown, for a pull request or a build's summary page."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from glassmind_platform.errors import UsageError
 from glassmind_platform.judging.slices import describe_where
 from glassmind_platform.queries.status import AgentStatus
 from glassmind_platform.text import count_of, figure, interval, markdown_table, markdown_text
@@ -54,12 +52,3 @@ def summary_markdown(agents: Sequence[AgentStatus], trouble: Sequence[str], exit
     parts = [f"### Glass Mind {verdict}: {headline(agents)}", claims_table(agents) if claims else ""]
     parts.append("\n".join(f"- {markdown_text(line)}" for line in notes))
     return "\n\n".join(filter(None, parts)) + "\n\n"
-
-
-def append_summary(path: Path, agents: Sequence[AgentStatus], trouble: Sequence[str], exit_code: int) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a", encoding="utf-8") as file:
-            file.write(summary_markdown(agents, trouble, exit_code))
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}.\nGive --summary a file that you can write to.") from None

@@ -1,0 +1,230 @@
+"""`check`: a build against the lock and the claims. It passes only if all that they name was seen to hold."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from glassmind_platform.builds.alarms import FALSE_ALARMS
+from glassmind_platform.builds.comparing import Comparison, Match, compare, is_in
+from glassmind_platform.builds.findings import Finding, FindingKind, exit_code_of
+from glassmind_platform.builds.holding import HeldClaim, hold, is_fixed
+from glassmind_platform.builds.lock import Lock, Suite
+from glassmind_platform.builds.pooling import pool
+from glassmind_platform.builds.regressions import (
+    failing_tests,
+    gone_from,
+    regressions_in,
+    too_thin,
+    why_incomparable,
+)
+from glassmind_platform.builds.results import Build, SuiteKey, flaw_of
+from glassmind_platform.builds.scales import Scales
+from glassmind_platform.builds.waivers import Waiver
+from glassmind_platform.builds.wording import asides, sight, some_of, suite_name, title
+from glassmind_platform.claims.changes import weakenings
+from glassmind_platform.claims.claim import Claim
+from glassmind_platform.home import LOCK_NAME
+from glassmind_platform.text import plural
+
+_ACCEPT = "If that is meant, run `glassmind accept` with a reason"
+_KINDS: dict[str, FindingKind] = {"broken": "claim", "no_results": "no_results", "thin": "thin"}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a build is held to, beside the lock."""
+
+    scales: Scales = field(default_factory=Scales)
+    waivers: Sequence[Waiver] = ()
+    today: date = date.min
+    agent: str | None = None
+    """Given to all the results, so that no other agent can have any."""
+    only: Collection[str] = ()
+
+    def is_in_scope(self, key: SuiteKey) -> bool:
+        return self.agent in (None, key[0]) and (not self.only or key[1] in self.only)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """What `check --json` and `compare --json` print."""
+
+    exit_code: int
+    findings: list[Finding]
+    """Why it fails, the gravest first."""
+    comparisons: list[Comparison]
+    claims: list[HeldClaim] = field(default_factory=list)
+    notes: list[str]
+
+    def blames(self, comparison: Comparison) -> bool:
+        about = comparison.agent, comparison.suite, comparison.metric
+        is_named = any((each.agent, each.suite, each.metric) == about for each in self.findings)
+        return is_named or any(regressions_in(comparison))
+
+    def worst_first(self) -> list[Comparison]:
+        return sorted(self.comparisons, key=lambda each: (not self.blames(each), not each.is_a_merit))
+
+
+def check(lock: Lock | None, build: Build, terms: Terms) -> Verdict:
+    baselines = {each.key: each for each in (lock.suites if lock else ()) if terms.is_in_scope(each.key)}
+    findings = [Finding("refused", each) for each in build.refusals]
+    findings += _lacking_a_baseline(lock, baselines, terms.only)
+    matches: list[Match] = []
+    notes: list[str] = []
+    for key, baseline in baselines.items():
+        if key not in build.suites:
+            findings.append(Finding("no_results", _why_absent(key, build, baselines), *key))
+        elif reason := why_incomparable(baseline, suite := pool(build.suites[key], terms.scales)):
+            said = f"{suite_name(*key)} cannot be compared: {reason}. {_ACCEPT}"
+            findings.append(Finding("incomparable", said, *key))
+        else:
+            matches += _matches(baseline, suite, build, terms, notes)
+    comparisons = compare(matches, terms.scales)
+    for match in matches:
+        findings += _findings_in(match, comparisons, build, terms.scales) if match.run is None else ()
+    at_fault = {(each.agent, each.suite, each.metric) for each in findings if each.exit_code == 3}
+    # One run is shown alone only where the others hide its fall.
+    alone = [
+        each for each in comparisons if each.run and (each.agent, each.suite, each.metric) not in at_fault
+    ]
+    findings += [finding for each in alone for finding in regressions_in(each)]
+    shown = [each for each in comparisons if not each.run] + [
+        each for each in alone if any(regressions_in(each))
+    ]
+    incomparable = {(each.agent, each.suite) for each in findings if each.kind == "incomparable"}
+    claims = [each for each in terms.scales.claims if (each.agent, each.suite) not in incomparable]
+    held = list(_held(claims, baselines, build, terms, notes))
+    findings += (_finding_of(each) for each in held if each.state != "holds")
+    findings += weakened(lock.claims if lock else (), terms.scales.claims, f". {_ACCEPT}")
+    notes += _notes_on(shown, baselines, build, terms)
+    if build.refusals:  # What is absent may be in a file that was refused.
+        findings = [each for each in findings if each.kind not in ("no_results", "gone")]
+    findings.sort(key=lambda each: each.exit_code)
+    return Verdict(
+        exit_code=exit_code_of(findings), findings=findings, comparisons=shown, claims=held, notes=notes
+    )
+
+
+def weakened(accepted: Sequence[Claim], declared: Sequence[Claim], remedy: str = "") -> Iterator[Finding]:
+    """History belongs to what a claim asserts, so a new id changes nothing."""
+    for old in accepted:
+        ways = [weakenings(old, new) for new in declared if new.subject == old.subject]
+        if all(ways):
+            what = f"weakened ({'; '.join(ways[0])})" if ways else f"removed ({old.describe_threshold()})"
+            said = f"claim {old.claim_id} was {what}{remedy}"
+            yield Finding("weakened", said, old.agent, old.suite, old.metric, old.claim_id)
+
+
+def _lacking_a_baseline(
+    lock: Lock | None, baselines: Collection[SuiteKey], only: Collection[str]
+) -> Iterator[Finding]:
+    if lock is None:
+        said = (
+            f"there is no {LOCK_NAME} to compare with. Run `glassmind accept` on a good build, and commit it"
+        )
+        yield Finding("incomparable", said)
+    elif not baselines or {*only} - {suite for _, suite in baselines}:
+        known = some_of([suite_name(*each.key) for each in lock.suites])
+        yield Finding("no_results", f"the lock lacks what --agent or --only names. It has {known}")
+
+
+def _why_absent(key: SuiteKey, build: Build, baselines: dict[SuiteKey, Suite]) -> str:
+    strangers = [each for each in build.suites if each not in baselines]
+    said = f"{suite_name(*key)} is in the lock, and has no results in this build"
+    if renamed := [agent for agent, suite in strangers if suite == key[1]]:
+        return f"{said}. They may have landed on {some_of(renamed)}: give --agent {key[0]} to compare them"
+    if strangers:
+        found = some_of([suite_name(*each) for each in strangers])
+        return f"{said}, which has {found}. Check --agent and --suite"
+    return f"{said}. Give its file too, or drop it with `glassmind accept --prune`"
+
+
+def _matches(baseline: Suite, suite: Suite, build: Build, terms: Terms, notes: list[str]) -> list[Match]:
+    waived: dict[str, set[str]] = {metric: set() for metric in baseline.metrics}
+    for waiver in terms.waivers:
+        metrics = [metric for metric in waived if waiver.is_about(baseline, metric)]
+        said = f'{suite_name(*suite.key)}: the waiver "{waiver.reason}"'
+        if metrics and waiver.expires < terms.today:
+            notes.append(f"{said} expired after {waiver.expires}, and excuses nothing")
+        elif metrics:
+            covered = waiver.covers(baseline, suite)
+            waived |= {metric: waived[metric] | covered for metric in metrics}
+            notes.append(f"{said} leaves out {plural(len(covered), 'sample')} until {waiver.expires}")
+    runs = build.suites[suite.key]
+    alone = enumerate(runs, 1) if len(runs) > 1 else ()
+    return [
+        Match(baseline, suite, waived),
+        *(Match(baseline, pool([run], terms.scales), waived, number) for number, run in alone),
+    ]
+
+
+def _findings_in(
+    match: Match, comparisons: Sequence[Comparison], build: Build, scales: Scales
+) -> Iterator[Finding]:
+    key, name = match.build.key, suite_name(*match.build.key)
+    metrics = list(filter(scales.is_gated, match.baseline.metrics))
+    own = [
+        each
+        for each in comparisons
+        if (each.agent, each.suite) == key and not each.run and each.metric in metrics
+    ]
+    for comparison in own:
+        failing = list(failing_tests(match, comparison.metric)) if match.baseline.holds_tests else []
+        yield from failing or regressions_in(comparison)
+        yield from too_thin(match, comparison)
+    if flaw := flaw_of(build.suites[key]):
+        yield Finding("thin", f"{name} is incomplete: {flaw}. Run it again", *key)
+    else:
+        yield from gone_from(own)
+    for metric in metrics:
+        if metric not in match.build.metrics:
+            now = some_of(list(match.build.metrics)) if not is_in(match.build, metric) else "no value at all"
+            yield Finding("no_results", f"{name} has no {metric} in this build. It has {now}", *key, metric)
+
+
+def _held(
+    claims: Sequence[Claim], baselines: dict[SuiteKey, Suite], build: Build, terms: Terms, notes: list[str]
+) -> Iterator[HeldClaim]:
+    for claim in (each for each in claims if terms.is_in_scope((each.agent, each.suite))):
+        baseline, runs = (
+            baselines.get((claim.agent, claim.suite)),
+            build.suites.get((claim.agent, claim.suite), ()),
+        )
+        if not is_fixed(claim, baseline, runs):
+            notes.append(f"claim {claim.claim_id} is about a stream, which `glassmind run` judges")
+            continue
+        known = baseline.samples.keys() if baseline else ()
+        held = hold(claim, runs, known)
+        has_more = any(sum(len(each.episodes) for each in run) > len(known) for run in runs)
+        if held.state == "holds" and known and has_more and (of_all := hold(claim, runs)).state == "broken":
+            notes.append(
+                f"claim {claim.claim_id} holds on the lock's samples. With the new ones, {of_all.reason}"
+            )
+        yield held
+
+
+def _finding_of(held: HeldClaim) -> Finding:
+    said = {"broken": "is broken", "thin": "is too thin to judge", "no_results": "was not judged"}[held.state]
+    message = f"claim {held.id} {said}: {held.reason}"
+    return Finding(_KINDS[held.state], message, held.agent, held.suite, held.metric, held.id)
+
+
+def _notes_on(
+    comparisons: Sequence[Comparison], baselines: dict[SuiteKey, Suite], build: Build, terms: Terms
+) -> Iterator[str]:
+    for each in (each for each in comparisons if not each.run):
+        baseline = baselines[each.agent, each.suite]
+        if not terms.scales.is_gated(each.metric):
+            yield f"{title(each)}: the config says gate = false, so it can fail no build"
+        elif baseline.holds_tests:
+            yield f"{title(each)}: any test that newly fails counts, unless it is known to be flaky"
+        else:
+            yield f"{title(each)}: {sight(each)}"
+        yield from (f"{title(each)}: {aside}" for aside in asides(each))
+        if each.is_a_merit and each.better > each.worse and (each.p_value or 1) < FALSE_ALARMS:
+            yield f"{title(each)} improved. Run `glassmind accept` to hold later builds to that"
+    for key, baseline in baselines.items():
+        if "row 1" in baseline.samples:
+            yield f"{suite_name(*key)} has no id column, so its rows are paired by their place"
+    for key in (key for key in build.suites if key not in baselines and terms.is_in_scope(key) and baselines):
+        yield f"{suite_name(*key)} is not in the lock, so it was not compared. `glassmind accept` adds it"

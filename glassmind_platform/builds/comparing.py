@@ -1,0 +1,213 @@
+"""Every metric and slice of some suites against their baselines, under one budget of false alarms."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from statistics import NormalDist
+from typing import Any
+
+from glassmind_platform.builds.alarms import alarm_level, level_among, takes_a_share
+from glassmind_platform.builds.lock import Kind, Suite
+from glassmind_platform.builds.pairing import (
+    Figures,
+    Pairing,
+    as_a_whole,
+    chances_of_crashes,
+    pair_up,
+    slice_up,
+    unpaired,
+)
+from glassmind_platform.builds.pooling import mean_of, sample_means
+from glassmind_platform.builds.scales import Better, Scale, Scales
+from glassmind_platform.builds.shuffling import Chances, Pairs, chances_of, smallest_visible_fall
+from glassmind_platform.claims.measuring import Z_95
+
+
+@dataclass(frozen=True)
+class Match:
+    baseline: Suite
+    build: Suite
+    waived: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """Samples, by metric."""
+    run: int | None = None
+    """Set where this is one of the build's several runs, taken alone."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """One sample, with its mean over the runs of each side. None is no value."""
+
+    id: str
+    before: float | None
+    after: float | None
+    is_flaky: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice(Figures):
+    where: dict[str, Any]
+    regressed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Figures):
+    agent: str
+    suite: str
+    metric: str
+    run: int | None
+    direction: Better
+    """Which way is better."""
+    kind: Kind
+    is_paired: bool
+    """False where only two figures could be compared, and no samples."""
+    regressed: bool = False
+    """As a whole. A slice has its own word."""
+    more_crashes: bool = False
+    """Than chance explains."""
+    visible_fall: float | None = None
+    """The smallest fall that would have raised an alarm. None where none would."""
+    slices: list[Slice]
+    """Worst first."""
+    broke: list[Change]
+    """The samples that did worse or lost their value: those that were steady first, and then the worst."""
+    crashed: int
+    gone: list[str]
+    new: list[str]
+    new_value: float | None
+    """The mean of the new samples, which enter no other figure."""
+    waived: int
+    best: float
+    """The best value that was ever accepted."""
+    given_up: float
+    """What earlier baselines gave up, on shared samples."""
+
+    @property
+    def is_a_merit(self) -> bool:
+        """As opposed to what the answers cost, which differs from run to run."""
+        return self.kind in ("rate", "score")
+
+
+@dataclass(frozen=True)
+class _Tested:
+    comparison: Comparison
+    scale: Scale
+    wholes: list[Chances]
+    crashes: Chances
+    slices: list[Chances]
+    pairs: Pairs
+    error: float
+    """The standard error of an unpaired difference."""
+
+
+def compare(matches: Sequence[Match], scales: Scales) -> list[Comparison]:
+    """Each metric of a baseline that the build has too, or crashed on."""
+    tested = [
+        _test(match, metric, scales.of(match.baseline, metric))
+        for match in matches
+        for metric in match.baseline.metrics
+        if is_in(match.build, metric)
+    ]
+    gated = [each for each in tested if scales.is_gated(each.comparison.metric)]
+    wholes = [test for each in gated for test in (*each.wholes, each.crashes)]
+    levels = alarm_level(wholes), alarm_level(test for each in gated for test in each.slices)
+    rivals = sum(map(takes_a_share, wholes))
+    return [
+        _judged(each, *levels, rivals) if scales.is_gated(each.comparison.metric) else each.comparison
+        for each in tested
+    ]
+
+
+def is_in(build: Suite, metric: str) -> bool:
+    """A build in which every sample crashed names no metric, and has failed at them all."""
+    return metric in build.metrics or not build.metrics
+
+
+def _test(match: Match, metric: str, scale: Scale) -> _Tested:
+    baseline, build, waived = match.baseline, match.build, match.waived.get(metric, ())
+    level = baseline.metrics[metric]
+    is_paired = level.held != "as_a_whole"
+    pairing = pair_up(baseline, build, metric, scale, waived) if is_paired else Pairing(scale)
+    counts = Counter(pairing.sides.values())
+    figures, pairs = pairing.figures(counts), pairing.tested(counts)
+    wholes, error = [chances_of(pairs)], 0.0
+    if level.held != "by_sample" and metric in build.metrics:
+        of_all, chances, error = unpaired(level, as_a_whole(baseline, build, metric, waived), scale)
+        figures = figures if is_paired else of_all
+        wholes.append(chances)
+    slices = sorted(
+        (
+            (
+                Slice(where=dict([label]), **asdict(pairing.figures(inside))),
+                chances_of(pairing.tested(inside)),
+            )
+            for label, inside in slice_up(baseline, build, pairing.sides).items()
+        ),
+        key=lambda each: (each[1].worse, scale.sign * (each[0].difference or 0), str(each[0].where)),
+    )
+    broke = sorted(_broken(pairing, baseline, build, metric), key=lambda each: each[:2])
+    comparison = Comparison(
+        **asdict(figures),
+        agent=build.agent,
+        suite=build.suite,
+        metric=metric,
+        run=match.run,
+        direction="higher" if scale.sign > 0 else "lower",
+        kind=level.kind,
+        is_paired=is_paired,
+        slices=[each for each, _ in slices],
+        broke=[change for _, _, change in broke],
+        crashed=sum(change.after is None for _, _, change in broke),
+        gone=[name_of(build, name) for name in pairing.gone] if match.run is None else [],
+        new=[name_of(build, name) for name in pairing.new],
+        new_value=mean_of(tuple(sample_means(build, metric, pairing.new))),
+        waived=len(waived),
+        best=level.value if level.best is None else level.best,
+        given_up=level.given_up,
+    )
+    return _Tested(
+        comparison, scale, wholes, chances_of_crashes(counts), [test for _, test in slices], pairs, error
+    )
+
+
+def name_of(build: Suite, key: str) -> str:
+    sample = build.samples.get(key)
+    return (sample and sample.name) or key
+
+
+def _broken(
+    pairing: Pairing, baseline: Suite, build: Suite, metric: str
+) -> Iterator[tuple[bool, float, Change]]:
+    for name, sides in pairing.sides.items():
+        if sides[0] != sides[1]:
+            change, (before, after) = pairing.change(sides) or 0, map(mean_of, sides)
+            if change < 0 or (after is None and before is not None):
+                is_flaky = baseline.is_flaky(baseline.samples[name], metric)
+                yield is_flaky, change, Change(name_of(build, name), before, after, is_flaky)
+
+
+def _judged(tested: _Tested, level: float, slice_level: float, rivals: int) -> Comparison:
+    comparison = tested.comparison
+    needed = level_among(1 + rivals - takes_a_share(tested.wholes[-1]))
+    return replace(
+        comparison,
+        regressed=any(test.worse <= level for test in tested.wholes),
+        more_crashes=tested.crashes.worse <= level,
+        visible_fall=_visible_fall(tested, needed),
+        slices=[
+            replace(each, regressed=test.worse <= slice_level)
+            for each, test in zip(comparison.slices, tested.slices, strict=True)
+        ],
+    )
+
+
+def _visible_fall(tested: _Tested, level: float) -> float | None:
+    comparison, scale = tested.comparison, tested.scale
+    slack = scale.slack(comparison.before or 0)
+    if not comparison.is_paired:
+        return slack - NormalDist().inv_cdf(level) * tested.error
+    if slack:  # Nearly every sample is then a gain, and the spread of the changes is the better guide.
+        low, high = comparison.interval or (0, 0)
+        return slack - NormalDist().inv_cdf(level) * (high - low) / (2 * Z_95)
+    full_fall = 1.0 if scale.is_rate else abs(comparison.before or 0)
+    fall = smallest_visible_fall(tested.pairs, level, full_fall)
+    return fall and fall / sum(tested.pairs.values())

@@ -1,0 +1,65 @@
+"""Which tags make slices, and what a lock may say of a sample: never a prompt or an answer."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, Final
+
+from glassmind_platform.builds.lock import Sample
+from glassmind_platform.claims.claim import as_choices
+from glassmind_platform.receipts.canonical import digest
+
+Label = tuple[str, str | int | float | bool]
+"""A tag with one of its values."""
+
+_CONTENT: Final = re.compile(
+    r"(^|[^a-z])(prompt|question|query|instruction|input|context|passage|document|text|content|message|body|"
+    r"answer|output|response|reply|completion|generation|prediction|pred|actual|choice|solution|target|"
+    r"expected|reference|gold|truth|label|ideal|reason|reasoning|rationale|explanation|feedback|comment)"
+    r"s?[^a-z]*$"
+)
+_OUTCOME: Final = re.compile(r"result|outcome|status|state|flaky|has_.*|spans|error_spans|(model|tool)_calls")
+_CATEGORY: Final = re.compile(
+    r"(^|[^a-z])(category|categories|topic|subject|domain|difficulty|level|language|lang|locale|type|kind|"
+    r"group|slice|split|subset|tags?|classname|suite|repo)$"
+)
+_FEWEST_ALIKE: Final = 5
+_MOST_WORDS: Final = 6
+_SPELLED_VARIABLE: Final = re.compile(r"[^=]+=")
+
+
+def stored_id(name: str, format_name: str) -> str:
+    """promptfoo's tests without a description are named by their variables, which are parts of prompts."""
+    is_content = format_name == "promptfoo" and _SPELLED_VARIABLE.match(name)
+    return f"test [{digest(name)[:12]}]" if is_content else name
+
+
+def labels_of(tags: Mapping[str, Any]) -> Iterator[Label]:
+    for name, values in tags.items():
+        yield from ((name, value) for value in as_choices(values) if isinstance(value, str | int | float))
+
+
+def slices_of(samples: Iterable[Sample]) -> set[Label]:
+    """The labels that sort samples into groups, as opposed to what they were asked or how they did."""
+    counts = Counter(label for sample in samples for label in labels_of(sample.tags))
+    return {
+        (name, value)
+        for (name, value), count in counts.items()
+        if count >= _fewest_alike(name) and len(str(value).split()) <= _MOST_WORDS and len(str(value)) <= 200
+    }
+
+
+def tags_of(labels: Iterable[Label]) -> dict[str, Any]:
+    grouped: dict[str, list[Any]] = {}
+    for name, value in sorted(set(labels), key=str):
+        grouped.setdefault(name, []).append(value)
+    return {name: values if len(values) > 1 else values[0] for name, values in grouped.items()}
+
+
+@lru_cache(maxsize=1024)
+def _fewest_alike(tag: str) -> float:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tag).lower()
+    if _CONTENT.search(name) or _OUTCOME.fullmatch(name):
+        return float("inf")
+    return 1 if _CATEGORY.search(name) else _FEWEST_ALIKE

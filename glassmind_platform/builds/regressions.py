@@ -1,0 +1,88 @@
+"""What a suite's comparison with its baseline has against the build."""
+
+from collections.abc import Iterator, Sequence
+
+from glassmind_platform.builds.comparing import Comparison, Match, name_of
+from glassmind_platform.builds.findings import Finding, FindingKind
+from glassmind_platform.builds.lock import Suite
+from glassmind_platform.builds.wording import movement, some_of, suite_name, title, where
+from glassmind_platform.claims.claim import DEFAULT_MIN_N
+from glassmind_platform.text import plural
+
+_LEAST_SHARE = 0.95
+
+
+def why_incomparable(baseline: Suite, build: Suite) -> str | None:
+    parts = sorted(
+        name for name in {*baseline.eval, *build.eval} if baseline.eval.get(name) != build.eval.get(name)
+    )
+    if parts:
+        return f"the eval itself changed, in {some_of(parts)}"
+    if not any(level.held != "as_a_whole" for level in baseline.metrics.values()):
+        return None
+    if not build.samples:
+        return "the baseline lists its samples, and these results do not" if build.metrics else None
+    if baseline.samples.keys().isdisjoint(build.samples):
+        old, new = (next(iter(each.samples)) for each in (baseline, build))
+        return f'no sample id is shared: they were like "{old}", and are like "{new}"'
+    for metric, level in baseline.metrics.items():
+        now = build.metrics.get(metric)
+        if now and level.held != "as_a_whole" and now.held == "as_a_whole":
+            return f"the samples no longer have a {metric} of their own"
+        if now and level.kind == "rate" and level.better == "higher" and now.value > 1:
+            return f"{metric} lay between 0 and 1, and is now {now.value:g}"
+    return None
+
+
+def regressions_in(comparison: Comparison) -> Iterator[Finding]:
+    """Those that chance does not explain."""
+    name = title(comparison)
+    if comparison.regressed:
+        yield _about(comparison, "regression", f"{name} regressed: {movement(comparison)}")
+    if comparison.more_crashes:
+        said = f"{name}: {plural(comparison.crashed, 'sample')} newly crashed or lost a value"
+        yield _about(comparison, "crashes", said)
+    # Beside a fall of the whole, its slices are detail.
+    for each in (each for each in comparison.slices if each.regressed and not comparison.regressed):
+        yield _about(comparison, "slice", f"{name} regressed where {where(each.where)}: {movement(each)}")
+
+
+def too_thin(match: Match, comparison: Comparison) -> Iterator[Finding]:
+    name, sign = title(comparison), 1 if comparison.direction == "higher" else -1
+    before, after = (side.metrics.get(comparison.metric) for side in (match.baseline, match.build))
+    if comparison.is_paired:
+        has_fallen = comparison.crashed or sign * (comparison.difference or 0) < 0
+        is_left_to_chance = comparison.is_a_merit and not match.baseline.holds_tests
+        if has_fallen and is_left_to_chance and comparison.shared < DEFAULT_MIN_N:
+            said = f"{name} did worse, on too few samples to tell from chance: {movement(comparison)}"
+            yield _about(comparison, "thin", f"{said}. Give it {DEFAULT_MIN_N} or more")
+    elif before and not match.baseline.samples and (after.n if after else 0) < _LEAST_SHARE * before.n:
+        said = f"{name} sums up {plural(after.n if after else 0, 'sample')}, against {before.n:,} before"
+        yield _about(comparison, "thin", f"{said}. Run the whole suite")
+
+
+def gone_from(comparisons: Sequence[Comparison]) -> Iterator[Finding]:
+    """No sample goes by chance, so one is enough."""
+    if gone := list(dict.fromkeys(name for each in comparisons for name in each.gone)):
+        agent, suite = comparisons[0].agent, comparisons[0].suite
+        said = f"{suite_name(agent, suite)} lacks or skips {plural(len(gone), 'sample')} of the baseline"
+        yield Finding("gone", f"{said}: {some_of(gone)}", agent, suite, samples=gone)
+
+
+def failing_tests(match: Match, metric: str) -> Iterator[Finding]:
+    """Tests are meant to be deterministic, so each that newly fails counts, in any run, new tests too."""
+    baseline, build, failing = match.baseline, match.build, []
+    for key, now in build.samples.items():
+        if 0 in build.values(now, metric) and key not in match.waived.get(metric, ()):
+            was = baseline.samples.get(key)
+            if was is None or not (0 in baseline.values(was, metric) or was.tags.get("flaky") is True):
+                failing.append(name_of(build, key))
+    if failing:
+        said = (
+            f"{suite_name(*build.key)} has {plural(len(failing), 'newly failing test')}: {some_of(failing)}"
+        )
+        yield Finding("tests", said, *build.key, metric, samples=failing)
+
+
+def _about(comparison: Comparison, kind: FindingKind, message: str) -> Finding:
+    return Finding(kind, message, comparison.agent, comparison.suite, comparison.metric)
