@@ -12,6 +12,7 @@ from typing import Any
 
 from glassmind_platform.alerts.failures import cause_key
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.blame import last_good
 from glassmind_platform.audit.events.alerts import AlertKind, AlertRaised, Trouble
 from glassmind_platform.audit.silence import last_heard
 from glassmind_platform.audit.state import AgentState, ClaimRecord, State
@@ -279,10 +280,12 @@ def _lots_to_compare(state: State, agent: AgentState, record: ClaimRecord) -> tu
             state.lots[each.evidence_position]
             for each in agent.evaluations[record.terms.claim_id].versions or ()
         )
-        return next((lot for lot in beside if lot.profile != fall.profile), record.adopted_on), fall
+        other = next((lot for lot in beside if lot.profile != fall.profile), None)
+        return other or last_good(state, record, fall), fall
     for change in reversed(record.changes):
         if change.cause == "profile":
-            return record.adopted_on, state.lots[change.evidence_position or change.since_position]
+            lot = state.lots[change.evidence_position or change.since_position]
+            return last_good(state, record, lot), lot
     if record.state == "stale" or record.current is not record.adopted_on:
         return record.adopted_on, record.current
     lots = agent.timeline(record.statement.suite).lots

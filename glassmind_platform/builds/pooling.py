@@ -95,7 +95,7 @@ def _readings(sessions: Sequence[Session], scales: Scales) -> dict[str, tuple[Ki
                 values[metric].add(value)
     first, readings = sessions[0], {}
     for metric in sorted(values):
-        kind, better = guess(metric, values[metric], first.format)
+        kind, better = guess(metric, values[metric], first.says_higher_is_better(metric))
         readings[metric] = kind, scales.declared_better(first.key, metric) or better
     return readings
 

@@ -51,6 +51,15 @@ class Session:
         conditions = self.opening.get("conditions")
         return conditions.get(name) if isinstance(conditions, dict) else None
 
+    def says_higher_is_better(self, metric: str) -> bool | None:
+        """lm-evaluation-harness writes a metric's filter after a comma."""
+        verifier = self.opening.get("verifier")
+        said = self.condition("higher_is_better") or (
+            isinstance(verifier, dict) and verifier.get("higher_is_better")
+        )
+        word = said.get(metric, said.get(metric.partition(",")[0])) if isinstance(said, dict) else None
+        return word if isinstance(word, bool) else None
+
     @cached_property
     def names(self) -> set[str]:
         return {episode.name for episode in self.episodes}

@@ -15,6 +15,7 @@ Better = Literal["higher", "lower"]
 _SLACK: Final[Mapping[Kind, float]] = {"rate": 0, "score": 0, "amount": 0.1, "time": 0.5}
 _TIMES: Final = {"latency", "duration", "time", "seconds", "secs", "sec", "ms", "elapsed", "runtime"}
 _AMOUNTS: Final = {"cost", "costs", "price", "spend", "usd", "eur", "dollars", "tokens"}
+_UNITS: Final = {"seconds", "ms", "usd", "tokens"}
 _MERITS: Final = {"acc", "accuracy", "correct", "pass", "passed", "success", "free", "no", "non", "not"}
 _FAULTS: Final = {"failed", "fail", "crashed", "wrong", "incorrect", "toxic", "unsafe", "hallucinated"}
 
@@ -80,16 +81,18 @@ def is_usage(format_name: str, level: Level) -> bool:
     return level.kind in ("amount", "time") and format_name not in ("table", RECORDED)
 
 
-def guess(metric: str, values: Collection[float], format_name: str) -> tuple[Kind, Better]:
-    """From its name and its values. `accept` shows the guess, and the config overrules it."""
-    words, is_a_share = _words(metric), all(0 <= value <= 1 for value in values)
-    is_a_verdict = 1 in values and all(value in (0, 1) for value in values) and "ms" not in words
-    if not (is_a_verdict or words & {*_MERITS, "rate", "score"}) and words & (_TIMES | _AMOUNTS):
+def guess(metric: str, values: Collection[float], higher_is_better: bool | None) -> tuple[Kind, Better]:
+    """By its file's word, or else by its name and values. `accept` shows it, and the config overrules it."""
+    words = _words(metric)
+    kind: Kind = "rate" if all(0 <= value <= 1 for value in values) else "score"
+    if higher_is_better is not None:
+        return kind, "higher" if higher_is_better else "lower"
+    is_a_verdict = 1 in values and all(value in (0, 1) for value in values) and not words & _UNITS
+    if words & (_TIMES | _AMOUNTS) and not (words & {*_MERITS, "rate", "score"} or is_a_verdict):
         is_a_speed = re.search(r"(per.|/)s(ec|econd)?$", metric.lower())
         return "time" if words & _TIMES or is_a_speed else "amount", "higher" if is_a_speed else "lower"
-    # promptfoo names its scores after what they check for, and gives 1 to a pass.
-    is_a_fault = (is_lower_better(metric) or words & _FAULTS) and format_name != "promptfoo"
-    return "rate" if is_a_share else "score", "lower" if is_a_fault and not words & _MERITS else "higher"
+    is_a_fault = (is_lower_better(metric) or words & _FAULTS) and not words & _MERITS
+    return kind, "lower" if is_a_fault else "higher"
 
 
 def _words(metric: str) -> set[str]:

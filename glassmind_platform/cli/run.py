@@ -28,7 +28,9 @@ def run(
     profile: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="What else defines the agent. Repeatable.")
     ] = None,
-    snapshot: Annotated[bool, typer.Option("--snapshot", help="Take a snapshot afterwards.")] = False,
+    snapshot: Annotated[
+        bool, typer.Option("--snapshot", help="Take a snapshot afterwards. Fails if the paths miss a claim.")
+    ] = False,
     history: Annotated[
         bool,
         typer.Option(

@@ -83,9 +83,10 @@ def _show_evidence(why: "Why") -> None:
     say(f"Evidence: session {why.session}, of {day_and_time(why.claim.measured_at)} UTC")
     if (alone := why.session_measurement) and alone.n != why.claim.n:
         say(f"          that session alone: {figure(alone.value)}, n = {count_of(alone.n, alone.n_missing)}")
+    since = "adoption" if why.claim.state == "live" else "its last good evidence"
     if why.compared_with:
         changed = "changed" if why.profile_changes else "unchanged"
-        say(f"Profile:  {changed} since adoption on {why.compared_with}")
+        say(f"Profile:  {changed} since {since}, {why.compared_with}")
     for change in (*why.profile_changes, *why.eval_changes):
         say(f"          {change}")
     for label, counts in (("Record:  ", why.integrity), ("Forecast:", why.world_model)):
@@ -101,7 +102,7 @@ def _show_evidence(why: "Why") -> None:
         say(f"  the whole episode: {shlex.join(['glassmind', 'explain', '--session', first.session])}")
     if why.worsened:
         say()
-        say((f"Worse than at adoption: {plural(len(why.worsened), 'sample')}", "bold"))
+        say((f"Worse than at {since}: {plural(len(why.worsened), 'sample')}", "bold"))
         for each in why.worsened[:_WORSENED_SHOWN]:
             now = "no value" if each.after is None else f"{each.after:g}"
             say(f"  {each.episode}: {each.before:g} → {now}")

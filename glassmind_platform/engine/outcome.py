@@ -7,7 +7,9 @@ from typing import Any, Final
 import polars as pl
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.claims.claim import ppm
 from glassmind_platform.engine.repeats import judge_input_once
+from glassmind_platform.engine.unjudged import unjudged_claims
 from glassmind_platform.ingest.intake import Intake
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.queries.status import EXIT_CODES, AgentStatus, ClaimState, exit_code, read_status
@@ -119,6 +121,8 @@ def report_on(run: Run, commands: Sequence[ev.SuiteRan] = (), *, snapshot: bool 
     }
     earlier = judge_input_once(workspace, intake, found, exit_code(agents), snapshot)
     codes = [exit_code(agents), EXIT_INPUT_TROUBLE * bool(failed), earlier.exit_code if earlier else 0]
+    unjudged = unjudged_claims(run, agents)
+    codes.append(EXIT_CODES["unsupported"] * bool(unjudged))
     recalled = [f"when this input was first given, {each}" for each in earlier.reasons] if earlier else []
     return RunReport(
         exit_code=min(filter(None, [*codes, *(code for code in found if found[code])]), default=0),
@@ -135,12 +139,12 @@ def report_on(run: Run, commands: Sequence[ev.SuiteRan] = (), *, snapshot: bool 
         lake=workspace.store.root,
         created_lake=intake.created_lake,
         ingested=replace(Ingested(**counts), refusals=intake.refusals[:_REFUSALS_LISTED]),
-        measurements=measurements.head(_MEASUREMENTS_LISTED).to_dicts(),
+        measurements=_with_one_interval(measurements.head(_MEASUREMENTS_LISTED).to_dicts(), events, agents),
         measurement_count=measurements.height,
         falls=falls,
         thin_evidence=thin,
         failed_commands=failed,
-        not_judged=_why_not_judged(run, intake, measurements) + recalled,
+        not_judged=_why_not_judged(run, intake, measurements) + recalled + unjudged,
         checks=run.checks,
         alerts=run.told.alerts,
         undelivered=run.told.undelivered,
@@ -194,6 +198,31 @@ def _thin_evidence(events: Sequence[ev.AnyEvent]) -> dict[tuple[str, str], ev.Cl
         elif event.rule == "sequential":
             thin.pop((event.agent, event.claim_id), None)
     return thin
+
+
+def _with_one_interval(
+    rows: list[dict[str, Any]], events: Sequence[ev.AnyEvent], agents: Sequence[AgentStatus]
+) -> list[dict[str, Any]]:
+    """A score that a claim measured takes its interval, which knows the range and counts repeats once."""
+    claims = {(agent.agent, claim.id): claim for agent in agents for claim in agent.claims}
+    intervals = {
+        (each.agent, claim.suite, claim.metric, ppm(measured.value)): {
+            "low": measured.low,
+            "high": measured.high,
+        }
+        for each in events
+        if isinstance(each, ev.ClaimEvaluated)
+        and (claim := claims.get((each.agent, each.claim_id)))
+        and not (claim.where or claim.quantile or each.rule == "sequential")
+        and (measured := each.measurement)
+        and measured.value is not None
+    }
+    return [
+        row | intervals.get((row["agent"], row["suite"], row["metric"], ppm(row["value"])), {})
+        if row["value"] is not None
+        else row
+        for row in rows
+    ]
 
 
 def _measurements(workspace: Workspace, sessions: Sequence[SessionKey]) -> pl.DataFrame:

@@ -23,6 +23,7 @@ from glassmind_platform.lake.schema import AUDIT_EVENTS, RECEIPTS, TableSpec
 from glassmind_platform.quality.health import HEALTH_CHECKS
 from glassmind_platform.quality.honesty import HONESTY_CHECKS
 from glassmind_platform.quality.suite import Check, run_check
+from glassmind_platform.review.baselines import log_baseline
 from glassmind_platform.review.decisions import review_claims, take_snapshots, views_judged
 from glassmind_platform.runs import CheckOutcome, Run
 from glassmind_platform.views import decisions, evidence
@@ -120,6 +121,7 @@ def _take_in(run: Run) -> None:
 def _judge(run: Run) -> None:
     history = run.intake.history if run.intake else set()
     if run.snapshot:
+        run.decisions += log_baseline(run.workspace)
         run.decisions += take_snapshots(run.workspace, run.snapshot_agent, history)
     else:
         run.decisions += review_claims(run.workspace, history)

@@ -8,6 +8,7 @@ from typing import Final
 import polars as pl
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.blame import last_good
 from glassmind_platform.audit.state import State
 from glassmind_platform.audit.timeline import Timeline
 from glassmind_platform.claims.changes import Change, change_of_digest, changes_between
@@ -61,14 +62,14 @@ class Why:
     session_measurement: Measurement | None = None
     """Of that session alone. A sequential claim's own value is over a window, which may span sessions."""
     compared_with: str | None = None
-    """The session on which the claim was adopted."""
+    """The last session on which the claim held; for a live claim, the one on which it was adopted."""
     profile_changes: list[Change] = field(default_factory=list)
     eval_changes: list[Change] = field(default_factory=list)
     integrity: dict[str, int] = field(default_factory=dict)
     world_model: dict[str, int] = field(default_factory=dict)
     first_contradictions: list[Contradiction] = field(default_factory=list)
     worsened: list[Worsened] = field(default_factory=list)
-    """For a fixture claim, the samples or tests that did worse than at adoption."""
+    """For a fixture claim, the samples or tests that did worse than in `compared_with`."""
 
 
 def explain_claim(workspace: Workspace, claim_id: str, agent: str | None = None) -> Why:
@@ -80,7 +81,12 @@ def explain_claim(workspace: Workspace, claim_id: str, agent: str | None = None)
     if decisive.evidence_position is None:
         return Why(claim.agent, status, history)
     session = state.lots[decisive.evidence_position].settled.session
-    earlier = record.adopted_on.settled.session if record else session
+    earlier = session
+    if record:
+        lot = state.lots[decisive.evidence_position]
+        earlier = (
+            record.adopted_on if record.state == "live" else last_good(state, record, lot)
+        ).settled.session
     evidence, key = LakeEvidence(workspace), (claim.agent, session)
     return Why(
         claim.agent,

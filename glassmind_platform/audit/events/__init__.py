@@ -49,6 +49,7 @@ from glassmind_platform.audit.events.entry import (
 )
 from glassmind_platform.audit.events.evidence import (
     AdmittedSession,
+    BaselineAccepted,
     EvidenceAdmitted,
     EvidenceRefused,
     EvidenceReviewed,
@@ -65,6 +66,7 @@ __all__ = [
     "FORMAT_VERSION",
     "AdmittedSession",
     "AnyEvent",
+    "BaselineAccepted",
     "ClaimAdded",
     "ClaimCarried",
     "ClaimEvaluated",

@@ -120,6 +120,13 @@ class InputJudged(Event, frozen=True, kw_only=True, tag="input_judged"):
     reasons: tuple[str, ...]
 
 
+class BaselineAccepted(Event, frozen=True, kw_only=True, tag="baseline_accepted"):
+    """`glassmind.lock` as a snapshot found it."""
+
+    lock_sha256: str
+    reason: str
+
+
 EvidenceEvent = (
     EvidenceAdmitted
     | SignaturesAdmitted
@@ -129,4 +136,5 @@ EvidenceEvent = (
     | SuiteRan
     | SuiteOutputRead
     | InputJudged
+    | BaselineAccepted
 )
