@@ -12,7 +12,7 @@ import polars as pl
 from glassmind_platform.receipts.links import LINK_NAMES
 from glassmind_platform.receipts.parsing import parse_lines
 from glassmind_platform.receipts.receipt import MAX_LINE_BYTES
-from glassmind_platform.receipts.signatures import signature_holds
+from glassmind_platform.receipts.signing import signature_holds
 
 TIME: Final = pl.Datetime("us", "UTC")
 SESSION_KEY: Final = ["agent", "session"]

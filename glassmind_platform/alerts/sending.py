@@ -11,11 +11,13 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Final
 
-from glassmind_platform.alerts.message import Message
-from glassmind_platform.alerts.targets import expand
+from glassmind_platform.alerts.message import Message, inert
+from glassmind_platform.alerts.targets import expand, name_targets
+from glassmind_platform.config.operations import Alerts
 from glassmind_platform.errors import UsageError
 
 _STARTUP_SECONDS: Final = 20
+HEARTBEAT: Final = "heartbeat"
 
 
 def send(errands: Mapping[str, tuple[str, Message | None]], timeout: float) -> dict[str, str | None]:
@@ -47,3 +49,20 @@ def _ask(requests: dict[str, Any], timeout: float) -> dict[str, str | None]:
     except (OSError, ValueError, subprocess.CalledProcessError):
         return dict.fromkeys(requests, "the sender could not run. Check that Apprise is installed")
     return answers
+
+
+def try_targets(settings: Alerts, workspace_name: str) -> dict[str, str | None]:
+    """For each target and the heartbeat, why it failed, or None."""
+    title = inert(f"Glass Mind ({workspace_name}): a test")
+    message = Message(title, ["Alerts will arrive here. Nothing is wrong."], "info")
+    errands: dict[str, tuple[str, Message | None]] = {
+        name: (url, message) for name, url in name_targets(settings.urls).items()
+    }
+    if settings.heartbeat:
+        errands[HEARTBEAT] = (settings.heartbeat, None)
+    return send(errands, settings.timeout)
+
+
+def beat(url: str, timeout: float) -> str | None:
+    """Why the monitor was not reached, or None."""
+    return send({HEARTBEAT: (url, None)}, timeout)[HEARTBEAT]

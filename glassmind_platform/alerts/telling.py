@@ -150,9 +150,8 @@ def _profile_changes(workspace: Workspace | None, trouble: Trouble) -> list[Chan
     if workspace and trouble.agent and trouble.session and trouble.compared_with:
         with contextlib.suppress(GlassmindError):  # The alert is worth more than this part of it.
             sessions = (trouble.compared_with, trouble.session)
-            return session_changes(LakeEvidence(workspace), trouble.agent, *sessions, "profile")[
-                :_MOST_CHANGES
-            ]
+            changes = session_changes(LakeEvidence(workspace), trouble.agent, *sessions, "profile")
+            return changes[:_MOST_CHANGES]
     return []
 
 

@@ -1,6 +1,6 @@
 """What is worth telling people, as the audit log and the tables stand. These rules are pure.
 
-Each rule lists all that it finds, every time; `history` drops what was told before. So a crash between a
+Each rule lists all that it finds, every time; `journal` drops what was told before. So a crash between a
 decision and its alert loses nothing. A trouble that can return carries the start of its spell in its
 subject, and so is news again.
 """
@@ -31,15 +31,8 @@ Row = Mapping[str, Any]
 
 def logged_troubles(state: State) -> Iterator[Trouble]:
     """All that the audit log alone shows."""
-    for rule in (
-        untold_falls,
-        claim_states,
-        weakened_claims,
-        thin_evidence,
-        failed_commands,
-        refused_files,
-        failure_modes,
-    ):
+    about_claims = (untold_falls, claim_states, weakened_claims, thin_evidence)
+    for rule in (*about_claims, failed_commands, refused_files, failure_modes):
         yield from rule(state)
 
 
@@ -48,7 +41,8 @@ def claim_states(state: State) -> Iterator[Trouble]:
     declared = {(claim.agent, claim.claim_id) for claim in state.config.claims}
     for agent in state.agents.values():
         for claim_id, record in agent.records.items():
-            if record.state == "stale" and (agent.name, claim_id) not in declared:
+            is_declared = (agent.name, claim_id) in declared
+            if record.state == "stale" and not is_declared:
                 continue  # Its withdrawal is told instead.
             claim, measured = record.terms, _figure_of(agent, record)
             earlier, later = _lots_to_compare(state, agent, record)
@@ -58,9 +52,7 @@ def claim_states(state: State) -> Iterator[Trouble]:
                 subject=_subject("claim", agent.name, claim_id),
                 headline=f"{agent.name}/{claim_id} is {kind}",
                 details=(*_describe_claim(claim, measured), f"Why: {_why(agent, record)}"),
-                command=_why_command(claim)
-                if (agent.name, claim_id) in declared
-                else shlex.join(["glassmind", "selfmodel", "list", "--agent", agent.name]),
+                command=_why_command(claim) if is_declared else _list_command(agent.name),
                 session=later.settled.session,
                 compared_with=None if earlier is later else earlier.settled.session,
                 **_figures(claim, measured),
@@ -93,7 +85,7 @@ def untold_falls(state: State) -> Iterator[Trouble]:
             subject=_subject("fall", position),
             headline=f"{fall.agent}/{fall.claim_id} was falsified, and then adopted again on newer evidence",
             details=(*_describe_claim(claim, fall.measurement), f"Why: {fall.reason}"),
-            command=shlex.join(["glassmind", "selfmodel", "list", "--agent", fall.agent]),
+            command=_list_command(fall.agent),
             **_figures(claim, fall.measurement),
         )
 
@@ -107,7 +99,7 @@ def weakened_claims(state: State) -> Iterator[Trouble]:
                 subject=_subject(kind, entry.position),
                 headline=f"{event.agent}/{event.claim_id} was {kind}",
                 details=tuple(f"In glassmind.toml: {change}" for change in event.changes),
-                command=shlex.join(["glassmind", "selfmodel", "list", "--agent", event.agent]),
+                command=_list_command(event.agent),
                 agent=event.agent,
                 claim_id=event.claim_id,
             )
@@ -327,6 +319,10 @@ def _figures(claim: Claim, measured: Measurement | None) -> dict[str, Any]:
 
 def _why_command(claim: Claim) -> str:
     return shlex.join(["glassmind", "why", claim.claim_id, "--agent", claim.agent])
+
+
+def _list_command(agent: str) -> str:
+    return shlex.join(["glassmind", "selfmodel", "list", "--agent", agent])
 
 
 def _query(table: str, **equal_to: str) -> str:

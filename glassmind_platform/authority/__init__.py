@@ -3,7 +3,6 @@
 `serve` makes this process a gate, and `start_gate` runs one in a process of its own.
 """
 
-from glassmind_platform.authority.launch import GateProcess, start_gate
-from glassmind_platform.authority.service import GateInfo, serve
+from glassmind_platform.authority.service import GateInfo, GateProcess, serve, start_gate
 
 __all__ = ["GateInfo", "GateProcess", "serve", "start_gate"]

@@ -16,8 +16,7 @@ from msgspec import Raw, structs
 
 from glassmind_platform.authority import rules
 from glassmind_platform.authority.body import Body, Effect, EpisodeBody, effect_of, log
-from glassmind_platform.authority.delivery import agent_has_closed
-from glassmind_platform.authority.ledger import Ledger
+from glassmind_platform.authority.ledger import Ledger, agent_has_closed
 from glassmind_platform.authority.refusals import RefusalLog
 from glassmind_platform.authority.requests import (
     Parsed,

@@ -5,6 +5,7 @@ receipt waits in `outbox` until it is in the inbox, so a crash between the two l
 One thread at a time.
 """
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -14,13 +15,15 @@ from typing import Any, Final
 
 import msgspec
 
-from glassmind_platform.authority.delivery import append_lines, gate_file_name
 from glassmind_platform.authority.rules import Admission, SessionRecord
 from glassmind_platform.errors import GlassmindError
+from glassmind_platform.receipts.parsing import InvalidReceiptError, parse_receipt
+from glassmind_platform.receipts.receipt import SessionClose
 from glassmind_platform.receipts.signing import SigningKey
 from glassmind_platform.receipts.stream import Stream
 from glassmind_platform.recorder.gate_wire import Binding, Mode, Open
-from glassmind_platform.recorder.session import timestamp
+from glassmind_platform.recorder.inbox import file_stem
+from glassmind_platform.recorder.session import MAIN_SOURCE, timestamp
 
 _FORMAT: Final = 1
 _SCHEMA: Final = f"""
@@ -42,6 +45,7 @@ COMMIT;
 """
 _SESSION_COLUMNS: Final = "number, agent, name, source, mode, private, is_closed"
 _decode_binding = msgspec.json.Decoder(Binding).decode
+_LONGEST_CLOSING_BYTES = 2**15
 
 
 def open_database(path: Path, *, fsync: bool) -> sqlite3.Connection:
@@ -119,8 +123,8 @@ class Ledger:
     ) -> str:
         """Sign the stream's next receipt, for the turn of `binding`, and return its id."""
         stream, place = Stream(session.agent, session.name, source, self._key), (session.number, source)
-        if head := self._one("SELECT seq, last_id FROM streams WHERE session = ? AND source = ?", *place):
-            stream.resume(*head)
+        if last := self._one("SELECT seq, last_id FROM streams WHERE session = ? AND source = ?", *place):
+            stream.resume(*last)
         episode, turn = (binding.episode, binding.turn) if binding else (None, None)
         receipt_id, line = stream.append_canonical(kind, body, at=timestamp(), episode=episode, turn=turn)
         self._run(
@@ -195,3 +199,48 @@ def _session(row: tuple[Any, ...]) -> SessionRecord:
 
 def _place(session: SessionRecord, binding: Binding) -> tuple[int, str, int]:
     return session.number, binding.episode, binding.turn
+
+
+def gate_file_name(agent: str, session: str) -> str:
+    """The gate has a file in the inbox for each session, beside the agent's own."""
+    return f"{file_stem(agent, session)}.gate.jsonl"
+
+
+def append_lines(path: Path, lines: bytes, *, is_retry: bool) -> None:
+    """Opens the file each time, so that it may be moved away or deleted while the gate runs."""
+    flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
+    try:
+        descriptor = os.open(path, flags, 0o666)
+    except FileNotFoundError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, flags, 0o666)
+    try:
+        pending = _still_to_write(_tail(descriptor, len(lines)), lines) if is_retry else lines
+        while pending:
+            pending = pending[os.write(descriptor, pending) :]
+    finally:
+        os.close(descriptor)
+
+
+def agent_has_closed(inbox: Path, agent: str, session: str) -> bool:
+    """Whether the recorder's own file has ended. It may have done so while the gate was down."""
+    with suppress(OSError, InvalidReceiptError):
+        descriptor = os.open(inbox / f"{file_stem(agent, session)}.jsonl", os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            last_line = _tail(descriptor, _LONGEST_CLOSING_BYTES).rstrip().rpartition(b"\n")[2]
+        finally:
+            os.close(descriptor)
+        receipt = parse_receipt(last_line)[2]
+        return isinstance(receipt, SessionClose) and receipt.source == MAIN_SOURCE
+    return False
+
+
+def _tail(descriptor: int, length: int) -> bytes:
+    return os.pread(descriptor, length, max(0, os.fstat(descriptor).st_size - length))
+
+
+def _still_to_write(tail: bytes, lines: bytes) -> bytes:
+    """Go on where an earlier try stopped, and never glue a line to anything else."""
+    start = tail.rfind(lines[: lines.index(b"\n") + 1])
+    begun = tail[start:] if start >= 0 else tail.rpartition(b"\n")[2]
+    return lines[len(begun) :] if lines.startswith(begun) else b"\n" + lines

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import asdict
 
 from glassmind_platform.receipts.canonical import canonical_json, load_canonical, sha256_hex
 from glassmind_platform.receipts.parsing import parse_receipt
@@ -55,16 +56,12 @@ def parse_request(payload: bytes) -> Parsed | wire.Refusal:
 def describe(request: Parsed) -> dict[str, Any]:
     """What was attempted, for the record. It holds no nonce and none of the agent's values."""
     if isinstance(request, Sealing):
-        return {"op": "admit", "forecast_sha256": request.forecast_sha256, **_fields(request.binding)}
+        return {"op": "admit", "forecast_sha256": request.forecast_sha256, **asdict(request.binding)}
     if isinstance(request, Spending):
-        return {"op": "spend", **_fields(request.request.binding)}
+        return {"op": "spend", **asdict(request.request.binding)}
     message = request.request if isinstance(request, Resetting) else request
     names = {name: getattr(message, name, None) for name in ("agent", "session", "episode")}
     return {"op": message.__struct_config__.tag, **{key: name for key, name in names.items() if name}}
-
-
-def _fields(binding: wire.Binding) -> dict[str, Any]:
-    return msgspec.structs.asdict(binding)
 
 
 def _read_values(request: wire.Request) -> Parsed:

@@ -1,25 +1,28 @@
-"""A gate's life: from its folder to a listening socket, and back."""
+"""A gate's life, from its folder to a listening socket and back: in this process, or in one of its own."""
 
+import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Final
+from typing import Final, Self
 
 from glassmind_platform.authority.body import load_body
-from glassmind_platform.authority.credentials import load_key, load_tokens, make_state_folder
+from glassmind_platform.authority.folder import listening, load_key, load_tokens, make_state_folder
 from glassmind_platform.authority.gate import Gate
 from glassmind_platform.authority.ledger import open_database
-from glassmind_platform.authority.listening import listening
 from glassmind_platform.authority.server import Server
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.home import CONFIG_NAME, find_home
 from glassmind_platform.recorder.gate_wire import Mode
 from glassmind_platform.recorder.inbox import load_settings
 
+_CHILD: Final = f"from {__name__} import _serve_parent; _serve_parent()"
 _TIDY_EVERY_SECONDS: Final = 5
 GRACE_SECONDS: Final = 10
 """How long a gate that is told to stop waits for the actions that it is running."""
@@ -86,3 +89,82 @@ def _workspace(home: str | os.PathLike[str] | None) -> Path:
 def _keep_tidy(gate: Gate, stop: threading.Event) -> None:
     while not stop.wait(_TIDY_EVERY_SECONDS):
         gate.tidy()
+
+
+class GateProcess:
+    """Made by `start_gate`. The gate stops at the end of a `with` block, or with this process."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", info: GateInfo) -> None:
+        self.key_id, self.mode, self.address, self.home = info.key_id, info.mode, info.address, info.home
+        self.pid = process.pid
+        self._process = process
+
+    def stop(self) -> None:
+        _end(self._process)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def start_gate(
+    home: str | os.PathLike[str] | None = None,
+    *,
+    body: str | None = None,
+    port: int | None = None,
+    fsync: bool = False,
+) -> GateProcess:
+    """Start `serve` with these arguments in a child process, and return once it is listening."""
+    settings = {"home": home and os.fspath(home), "body": body, "port": port, "fsync": fsync}
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-c", _CHILD, json.dumps(settings)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        # The body is found wherever this process would find it.
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        # Ctrl-C is for the parent, which may still have a session to close.
+        process_group=0,
+    )
+    assert process.stdout is not None
+    try:
+        with process.stdout:
+            report = json.loads(process.stdout.readline() or "{}")
+        if "ready" in report:
+            return GateProcess(process, GateInfo(**report["ready"]))
+        failure = UsageError if report.get("is_usage") else GlassmindError
+        raise failure(report.get("error", "The gate ended before it was ready.\nIts stderr says why."))
+    except BaseException:
+        _end(process)
+        raise
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with process:
+        process.terminate()
+        try:
+            process.wait(GRACE_SECONDS * 2)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+def _serve_parent() -> None:
+    """The process that `start_gate` runs. It says one line of JSON, and stops when its parent is gone."""
+    # The pipes are the parent's alone: a body that prints or reads must not meet them.
+    from_parent, to_parent = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    def report(**fields: object) -> None:
+        os.write(to_parent, json.dumps(fields).encode() + b"\n")
+
+    def stop_with_parent() -> None:
+        os.read(from_parent, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=stop_with_parent, daemon=True).start()
+    try:
+        serve(**json.loads(sys.argv[1]), on_ready=lambda info: report(ready=asdict(info)))
+    except GlassmindError as error:
+        report(error=str(error), is_usage=isinstance(error, UsageError))

@@ -99,7 +99,7 @@ def list_alerts(
 @alerts.command("test")
 def try_each_target(home: Home = None, as_json: Json = False) -> int:
     """Send a test message to each target, and one heartbeat. Exits 1 if any fails."""
-    from glassmind_platform.alerts.probes import try_targets
+    from glassmind_platform.alerts.sending import try_targets
 
     workspace = open_workspace(home)
     results = try_targets(workspace.config.alerts, workspace.home.name)

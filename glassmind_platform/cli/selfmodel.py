@@ -26,10 +26,10 @@ def snapshot(agent: Agent = None, home: Home = None, as_json: Json = False) -> N
     report = run_job(open_workspace(home), Source(), snapshot=True, snapshot_agent=agent)
     finish(report, None, as_json)
     if not report.checkpoints and not as_json:
-        has_head = any(each.selfmodel_root for each in report.agents)
+        has_checkpoint = any(each.selfmodel_root for each in report.agents)
         say(
             "Nothing has changed, so the head stays."
-            if has_head
+            if has_checkpoint
             else "No checkpoint: a first one needs a claim that is met."
         )
 

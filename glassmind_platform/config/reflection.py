@@ -5,8 +5,7 @@ from typing import Annotated, Final
 from pydantic import Field
 
 from glassmind_platform.config.values import Section, Text
-from glassmind_platform.turns.pathology_names import Pathology
-from glassmind_platform.turns.settings import Settings
+from glassmind_platform.turns.settings import Pathology, Settings
 
 _DEFAULT: Final = Settings()
 Fraction = Annotated[float, Field(ge=0, le=1)]

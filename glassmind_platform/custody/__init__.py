@@ -1,1 +1,1 @@
-"""Proof and custody: checking a lake or a bundle, deriving views again, changing keys, and erasing."""
+"""Custody of a lake: bundles, keys, patches, erasing, rebuilding and upkeep."""

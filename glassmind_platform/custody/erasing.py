@@ -1,4 +1,4 @@
-"""Deciding to erase receipts. The audit log's commit is the point of no return; `sweeping` does the rest."""
+"""Erasing receipts. The audit log's commit is the point of no return; `finish_erasures` does the rest."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -11,18 +11,17 @@ import polars as pl
 from glassmind_platform.audit import events as ev
 from glassmind_platform.custody.rebuilding import refresh_or_replace, require_lake
 from glassmind_platform.custody.run_history import clear_run_history
-from glassmind_platform.custody.sweeping import finish_erasures
 from glassmind_platform.errors import UsageError
 from glassmind_platform.ingest.intake import admit_leftovers
 from glassmind_platform.judging import review, settling
 from glassmind_platform.judging.remnants import changed_episodes, hide_tags
 from glassmind_platform.lake.parts import SessionKey
-from glassmind_platform.lake.schema import RECEIPTS
+from glassmind_platform.lake.schema import AUDIT_EVENTS, RECEIPTS
 from glassmind_platform.review.evidence import LakeEvidence, is_traced
 from glassmind_platform.rows import SESSION_KEY
 from glassmind_platform.verify.measuring import derive_sessions
-from glassmind_platform.views.blanking import blanked, is_among, link_digests
-from glassmind_platform.views.catalog import session_views
+from glassmind_platform.views.blanking import blank_erased, blanked, is_among, link_digests
+from glassmind_platform.views.catalog import all_tables, all_views, session_views
 from glassmind_platform.workspace import Workspace, as_writer
 
 
@@ -129,3 +128,20 @@ def _erasure(
         partial=before.session["partial"],
         traced=is_traced(before.session) or msgspec.UNSET,
     )
+
+
+@as_writer
+def finish_erasures(workspace: Workspace) -> None:
+    """Carry them through every file of the lake. This can be cut short anywhere, and begun again."""
+    if not workspace.state.is_erasing:
+        return
+    if workspace.state.format_version < ev.FORMAT_VERSION:
+        workspace.log_config()
+    admit_leftovers(workspace)
+    blank_erased(workspace.table(RECEIPTS), workspace.state)
+    for view in all_views():
+        refresh_or_replace(workspace, view)
+    for spec in all_tables().values():
+        if spec is not AUDIT_EVENTS:
+            workspace.table(spec).forget_history()
+    workspace.decide([ev.ErasuresCompleted()])

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from glassmind_platform.alerts.survey import survey_run
 from glassmind_platform.alerts.telling import tell
-from glassmind_platform.custody.sweeping import finish_erasures
+from glassmind_platform.custody.erasing import finish_erasures
 from glassmind_platform.errors import GlassmindError
 from glassmind_platform.extending import offered
 from glassmind_platform.ingest.files import Source

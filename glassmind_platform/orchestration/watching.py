@@ -12,7 +12,7 @@ import msgspec
 
 from glassmind_platform.alerts.failures import WORKSPACE_SCOPE, cannot_watch, cause_of, failed_run
 from glassmind_platform.alerts.journal import Journal
-from glassmind_platform.alerts.probes import beat
+from glassmind_platform.alerts.sending import beat
 from glassmind_platform.alerts.survey import absences
 from glassmind_platform.alerts.targets import name_targets, remember, salvage_settings
 from glassmind_platform.alerts.telling import tell, tell_without_lake

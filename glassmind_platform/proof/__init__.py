@@ -1,1 +1,1 @@
-"""Canonical JSON, digests, Merkle trees and signatures. Nothing here knows about receipts."""
+"""Merkle trees, signed heads and signed envelopes. Nothing here knows about receipts."""

@@ -15,7 +15,7 @@ from glassmind_platform.receipts.signing import (
 
 _ED25519 = b"\x01"
 _SIGNATURE_LINE = re.compile(r"— ([^\s+]+) (\S+)")
-_CHECKPOINT = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n(?:[^\n]+\n)*")
+_HEAD = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n(?:[^\n]+\n)*")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def open_head(note: str, trusted_key_ids: Collection[str]) -> TreeHead:
 
 
 def read_head_unverified(note: str) -> TreeHead:
-    match = _CHECKPOINT.fullmatch(_split_note(note)[0])
+    match = _HEAD.fullmatch(_split_note(note)[0])
     if match is None:
         raise SignatureError("not a checkpoint: it needs an origin, a size and a root, a line each")
     return TreeHead(match[1], int(match[2]), decode_base64(match[3]))

@@ -68,7 +68,7 @@ def parse_receipt(line: bytes) -> tuple[str, bytes, AnyReceipt, Signature | None
 def parse_lines(lines: Sequence[bytes], most_bytes: int = MAX_LINE_BYTES) -> ParsedLines:
     """All or none: one bad line raises its `InvalidReceiptError`.
 
-    Each step passes over all the lines, which takes half the time of all steps for each line.
+    Each rule passes over all the lines, which takes half the time of all rules for each line.
     """
     if max(map(len, lines), default=0) > most_bytes:
         raise InvalidReceiptError(LINE_TOO_LONG)

@@ -28,10 +28,10 @@ def describe_predicate(predicate: Any) -> str:
 
 
 def describe_path(pointer: str) -> str:
-    steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+    tokens = [token.replace("~1", "/").replace("~0", "~") for token in pointer.split("/")[1:]]
     return "".join(
-        f".{step}" if step.isidentifier() else f"[{step if step.isdigit() else json.dumps(step)}]"
-        for step in steps
+        f".{token}" if token.isidentifier() else f"[{token if token.isdigit() else json.dumps(token)}]"
+        for token in tokens
     ).lstrip(".")
 
 

@@ -47,14 +47,14 @@ _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,15}")
 
 States = dict[str, Any]
 """`{"before": …, "after": …}`. A state that is not disclosed is left out."""
-Check = Callable[[States], Truth]
+Compiled = Callable[[States], Truth]
 
 
 def evaluate(predicate: Any, states: States) -> Truth:
     return compile_predicate(predicate)(states)
 
 
-def compile_predicate(predicate: Any) -> Check:
+def compile_predicate(predicate: Any) -> Compiled:
     """Read a predicate once, to try it on many states. A malformed one always gives a type failure."""
     if type(predicate) is not dict:
         return _malformed
@@ -74,8 +74,8 @@ def compile_predicate(predicate: Any) -> Check:
 
 def resolve(pointer: str, states: dict[str, Any]) -> Any:
     """The value that a JSON Pointer (RFC 6901) names, or `MISSING`."""
-    steps = _steps(pointer)
-    return MISSING if steps is None else _follow(steps, states)
+    tokens = _tokens(pointer)
+    return MISSING if tokens is None else _follow(tokens, states)
 
 
 def count_nodes(predicate: Any) -> int:
@@ -109,7 +109,7 @@ def _malformed(_: States) -> Truth:
     return _FAILURE
 
 
-def _negation(part: Check) -> Check:
+def _negation(part: Compiled) -> Compiled:
     def check(states: States) -> Truth:
         truth = part(states)
         return _FALSE if truth is _TRUE else _TRUE if truth is _FALSE else truth
@@ -117,7 +117,7 @@ def _negation(part: Check) -> Check:
     return check
 
 
-def _combination(parts: list[Check], deciding: Truth, otherwise: Truth) -> Check:
+def _combination(parts: list[Compiled], deciding: Truth, otherwise: Truth) -> Compiled:
     """A type failure outweighs the deciding value, and that an unknown."""
 
     def check(states: States) -> Truth:
@@ -133,20 +133,20 @@ def _combination(parts: list[Check], deciding: Truth, otherwise: Truth) -> Check
     return check
 
 
-def _test(test: dict[str, Any]) -> Check:
+def _test(test: dict[str, Any]) -> Compiled:
     op, path, ref, value = test.get("op"), test.get("path"), test.get("ref"), test.get("value")
-    steps = _steps(path) if type(path) is str else None
-    ref_steps = _steps(ref) if type(ref) is str else None
-    if steps is None or op not in OPS or ("value" in test) == ("ref" in test):
+    tokens = _tokens(path) if type(path) is str else None
+    ref_tokens = _tokens(ref) if type(ref) is str else None
+    if tokens is None or op not in OPS or ("value" in test) == ("ref" in test):
         return _malformed
-    if not (_can_stand_right(op, value) if "value" in test else ref_steps is not None):
+    if not (_can_stand_right(op, value) if "value" in test else ref_tokens is not None):
         return _malformed
     compare = _COMPARISONS[op] if op != "near" else _nearness(test.get("tolerance"))
     if compare is None:
         return _malformed
 
     def check(states: States) -> Truth:
-        left, right = _follow(steps, states), value if ref_steps is None else _follow(ref_steps, states)
+        left, right = _follow(tokens, states), value if ref_tokens is None else _follow(ref_tokens, states)
         if left is MISSING or right is MISSING:
             return _UNKNOWN
         holds = compare(left, right)
@@ -203,25 +203,25 @@ _COMPARISONS: Final[dict[str, _Comparison]] = {
 }
 
 
-def _steps(pointer: str) -> tuple[str, ...] | None:
+def _tokens(pointer: str) -> tuple[str, ...] | None:
     return _split_once(pointer) if len(pointer) <= _LONGEST_KEPT_POINTER else _split(pointer)
 
 
 def _split(pointer: str) -> tuple[str, ...] | None:
     if not _POINTER.fullmatch(pointer):
         return None
-    return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+    return tuple(token.replace("~1", "/").replace("~0", "~") for token in pointer.split("/")[1:])
 
 
 _split_once = lru_cache(maxsize=4096)(_split)
 
 
-def _follow(steps: tuple[str, ...], value: Any) -> Any:
-    for step in steps:
+def _follow(tokens: tuple[str, ...], value: Any) -> Any:
+    for token in tokens:
         if type(value) is dict:
-            value = value.get(step, MISSING)
-        elif type(value) is list and _ARRAY_INDEX.fullmatch(step) and int(step) < len(value):
-            value = value[int(step)]
+            value = value.get(token, MISSING)
+        elif type(value) is list and _ARRAY_INDEX.fullmatch(token) and int(token) < len(value):
+            value = value[int(token)]
         else:
             return MISSING
     return value

@@ -1,4 +1,8 @@
-"""Ed25519 keys. A key's id is its public key in hex, so anyone who has the id can verify."""
+"""Ed25519 keys, and signatures on receipts.
+
+A key's id is its public key in hex, so anyone who has the id can verify. A receipt's signature is of its id
+under a domain prefix, so it is good for nothing else.
+"""
 
 import base64
 from functools import lru_cache
@@ -6,6 +10,10 @@ from typing import Self
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from glassmind_platform.receipts.receipt import Signature
+
+_DOMAIN = b"glassmind-receipt-v1\n"
 
 
 class SignatureError(ValueError):
@@ -79,3 +87,16 @@ def _public_key(key_id: str) -> Ed25519PublicKey:
     if raw.hex() != key_id:
         raise ValueError("a key id is lower-case hex")
     return Ed25519PublicKey.from_public_bytes(raw)
+
+
+def sign_receipt(receipt_id: str, key: SigningKey) -> Signature:
+    return Signature(key.key_id, encode_base64(key.sign(_DOMAIN + receipt_id.encode())))
+
+
+def signature_holds(receipt_id: str, signature: Signature) -> bool:
+    """Whether the key that the signature names made it. Whether that key is trusted is another matter."""
+    try:
+        signed = decode_base64(signature.ed25519)
+    except SignatureError:
+        return False
+    return verify_signature(signature.key, signed, _DOMAIN + receipt_id.encode())

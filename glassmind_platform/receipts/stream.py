@@ -104,6 +104,6 @@ def _with_exponent(match: re.Match[bytes]) -> bytes:
 
 def _signature(receipt_id: str, key: "SigningKey") -> bytes:
     # An agent that does not sign should not pay for importing `cryptography`.
-    from glassmind_platform.receipts.signatures import sign_receipt
+    from glassmind_platform.receipts.signing import sign_receipt
 
     return encode_prepared(sign_receipt(receipt_id, key))

@@ -5,7 +5,7 @@ from typing import Final
 from glassmind_platform.queries.status import AgentStatus, ClaimStatus
 from glassmind_platform.report.rendering import NOT_OBSERVED, day, figure, shortened
 from glassmind_platform.report.scope import Scope, capped
-from glassmind_platform.report.verdict import MEANINGS, verdict_on, worst_first
+from glassmind_platform.report.standing import MEANINGS, verdict_on, worst_first
 from glassmind_platform.text import count_of, interval, markdown_table, markdown_text, plural
 
 _MOST_ROWS: Final = 300

@@ -35,7 +35,7 @@ _WHY_UNJUDGED: Final = {
 
 
 @dataclass(frozen=True)
-class Check:
+class Measured:
     settled: ev.EvidenceSettled
     measurement: Measurement
     mark: Mark
@@ -45,7 +45,7 @@ class Check:
 
 @dataclass(frozen=True)
 class History:
-    checks: list[Check]
+    checks: list[Measured]
     left_out: int
     """Checks from when the claim was about another suite, metric or set of episodes."""
     was_moved: bool
@@ -74,7 +74,7 @@ class Histories:
     def of(self, claim: Claim) -> History:
         key = (claim.agent, claim.claim_id)
         declarations = {hash_of(each): each for each in self._declarations[key]}
-        checks: dict[int, Check] = {}
+        checks: dict[int, Measured] = {}
         elsewhere, was_moved = set(), False
         for event in self._evaluations[key]:
             position, declared = event.evidence_position, declarations.get(event.declaration_sha256, claim)
@@ -84,7 +84,7 @@ class Histories:
                 elsewhere.add(position)
             elif position not in checks or checks[position].mark != "falsified":
                 was_moved |= (declared.threshold, declared.limit) != (claim.threshold, claim.limit)
-                checks[position] = Check(
+                checks[position] = Measured(
                     self._scope.state.lots[position].settled,
                     event.measurement,
                     _mark(claim, event.finding, event.measurement),
@@ -96,7 +96,7 @@ class Histories:
         earlier = self._before(claim, judged, lots) if judged else []
         return History([*earlier, *judged], len(elsewhere - checks.keys()), was_moved)
 
-    def _before(self, claim: Claim, judged: Sequence[Check], lots: Sequence[Lot]) -> list[Check]:
+    def _before(self, claim: Claim, judged: Sequence[Measured], lots: Sequence[Lot]) -> list[Measured]:
         """Whole sessions from before the first check, so that a claim declared late still has a past."""
         if claim.where or claim.min_assurance or claim.quantile:
             return []  # `measurements` holds the mean over all episodes, which is not this claim's.
@@ -110,7 +110,7 @@ class Histories:
             if settled is first:
                 break
             if settled.closes_run and settled.eval_digest == first.eval_digest and settled.session in unseen:
-                earlier.append(Check(settled, unseen.pop(settled.session), "unjudged", "before the claim"))
+                earlier.append(Measured(settled, unseen.pop(settled.session), "unjudged", "before the claim"))
         return earlier
 
     @cached_property

@@ -1,22 +1,28 @@
 """Writing the report, the badges and the card to files."""
 
+import base64
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Final
 
+from markupsafe import Markup
+
 from glassmind_platform.errors import UsageError
 from glassmind_platform.queries.status import AgentStatus
-from glassmind_platform.report.badge import claims_badge
 from glassmind_platform.report.card import capability_card
 from glassmind_platform.report.files import replace_file
-from glassmind_platform.report.page import report_html
-from glassmind_platform.report.scope import Scope
+from glassmind_platform.report.history import MARKS
+from glassmind_platform.report.rendering import FOLDERS, render
+from glassmind_platform.report.scope import Scope, capped
 from glassmind_platform.report.sections import all_sections
-from glassmind_platform.report.verdict import verdict_on
+from glassmind_platform.report.standing import MEANINGS, claims_badge, verdict_on
 from glassmind_platform.workspace import Workspace
 
 REPORT_NAME: Final = "report.html"
+_AGENTS_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -65,3 +71,23 @@ def publish(
                 f"{path}: {error.strerror}.\nGive {option} a file that you can write to."
             ) from None
     return Published(verdict_on(scope.agents).sentence, out, badge, card, consensus_badge, scope.agents)
+
+
+def report_html(scope: Scope) -> str:
+    """One HTML file that needs no script and makes no request."""
+    gathered = [(section, section.gather(scope)) for section in all_sections()]
+    sheets = [sheet for folder in FOLDERS for sheet in sorted(folder.glob("*.css"))]
+    style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
+    return render(
+        "page.html.jinja",
+        scope=scope,
+        agent_names=capped([agent.agent for agent in scope.agents], _AGENTS_NAMED),
+        several_agents=len(scope.agents) > 1,
+        verdict=verdict_on(scope.agents),
+        sections=[(section, data) for section, data in gathered if data is not None],
+        meanings=MEANINGS,
+        marks=MARKS,
+        style=Markup(style),
+        style_sha256=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        version=version("glassmind-platform"),
+    )

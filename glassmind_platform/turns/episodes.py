@@ -151,15 +151,9 @@ def _read_outcomes(outcomes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     for receipt_id, canonical in outcomes.select("receipt_sha256", "canonical").drop_nulls().iter_rows():
         body = _decode_outcome(canonical).body
         tags = body.tags and tags_as_object(load_canonical(canonical)["body"]["tags"])
-        reported.append(
-            (
-                receipt_id,
-                body.status or "scored",
-                body.n or 1,
-                canonical_json(tags).decode() if tags else None,
-                not body.scores and body.status != "skipped",
-            )
-        )
+        tags_text = canonical_json(tags).decode() if tags else None
+        says_nothing = not body.scores and body.status != "skipped"
+        reported.append((receipt_id, body.status or "scored", body.n or 1, tags_text, says_nothing))
         scores += [(receipt_id, metric, value) for metric, value in body.scores.items()]
     score_columns = {"receipt_sha256": pl.String, "metric": pl.String, "value": pl.Float64}
     return pl.DataFrame(reported, _OUTCOME_COLUMNS, orient="row"), pl.DataFrame(

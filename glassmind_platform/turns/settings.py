@@ -1,9 +1,23 @@
 """The thresholds and windows of the reflective plane. The defaults are our own, and are not calibrated."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final, Literal
 
 import msgspec
+
+Pathology = Literal[
+    "asystole", "tachycardia", "arrhythmia", "fibrillation", "ectopic_beat", "ischemia", "autoimmune_memory"
+]
+PLAIN_NAMES: Final[dict[str, str]] = {
+    "asystole": "stalls without saying so",
+    "tachycardia": "keeps acting on a refuted belief",
+    "arrhythmia": "goes round in circles",
+    "fibrillation": "has several deciders",
+    "ectopic_beat": "acts without admission",
+    "ischemia": "acts and never sees the result",
+    "autoimmune_memory": "lets an old failure block a new case",
+}
+"""The medical words are metaphors, so each has a plain one beside it."""
 
 
 class Thresholds(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from typing import Any, Final
 import msgspec
 import polars as pl
 
-from glassmind_platform.receipts.predicates import MISSING, Check, States, Truth, compile_predicate
+from glassmind_platform.receipts.predicates import MISSING, Compiled, States, Truth, compile_predicate
 from glassmind_platform.receipts.receipt import ABSENT, ReportedVerdicts
 from glassmind_platform.rows import EPISODE_KEY, TURN_KEY
 
@@ -134,15 +134,8 @@ def _judge_turn(
     goal = _goal(prediction, states)
     terminal = _terminal(prediction, states)
     if reported is None:
-        return (
-            world or "inconclusive",
-            "derived",
-            goal or "unknown",
-            "derived",
-            terminal or "unknown",
-            "derived",
-            False,
-        )
+        goal, terminal = goal or "unknown", terminal or "unknown"
+        return world or "inconclusive", "derived", goal, "derived", terminal, "derived", False
     axes = (
         (world, reported.dynamics, "inconclusive"),
         (goal, reported.goal, "unknown"),
@@ -208,7 +201,7 @@ def _truth(predicate: msgspec.Raw, states: States) -> Truth | None:
     return None if check is None else check(states)
 
 
-def _compiled(text: bytes) -> Check | None:
+def _compiled(text: bytes) -> Compiled | None:
     predicate = msgspec.json.decode(text)
     return None if predicate is None else compile_predicate(predicate)
 

@@ -34,12 +34,13 @@ from glassmind_platform.verify.failures import ProofError
 from glassmind_platform.verify.measuring import (
     DerivedEvidence,
     derive_sessions,
+    digest_as_logged,
     sessions_of,
     why_other_evidence,
     why_other_value,
+    why_unsigned,
 )
 from glassmind_platform.verify.receipt_proof import holds, rows_of_texts
-from glassmind_platform.verify.statement_proof import digest_as_logged, why_unsigned
 
 Kind = TypeVar("Kind", bound=ev.Event)
 
@@ -93,10 +94,7 @@ def verify_bundle(text: bytes, pinned: Collection[str]) -> ProvenClaim:
         raise _wrong("standing", "this is not the state of the claim that the head signs")
 
     # 3. The claim is signed, and its checkpoint lists it.
-    leaves = {
-        entry.position: proven.entry.encode() for proven, entry in zip(bundle.entries, entries, strict=True)
-    }
-    added = _prove_claim(entries, leaves, standing.claim.claim_hash, trusted)
+    added = _prove_claim(bundle, entries, trusted)
 
     # 4. The receipts are those that it was signed on, and give its value.
     try:
@@ -182,12 +180,11 @@ def _is_included(leaf: bytes, index: int, size: int, proof: Sequence[str], root:
         return False
 
 
-def _prove_claim(
-    entries: Sequence[ev.Entry], leaves: dict[int, bytes], claim_hash: str, trusted: Collection[str]
-) -> ev.ClaimAdded:
+def _prove_claim(bundle: Bundle, entries: Sequence[ev.Entry], trusted: Collection[str]) -> ev.ClaimAdded:
+    claim_hash = bundle.standing.claim.claim_hash
     listing: set[str | None] = set()
-    for entry in entries:
-        event, leaf = entry.event, leaves[entry.position]
+    for proven, entry in zip(bundle.entries, entries, strict=True):
+        event, leaf = entry.event, proven.entry.encode()
         if isinstance(event, ev.SnapshotLanded) and claim_hash in event.body.capability_claims:
             listing.add(digest_as_logged(leaf, "body"))
         elif isinstance(event, ev.ClaimAdded) and event.claim_hash == claim_hash:
@@ -204,12 +201,11 @@ def _prove_evidence(
 ) -> set[str]:
     """Returns the ids of the receipts that the statement binds."""
     erasures: dict[SessionKey, list[ev.ReceiptsErased]] = {}
+    erased: dict[str, str] = {}
     for erasure in _about(entries, ev.ReceiptsErased):
+        erased |= erasure.receipts
         erasures.setdefault((erasure.agent, erasure.session), []).append(erasure)
-    rows = _rows(
-        receipts,
-        {name: links for each in _about(entries, ev.ReceiptsErased) for name, links in each.receipts.items()},
-    )
+    rows = _rows(receipts, erased)
     if rows["receipt_sha256"].is_duplicated().any():
         raise _wrong("receipts", "a receipt stands in it twice")
     if set(rows.select(SESSION_KEY).unique().rows()) != set(sessions_of(statement)):

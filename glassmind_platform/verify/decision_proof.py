@@ -19,18 +19,19 @@ from glassmind_platform.verify.measuring import (
     Derived,
     DerivedEvidence,
     derive_sessions,
+    digest_as_logged,
     sessions_of,
     why_other_evidence,
     why_other_value,
+    why_unsigned,
 )
 from glassmind_platform.verify.outside import Files, Survey
-from glassmind_platform.verify.statement_proof import digest_as_logged, why_unsigned
 from glassmind_platform.views.blanking import blanked
 from glassmind_platform.views.refresh import groups_of
 from glassmind_platform.workspace import Workspace
 
 _SIGNED_WRONGLY = "A holder of the signing key wrote this. Trust nothing that the key has signed."
-_CITE_THE_HEAD = (ev.ClaimAdded, ev.ClaimCarried, ev.FailureModeAdded, ev.Falsified, ev.MarkedStale)
+_CITE_A_CHECKPOINT = (ev.ClaimAdded, ev.ClaimCarried, ev.FailureModeAdded, ev.Falsified, ev.MarkedStale)
 
 
 @dataclass
@@ -90,19 +91,17 @@ def _why_wrong(entry: ev.Entry, state: State, log: ProvenLog, receipts: Survey, 
         if event.profile_sessions != {each.suite: each.session for each in newest}:
             return "its profile_sessions are not the newest evidence of its suites"
         return _why_other_body(event, newest, state, log.state, receipts)
-    if isinstance(event, _CITE_THE_HEAD):
-        head = state.agent(event.agent).newest_checkpoint
-        if head is None or head.root != event.selfmodel_root:
+    if isinstance(event, _CITE_A_CHECKPOINT):
+        checkpoint = state.agent(event.agent).newest_checkpoint
+        if checkpoint is None or checkpoint.root != event.selfmodel_root:
             return "it cites another checkpoint than the agent's newest"
     if isinstance(event, ev.ClaimAdded) and event.statement.evidence_through_batch != state.last_batch:
         return "its evidence_through_batch leaves out evidence that had come"
     if isinstance(event, ev.ClaimAdded) and event.statement.verdict_rules != state.config.verdict_rules:
         return "its verdict_rules are not those that were in use"
-    return (
-        why_unsigned(event, leaf, [commit.signer])
-        if isinstance(event, ev.ClaimAdded | ev.FailureModeAdded)
-        else None
-    )
+    if isinstance(event, ev.ClaimAdded | ev.FailureModeAdded):
+        return why_unsigned(event, leaf, [commit.signer])
+    return None
 
 
 def _why_other_body(

@@ -1,6 +1,9 @@
-"""Measuring a signed claim again from receipts alone, for a lake and for a bundle alike."""
+"""Proving a signed statement, and measuring a claim again from receipts alone.
 
-from collections.abc import Mapping, Sequence
+It serves a lake and a bundle alike. No files, no clock.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,15 +12,55 @@ import polars as pl
 from glassmind_platform.audit import events as ev
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Unit, measure
-from glassmind_platform.claims.statements import ClaimStatement, MeasuredSession
+from glassmind_platform.claims.statements import (
+    CLAIM_PREDICATE_TYPE,
+    FAILURE_MODE_PREDICATE_TYPE,
+    ClaimStatement,
+    MeasuredSession,
+)
 from glassmind_platform.judging.evidence import SessionFacts, measured_units
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import RECEIPTS
+from glassmind_platform.proof import dsse
+from glassmind_platform.receipts.canonical import digest, load_canonical
+from glassmind_platform.receipts.signing import SignatureError
 from glassmind_platform.review.evidence import DIGEST_COLUMNS, evidence_digest, facts_of, units_of
 from glassmind_platform.rows import SESSION_KEY
 from glassmind_platform.text import figure
 from glassmind_platform.views.evidence import EPISODES, SESSIONS
 from glassmind_platform.views.inputs import MemoryInputs, derive_in_memory
+
+
+def digest_as_logged(leaf: bytes, field: str) -> str | None:
+    """From the leaf's own bytes, since a later release may give the struct further fields."""
+    try:
+        return digest(load_canonical(leaf)["event"][field])
+    except (ValueError, OverflowError, RecursionError):
+        return None
+
+
+def signed_digest(envelope: dsse.Envelope, predicate_type: str, keys: Collection[str]) -> str:
+    """Of the statement in an envelope. Raises `SignatureError`, whatever a trusted key put there."""
+    return digest(dsse.attested_predicate(envelope, predicate_type, keys))
+
+
+def why_unsigned(
+    event: ev.ClaimAdded | ev.FailureModeAdded, leaf: bytes, keys: Collection[str]
+) -> str | None:
+    """Why the event's hash, statement and envelope are not one thing signed by one of the keys, or None."""
+    if isinstance(event, ev.ClaimAdded):
+        stated_hash, predicate_type = event.claim_hash, CLAIM_PREDICATE_TYPE
+        if event.claim_id != event.statement.claim_id or not event.statement.agrees_with(event.measurement):
+            return "its statement is of another claim or measurement"
+    else:
+        stated_hash, predicate_type = event.failure_mode_hash, FAILURE_MODE_PREDICATE_TYPE
+    if event.agent != event.statement.agent or digest_as_logged(leaf, "statement") != stated_hash:
+        return "its hash is not the digest of its statement"
+    try:
+        signed = signed_digest(event.envelope, predicate_type, keys)
+    except SignatureError as error:
+        return str(error)
+    return None if signed == stated_hash else "its envelope holds another statement"
 
 
 @dataclass(frozen=True)

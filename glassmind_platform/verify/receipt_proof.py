@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, TypeVar
 
 import polars as pl
 
@@ -16,13 +16,14 @@ from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.receipts.canonical import load_canonical, may_hold_large_float
 from glassmind_platform.receipts.parsing import InvalidReceiptError, parse_lines
 from glassmind_platform.receipts.receipt import MAX_CANONICAL_BYTES, Signature
-from glassmind_platform.receipts.signatures import signature_holds
+from glassmind_platform.receipts.signing import signature_holds
 from glassmind_platform.rows import SIGNATURE_COLUMNS, rows_of_lines
 from glassmind_platform.verify.failures import ProofError
 from glassmind_platform.verify.outside import Files, Survey, wrong
 from glassmind_platform.views.blanking import LINK_COLUMNS, is_among, link_digests
 from glassmind_platform.workspace import Workspace
 
+Item = TypeVar("Item")
 ROWS_PER_TASK: Final = 50_000
 _NEVER_NULL: Final = ["receipt_sha256", "agent", "session", "kind", "file", "line", "batch", "arrived_at"]
 
@@ -48,9 +49,10 @@ def prove_receipts(workspace: Workspace, receipts: Survey, state: State) -> int:
     for batch in sorted(files_by_batch.keys() - admissions.keys()):
         if batch not in waiting:
             raise wrong(RECEIPTS, f"it has rows of batch {batch}, which the audit log never admitted")
+    sized = ((event, sum(each.receipts for each in event.sessions)) for event in admissions.values())
     tasks = (
         [(receipts.files(files_by_batch.get(event.batch, ())), event) for event in group]
-        for group in _in_groups(admissions.values())
+        for group in _in_groups(sized, 4 * ROWS_PER_TASK)
     )
     admitted = sum(workspace.workers.map(_prove_batches, tasks))
     for signature in state.late_signatures:
@@ -96,16 +98,12 @@ def _row_tasks(receipts: Survey, state: State) -> Iterator[_RowsTask]:
             decided |= entry.event.receipts.keys()
         elif isinstance(entry.event, ev.ErasuresCompleted):
             blank |= decided
-    slices, size = [], 0
-    for part in receipts.table.parts.values():
-        for offset in range(0, part.rows, ROWS_PER_TASK):
-            slices.append((receipts.files([part.name]), offset))
-            size += min(ROWS_PER_TASK, part.rows - offset)
-            if size >= ROWS_PER_TASK:
-                yield _RowsTask(slices, state.erased, frozenset(blank))
-                slices, size = [], 0
-    if slices:
-        yield _RowsTask(slices, state.erased, frozenset(blank))
+    slices = (
+        ((receipts.files([part.name]), offset), min(ROWS_PER_TASK, part.rows - offset))
+        for part in receipts.table.parts.values()
+        for offset in range(0, part.rows, ROWS_PER_TASK)
+    )
+    return (_RowsTask(group, state.erased, frozenset(blank)) for group in _in_groups(slices, ROWS_PER_TASK))
 
 
 def _prove_rows(task: _RowsTask) -> tuple[int, list[tuple[int, str]]]:
@@ -152,14 +150,14 @@ def _refuse_any(rows: pl.DataFrame, cause: str) -> None:
         raise wrong(RECEIPTS, f"receipt {str(rows['receipt_sha256'][0])[:64]} {cause}")
 
 
-def _in_groups(admissions: Iterable[ev.EvidenceAdmitted]) -> Iterator[list[ev.EvidenceAdmitted]]:
-    group, size = [], 0
-    for event in admissions:
-        group.append(event)
-        size += sum(each.receipts for each in event.sessions)
-        if size >= 4 * ROWS_PER_TASK:
+def _in_groups(sized: Iterable[tuple[Item, int]], enough: int) -> Iterator[list[Item]]:
+    group, total = [], 0
+    for item, size in sized:
+        group.append(item)
+        total += size
+        if total >= enough:
             yield group
-            group, size = [], 0
+            group, total = [], 0
     if group:
         yield group
 

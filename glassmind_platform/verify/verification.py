@@ -12,7 +12,7 @@ from glassmind_platform.text import plural
 from glassmind_platform.verify.decision_proof import prove_decisions
 from glassmind_platform.verify.failures import RESTORE, Failure, ProofError
 from glassmind_platform.verify.keys import KeyStatus, describe_keys, own_key_ids
-from glassmind_platform.verify.log_proof import ProvenLog, prove_growth, prove_keys, prove_log
+from glassmind_platform.verify.log_proof import prove_growth, prove_keys, prove_log
 from glassmind_platform.verify.outside import open_table, survey, unless_missing
 from glassmind_platform.verify.receipt_proof import prove_receipts
 from glassmind_platform.verify.view_proof import prove_views
@@ -89,14 +89,13 @@ def _prove(workspace: Workspace, report: Verification, keys: Sequence[str], save
 
     # 3. What was signed follows from them.
     report.notes += prove_decisions(workspace, log, receipts)
-    report.checkpoints, report.claims = _count(log, ev.SnapshotLanded), _count(log, ev.ClaimAdded)
+    report.checkpoints = len([*state.events_of(ev.SnapshotLanded)])
+    report.claims = len([*state.events_of(ev.ClaimAdded)])
 
     # 4. So does every other table.
     report.behind += prove_views(workspace, log, receipts, tables)
-    report.views, report.signed_head = (
-        sum(not spec.holds_truth for spec in all_tables().values()),
-        log.signed_head,
-    )
+    report.views = sum(not spec.holds_truth for spec in all_tables().values())
+    report.signed_head = log.signed_head
 
 
 def _between_runs(workspace: Workspace) -> tuple[dict[str, Table | ProofError], list[str]]:
@@ -117,7 +116,3 @@ def _key_notes(report: Verification) -> list[str]:
     if not report.pinned_keys:
         notes.append("No key was pinned, so anyone who can write to the lake could have made it. Give --key.")
     return notes
-
-
-def _count(log: ProvenLog, kind: type[ev.Event]) -> int:
-    return sum(1 for _ in log.state.events_of(kind))

@@ -39,6 +39,10 @@ class _AsOf:
     erased_since: frozenset[SessionKey]
     """Their rows came from text that may be gone."""
 
+    def about(self, sessions: set[SessionKey]) -> "_AsOf":
+        late = [each for each in self.late_signatures if (each.agent, each.session) in sessions]
+        return replace(self, late_signatures=late)
+
 
 @dataclass(frozen=True)
 class _Task:
@@ -100,11 +104,8 @@ def _state_of(view: SessionView | LogView, table: Table, log: ProvenLog) -> tupl
             isinstance(view, LogView) or config.verdict_rules == VERDICT_RULES_VERSION or not table.parts
         )
         if can_derive and marks_for(view, candidate) == marks:
-            is_current = marks == marks_for(view, log.state)
-            return (
-                candidate,
-                None if is_current else f"is as it was at event {through}, and lacks what came since",
-            )
+            behind = f"is as it was at event {through}, and lacks what came since"
+            return candidate, None if marks == marks_for(view, log.state) else behind
     return None, "is marked as derived by another release, so its rows were not checked"
 
 
@@ -118,19 +119,7 @@ def _tasks(
 ) -> Iterator[_Task]:
     for group in groups_of(state, list(state.sessions)):
         members = set(group)
-        narrowed = [
-            (
-                view,
-                found.files_of(group),
-                replace(
-                    as_of,
-                    late_signatures=[
-                        each for each in as_of.late_signatures if (each.agent, each.session) in members
-                    ],
-                ),
-            )
-            for view, found, as_of in views
-        ]
+        narrowed = [(view, found.files_of(group), as_of.about(members)) for view, found, as_of in views]
         yield _Task(group, receipts.files_of(group), narrowed)
 
 

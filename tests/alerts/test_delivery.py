@@ -10,7 +10,7 @@ import pytest
 
 from glassmind_platform.alerts import telling
 from glassmind_platform.alerts.message import compose, inert
-from glassmind_platform.alerts.probes import try_targets
+from glassmind_platform.alerts.sending import try_targets
 from glassmind_platform.alerts.targets import name_targets
 from glassmind_platform.cli import run_command
 from glassmind_platform.config.operations import Alerts

@@ -26,7 +26,7 @@ from authority.gate_support import (
     wait_until,
 )
 from glassmind_platform.authority import start_gate
-from glassmind_platform.authority.delivery import append_lines
+from glassmind_platform.authority.ledger import append_lines
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.recorder.recorder import GateClient, GateDownError, GateError
 from support.recording import is_whole

@@ -10,8 +10,7 @@ import pytest
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.ingest import batches, lines
-from glassmind_platform.receipts.signatures import sign_receipt
-from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.receipts.signing import SigningKey, sign_receipt
 from glassmind_platform.views import refresh
 from support.receipts import CORE_PRODUCERS, Script, digest_of, id_of, write_lines
 

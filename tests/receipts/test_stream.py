@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from glassmind_platform.receipts.canonical import NotCanonicalError
 from glassmind_platform.receipts.parsing import parse_receipt
-from glassmind_platform.receipts.signatures import signature_holds
-from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.receipts.signing import SigningKey, signature_holds
 from glassmind_platform.receipts.stream import Stream
 from support.receipts import CASES, id_of
 

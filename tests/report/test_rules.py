@@ -5,10 +5,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from glassmind_platform.report.badge import COLOURS, claims_badge
 from glassmind_platform.report.charts.claim import MOST_MARKS, choose_checks
 from glassmind_platform.report.rendering import percent
-from glassmind_platform.report.verdict import verdict_on
+from glassmind_platform.report.standing import COLOURS, claims_badge, verdict_on
 
 
 def agent_with(states):

@@ -13,8 +13,7 @@ from deltalake import write_deltalake
 from glassmind_platform.alerts.failures import failed_run
 from glassmind_platform.alerts.telling import tell as raise_alerts
 from glassmind_platform.audit import events as ev
-from glassmind_platform.receipts.signatures import sign_receipt
-from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.receipts.signing import SigningKey, sign_receipt
 from glassmind_platform.verify.verification import verify_lake
 from glassmind_platform.views.catalog import all_tables
 from support.lake import Lab, claim_block

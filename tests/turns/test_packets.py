@@ -1,8 +1,7 @@
 import msgspec
 import pytest
 
-from glassmind_platform.receipts.signatures import sign_receipt
-from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.receipts.signing import SigningKey, sign_receipt
 from support.receipts import CORE_PRODUCERS, Script, digest_of, id_of
 from support.views import turns_of
 

@@ -24,8 +24,8 @@ from glassmind_platform.receipts.signing import SignatureError
 from glassmind_platform.rows import rows_of_lines
 from glassmind_platform.verify.bundle_proof import verify_bundle
 from glassmind_platform.verify.failures import ProofError
+from glassmind_platform.verify.measuring import signed_digest
 from glassmind_platform.verify.receipt_proof import rows_of_texts
-from glassmind_platform.verify.statement_proof import signed_digest
 from glassmind_platform.workspace import Workspace
 from glassmind_platform.workspace.keys import public_key_id, public_pem
 from support.receipts import digest_of

@@ -12,8 +12,8 @@ from typing import Final
 from filelock import FileLock
 
 from glassmind_platform.authority import start_gate
-from glassmind_platform.authority.credentials import load_key, make_state_folder
-from glassmind_platform.authority.delivery import gate_file_name
+from glassmind_platform.authority.folder import load_key, make_state_folder
+from glassmind_platform.authority.ledger import gate_file_name
 from glassmind_platform.engine.plan import admit_only
 from glassmind_platform.errors import UsageError
 from glassmind_platform.extensions.agent.episodes import Played, play_episode

@@ -68,7 +68,7 @@ def _core_metrics(inputs: Inputs) -> pl.DataFrame:
 
 
 def _pathologies(inputs: Inputs) -> pl.DataFrame:
-    chart = pathologies.Chart(
+    chart = pathologies.SessionRows(
         sessions=inputs.read(SESSIONS.table),
         episodes=inputs.read(EPISODES.table, [*EPISODE_KEY, "ended_by"]),
         packets=inputs.read(PACKETS.table, pathologies.PATHOLOGY_PACKET_COLUMNS),

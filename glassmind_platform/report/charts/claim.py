@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.report.charts.svg import drawing, inline, label, styled
 from glassmind_platform.report.charts.timeline import ProfileChanges, timeline_of
-from glassmind_platform.report.history import MARKS, Check, Mark
+from glassmind_platform.report.history import MARKS, Mark, Measured
 from glassmind_platform.text import figure, plural
 
 MOST_MARKS: Final = 40
@@ -27,7 +27,7 @@ _MARKERS: Final[dict[Mark, tuple[str, float]]] = {
 _LARGEST: Final = 1e300
 """Beyond it, the span of an axis overflows."""
 
-Placed = tuple[float, Check]
+Placed = tuple[float, Measured]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class ClaimChart:
     has_profile_change: bool
 
 
-def claim_chart(name: str, claim: Claim, checks: Sequence[Check], changes: ProfileChanges) -> ClaimChart:
+def claim_chart(name: str, claim: Claim, checks: Sequence[Measured], changes: ProfileChanges) -> ClaimChart:
     timeline, chosen = timeline_of(checks, changes), choose_checks(claim, checks)
     placed = [(timeline.places[index], checks[index]) for index in chosen]
     profile_changes = [
@@ -69,7 +69,7 @@ def claim_chart(name: str, claim: Claim, checks: Sequence[Check], changes: Profi
     return ClaimChart(svg, marks, len(placed), has_adoption, bool(profile_changes))
 
 
-def choose_checks(claim: Claim, checks: Sequence[Check]) -> list[int]:
+def choose_checks(claim: Claim, checks: Sequence[Measured]) -> list[int]:
     """The first, the last, and the gravest of each stretch between, so that no fall is smoothed away."""
     if len(checks) <= MOST_MARKS:
         return list(range(len(checks)))
@@ -84,7 +84,7 @@ def choose_checks(claim: Claim, checks: Sequence[Check]) -> list[int]:
     return [0, *(max(range(*stretch), key=gravity) for stretch in pairwise(edges)), len(checks) - 1]
 
 
-def _value_axis(claim: Claim, checks: Sequence[Check]) -> tuple[float, float, dict[float, str]]:
+def _value_axis(claim: Claim, checks: Sequence[Measured]) -> tuple[float, float, dict[float, str]]:
     measured = (check.measurement for check in checks)
     ends = [end for each in measured for end in (each.value, each.low, each.high) if end is not None]
     values = [_finite(value) for value in (claim.threshold, claim.limit, *ends)]
@@ -140,8 +140,8 @@ def _finite(value: float | None) -> float:
     return math.nan if value is None else max(-_LARGEST, min(value, _LARGEST))
 
 
-def _describe(claim: Claim, checks: Sequence[Check]) -> str:
-    def said(check: Check) -> str:
+def _describe(claim: Claim, checks: Sequence[Measured]) -> str:
+    def said(check: Measured) -> str:
         value = check.measurement.value
         return MARKS[check.mark] if value is None else f"{figure(value)}, {MARKS[check.mark]}"
 

@@ -8,7 +8,7 @@ from typing import Final
 
 from glassmind_platform.claims.changes import Change
 from glassmind_platform.report.charts.svg import label
-from glassmind_platform.report.history import Check
+from glassmind_platform.report.history import Measured
 
 ProfileChanges = Callable[[str, str], list[Change]]
 
@@ -26,7 +26,7 @@ class Timeline:
     title: str
 
 
-def timeline_of(checks: Sequence[Check], profile_changes: ProfileChanges) -> Timeline:
+def timeline_of(checks: Sequence[Measured], profile_changes: ProfileChanges) -> Timeline:
     return _by_date([check.settled.ended_at for check in checks]) or _in_order(checks, profile_changes)
 
 
@@ -41,7 +41,7 @@ def _by_date(times: Sequence[datetime]) -> Timeline | None:
     return Timeline(places, ticks, "date of the evidence")
 
 
-def _in_order(checks: Sequence[Check], profile_changes: ProfileChanges) -> Timeline:
+def _in_order(checks: Sequence[Measured], profile_changes: ProfileChanges) -> Timeline:
     last = len(checks) - 1
     places = [index / last for index in range(last + 1)] if last else [0.5]
     indexes = sorted({last * tick // (_MOST_TICKS - 1) for tick in range(_MOST_TICKS)})
@@ -53,7 +53,7 @@ def _in_order(checks: Sequence[Check], profile_changes: ProfileChanges) -> Timel
     return Timeline(places, ticks, f"{title}, oldest to newest" if last else title)
 
 
-def _names(checks: Sequence[Check], profile_changes: ProfileChanges) -> tuple[str, list[str]]:
+def _names(checks: Sequence[Measured], profile_changes: ProfileChanges) -> tuple[str, list[str]]:
     """What tells these checks apart best: a day, a setting of the profile, or the session."""
     days = [check.settled.ended_at.date().isoformat() for check in checks]
     if len(set(days)) == len(checks):

@@ -8,9 +8,9 @@ from glassmind_platform.claims.changes import Change
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.queries.status import ClaimStatus
 from glassmind_platform.report.charts.claim import ClaimChart, claim_chart
-from glassmind_platform.report.history import MARKS, Check, Histories, History
+from glassmind_platform.report.history import MARKS, Histories, History, Measured
 from glassmind_platform.report.scope import Capped, Scope, capped
-from glassmind_platform.report.verdict import worst_first
+from glassmind_platform.report.standing import worst_first
 from glassmind_platform.text import figure
 
 MOST_CHARTED: Final = 20
@@ -31,7 +31,7 @@ class ChartedClaim:
     """For a claim that is falsified or stale: how the profile differs from the one it was adopted on."""
     history: History
     chart: ClaimChart | None
-    checks: Capped[tuple[Check, Capped[Change]]]
+    checks: Capped[tuple[Measured, Capped[Change]]]
     """Newest first, each with how its profile differs from that of the check before."""
 
 
@@ -95,7 +95,7 @@ def _explain(status: ClaimStatus, signed: Claim, history: History) -> str:
     return f"It was falsified earlier, and adopted anew on later evidence. {now}" if has_fallen else now
 
 
-def _since_the_fall(checks: list[Check]) -> str | None:
+def _since_the_fall(checks: list[Measured]) -> str | None:
     """The figure shown for a falsified claim is that of its fall, which need not be the latest."""
     if not any(check.mark == "falsified" for check in checks) or checks[-1].mark == "falsified":
         return None
@@ -115,7 +115,7 @@ def _changes_since_adoption(scope: Scope, record: ClaimRecord) -> Capped[Change]
     return capped(changes, _MOST_CHANGES) if changes or record.falsified else None
 
 
-def _newest_checks(scope: Scope, checks: list[Check]) -> Capped[tuple[Check, Capped[Change]]]:
+def _newest_checks(scope: Scope, checks: list[Measured]) -> Capped[tuple[Measured, Capped[Change]]]:
     rows = []
     for index in reversed(range(len(checks))[-_MOST_CHECKS_LISTED:]):
         before, after = checks[max(index - 1, 0)].settled, checks[index].settled

@@ -35,14 +35,8 @@ def gather(scope: Scope) -> Capped[ContradictedSession] | None:
         for each in state.events_of(ev.Falsified)
     }
     rows = sorted(scope.newest_first(counts).iter_rows(), key=lambda row: row[:2] not in falls)
-    shown = [
-        ContradictedSession(
-            agent,
-            session,
-            count,
-            (agent, session) in falls,
-            first_contradictions(scope.workspace, (agent, session), _MOST_EACH),
-        )
-        for agent, session, count in rows[:MOST_SESSIONS]
-    ]
+    shown = []
+    for agent, session, count in rows[:MOST_SESSIONS]:
+        first = first_contradictions(scope.workspace, (agent, session), _MOST_EACH)
+        shown.append(ContradictedSession(agent, session, count, (agent, session) in falls, first))
     return Capped(shown, len(rows) - len(shown))

@@ -67,29 +67,18 @@ def _lineage(scope: Scope, status: AgentStatus) -> Lineage:
 def _in_words(diff: CheckpointDiff) -> list[Difference]:
     adopted = [*map(_adopted, diff.claims_added), *(_adopted_anew(*pair) for pair in diff.claims_replaced)]
     fields = {each.key for each in diff.field_changes}
-    return [
-        *(
-            Difference("changed", "Profile", each.key, f"{each.before} → {each.after}")
-            for each in diff.profile_changes
-        ),
-        *(
-            Difference(
-                "removed", "Dropped claim", each.statement.claim_id, each.statement.describe_threshold()
-            )
-            for each in diff.claims_removed
-        ),
-        *sorted(adopted, key=lambda each: each.name),
-        *(
-            Difference(
-                "added",
-                "Known failure",
-                mode.name,
-                "this claim was falsified" if mode.claim_hash else mode.text,
-            )
-            for mode in diff.failure_modes_added
-        ),
-        *(Difference("changed", f"Changed {words}") for field, words in _FIELDS.items() if field in fields),
+    found = [
+        Difference("changed", "Profile", each.key, f"{each.before} → {each.after}")
+        for each in diff.profile_changes
     ]
+    for dropped in (each.statement for each in diff.claims_removed):
+        found.append(Difference("removed", "Dropped claim", dropped.claim_id, dropped.describe_threshold()))
+    found += sorted(adopted, key=lambda each: each.name)
+    for mode in diff.failure_modes_added:
+        detail = "this claim was falsified" if mode.claim_hash else mode.text
+        found.append(Difference("added", "Known failure", mode.name, detail))
+    found += [Difference("changed", f"Changed {words}") for name, words in _FIELDS.items() if name in fields]
+    return found
 
 
 def _adopted(claim: SignedClaim) -> Difference:

@@ -13,8 +13,7 @@ from glassmind_platform.extensions.diagnostics.views import PATHOLOGIES
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY
 from glassmind_platform.text import plural
-from glassmind_platform.turns.pathology_names import PLAIN_NAMES
-from glassmind_platform.turns.settings import settings_of
+from glassmind_platform.turns.settings import PLAIN_NAMES, settings_of
 from glassmind_platform.views.evidence import EPISODES, SESSIONS
 from glassmind_platform.workspace import Workspace
 

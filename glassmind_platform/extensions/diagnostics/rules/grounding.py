@@ -85,15 +85,15 @@ def ground_statements(statements: pl.DataFrame, records: Iterable[TurnRecord]) -
 
 def ground(field: str, value: Any, record: TurnRecord) -> tuple[str, str]:
     """The word for a statement that `field` has `value`, and the reason for it."""
-    steps = field[1:].split("/") if field.startswith("/") else _INDEX.sub(r".\1", field).split(".")
-    if record.packet["observation_integrity"] == "inconsistent" and steps[0] not in _TRUE_OF_ANY_PACKET:
+    path = field[1:].split("/") if field.startswith("/") else _INDEX.sub(r".\1", field).split(".")
+    if record.packet["observation_integrity"] == "inconsistent" and path[0] not in _TRUE_OF_ANY_PACKET:
         return "unsupported", "the packet is inconsistent, and is evidence for nothing"
-    if steps[0] in TURN_KINDS and len(steps) > 1:
-        places, steps = [record.body(steps[0])], steps[1:]
+    if path[0] in TURN_KINDS and len(path) > 1:
+        places, path = [record.body(path[0])], path[1:]
     else:
         known = {name: each for name, each in record.packet.items() if each is not None}
         places = [known, *(record.body(kind) for kind in TURN_KINDS if kind != "reflection")]
-    name, *within = _STATE_FIELDS.get(steps[0], steps[0]), *steps[1:]
+    name, *within = _STATE_FIELDS.get(path[0], path[0]), *path[1:]
     for place in places:
         if name in place and (actual := resolve("/".join(["", name, *within]), place)) is not MISSING:
             word = "grounded" if json_equal(actual, value) else "contradicted"
@@ -134,7 +134,7 @@ def shown_statements(statements: pl.LazyFrame, redactor: Redactor) -> pl.LazyFra
 
     def is_secret(rows: pl.Series) -> pl.Series:
         found = (
-            any(redactor.hides(step, value.strip('"')) for step in field.replace("/", ".").split("."))
+            any(redactor.hides(name, value.strip('"')) for name in field.replace("/", ".").split("."))
             for field, value in rows.struct.unnest().fill_null("").iter_rows()
         )
         return pl.Series(found, dtype=pl.Boolean)

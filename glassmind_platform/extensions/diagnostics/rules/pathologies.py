@@ -10,8 +10,7 @@ import polars as pl
 
 from glassmind_platform.receipts.receipt import PPM
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
-from glassmind_platform.turns.pathology_names import PLAIN_NAMES
-from glassmind_platform.turns.settings import Windows
+from glassmind_platform.turns.settings import PLAIN_NAMES, Windows
 from glassmind_platform.turns.streams import producers_of
 
 OWNED_KINDS: Final = ("forecast", "decision", "action")
@@ -40,7 +39,7 @@ _ESCAPES_BEYOND_BAD_LUCK: Final = 15
 
 
 @dataclass(frozen=True)
-class Chart:
+class SessionRows:
     """The rows of some whole sessions."""
 
     sessions: pl.DataFrame
@@ -53,7 +52,7 @@ class Chart:
     """The turn, `kind` and `source` of each receipt of the `OWNED_KINDS`."""
 
 
-def diagnose(chart: Chart, windows: Windows) -> pl.DataFrame:
+def diagnose(chart: SessionRows, windows: Windows) -> pl.DataFrame:
     verdicts = chart.verdicts.sort(TURN_KEY)
     signs = {
         "asystole": _asystole(chart),
@@ -82,7 +81,7 @@ def diagnose(chart: Chart, windows: Windows) -> pl.DataFrame:
     )
 
 
-def _asystole(chart: Chart) -> pl.DataFrame:
+def _asystole(chart: SessionRows) -> pl.DataFrame:
     """An imported file need not say how its episodes ended, so it is not held to this."""
     recorded = chart.sessions.filter(~pl.col("imported"))
     stalled = chart.episodes.filter(ended_by="nothing").join(recorded, on=SESSION_KEY, how="semi")
@@ -111,7 +110,7 @@ def _tachycardia(verdicts: pl.DataFrame, adaptations: pl.DataFrame, windows: Win
     )
 
 
-def _fibrillation(chart: Chart) -> pl.DataFrame:
+def _fibrillation(chart: SessionRows) -> pl.DataFrame:
     """The owner of a kind is its declared producer, or else the first source of it in the episode."""
     named = producers_of(chart.sessions)
     voices = (

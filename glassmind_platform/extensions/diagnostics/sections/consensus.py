@@ -13,9 +13,9 @@ from glassmind_platform.extensions.diagnostics.queries.figures import (
 )
 from glassmind_platform.extensions.diagnostics.views import CONSENSUS
 from glassmind_platform.lake.parts import SessionKey, in_sessions
-from glassmind_platform.report.badge import COLOURS, badge_svg
 from glassmind_platform.report.rendering import NOT_OBSERVED
 from glassmind_platform.report.scope import MOST_AGENTS, Capped, Scope, capped
+from glassmind_platform.report.standing import COLOURS, badge_svg
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
 from glassmind_platform.views.evidence import EPISODES
 

@@ -1,11 +1,12 @@
-"""How the claims stand as a whole, in words that need no introduction."""
+"""How the claims stand as a whole: in words that need no introduction, and as a badge."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
 from glassmind_platform.queries.status import AgentStatus, ClaimStatus
-from glassmind_platform.report.summary import WORST_FIRST
+from glassmind_platform.report.rendering import render
+from glassmind_platform.report.summary import WORST_FIRST, headline
 
 Tone = Literal["falsified", "stale", "unsupported", "warning", "live", "unclaimed"]
 
@@ -21,6 +22,16 @@ _SAID_OF_ONE_AND_MANY: Final[dict[Tone, tuple[str, str]]] = {
     "unsupported": ("is not yet backed by evidence", "are not yet backed by evidence"),
     "live": ("holds", "hold"),
 }
+COLOURS: Final[dict[Tone, str]] = {
+    "falsified": "#b3261e",
+    "stale": "#946200",
+    "warning": "#946200",
+    "unsupported": "#6b7280",
+    "unclaimed": "#6b7280",
+    "live": "#1a7f4b",
+}
+_NARROW: Final = frozenset("fijlrt, ")
+_WIDE: Final = frozenset("mw")
 
 
 @dataclass(frozen=True)
@@ -58,3 +69,23 @@ def _subject(count: int, total: int) -> str:
     if count < total:
         return f"{count:,} of {total:,} claims"
     return {1: "The claim", 2: "Both claims"}.get(total, f"All {total:,} claims")
+
+
+def claims_badge(agents: Sequence[AgentStatus]) -> str:
+    """It is green only when something is claimed, and all of it is live."""
+    verdict = verdict_on(agents)
+    message = "none declared" if verdict.tone == "unclaimed" else headline(agents)
+    if verdict.tone == "warning":
+        message += f", {verdict.warnings} with a warning"
+    return badge_svg("claims", message, COLOURS[verdict.tone])
+
+
+def badge_svg(label: str, message: str, colour: str, clip_id: str = "corners") -> str:
+    """Badges that share a page each need their own `clip_id`."""
+    parts = [(label, _text_width(label), "#3a4048"), (message, _text_width(message), colour)]
+    return render("badge.svg.jinja", title=f"{label}: {message}", parts=parts, clip_id=clip_id) + "\n"
+
+
+def _text_width(words: str) -> int:
+    """Close to Verdana's at 11 px. The viewer stretches its own font to fit."""
+    return round(sum(3.9 if letter in _NARROW else 10 if letter in _WIDE else 6.8 for letter in words))
