@@ -97,11 +97,7 @@ def _is_blank(file: InputFile) -> bool:
 
 
 def _unknown_format(file: InputFile) -> RefusedFileError:
-    if file.head.lstrip().startswith(("```", "//")):
-        return RefusedFileError("it begins with a code fence or a comment; leave only the data", line=1)
-    if any(name.startswith("xl/") for name in file.member_names):
-        return RefusedFileError("it is an Excel workbook; save the sheet as CSV")
-    if file.head.lstrip().startswith("{") and len(file.preview) == 1:
+    if file.looks_like_json and len(file.preview) == 1 and not file.head.lstrip().startswith("["):
         file.document()  # Broken JSON is the better explanation, where it applies.
     registry = load_registry()
     names = ", ".join(importer.name for importer in registry.importers)

@@ -1,7 +1,9 @@
 """The one place where an importer's description of a run becomes receipts."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -18,28 +20,68 @@ MAX_TURN_FIELD_BYTES = 1024
 
 _DIGEST_DIGITS = 12
 _LABEL_LENGTH = 60
+_MODEL_FIELDS = ("model", "models", "providers")
 
 
 def session_receipts(format_name: str, session: Session, options: ImportOptions) -> Iterator[bytes]:
     """One whole stream, from `session_open` to `session_close`."""
     redactor = options.redactor
-    suite = to_json_text(_given_suite(session, options) or session.suite or format_name, redactor)
+    suite = _given_suite(session, options) or _spelled(session.suite or format_name, "suite", options)
+    suite = to_json_text(suite, redactor)
+    as_written, session = session, _with_known_agent(session, options)
     key = _session_key(format_name, session, options, redactor)
     if options.known_sessions and key not in options.known_sessions:
-        # A run that was taken in under fewer redaction rules keeps its id, and so counts once.
-        former = _session_key(format_name, session, options, redactor.as_first_released)
-        key = former if former in options.known_sessions else key
+        former = _former_keys(format_name, as_written, key[0], options)
+        key = next((each for each in former if each in options.known_sessions), key)
     stream = Stream(agent=key[0], session=key[1], source=IMPORT_SOURCE_PREFIX + format_name)
     yield stream.append("session_open", _opening(session, suite, stream, options), at=_text(session.at))[1]
     episodes = _EpisodeNames()
     for unit in session.units:
-        episode = episodes.claim(to_json_text(unit.name, redactor))
+        episode = episodes.claim(to_json_text(_composed(unit.name), redactor))
         yield from _turn_receipts(stream, episode, unit, session.at, redactor)
         if unit.scores is not None:
             body = _outcome(unit, session.whole_run_scores, redactor)
             yield stream.append("outcome", body, at=_text(unit.at or session.at), episode=episode)[1]
     last = max((moment for unit in session.units if (moment := as_time(unit.at))), default=session.at)
     yield stream.append("session_close", {"partial": True} if session.partial else {}, at=_text(last))[1]
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _spelled(name: str, what: str, options: ImportOptions) -> str:
+    known = (options.agents if what == "agent" else options.suites).of(name)
+    if _composed(known) != _composed(name):
+        options.notice(
+            f"the {what} {name!r} is taken to be {known!r}; if it is another, name it with --{what}"
+        )
+    return known
+
+
+def _with_known_agent(session: Session, options: ImportOptions) -> Session:
+    """The profile is respelled too, or the other spelling would pass for a new version."""
+    if options.agent or not session.agent:
+        return session
+    written, known = session.agent, _spelled(session.agent, "agent", options)
+
+    def respelled(value: Any) -> Any:
+        if isinstance(value, list):
+            return [respelled(item) for item in value]
+        return value.replace(written, known) if isinstance(value, str) else value
+
+    names = {key: respelled(value) for key, value in session.profile.items() if key in _MODEL_FIELDS}
+    return replace(session, agent=known, profile={**session.profile, **names})
+
+
+def _former_keys(
+    format_name: str, session: Session, agent: str, options: ImportOptions
+) -> Iterator[tuple[str, str]]:
+    """A run that was taken in under other rules of reading or redaction keeps its id, and so counts once."""
+    for reading in (session, *session.formerly()):
+        for redactor in (options.redactor, options.redactor.as_first_released):
+            key = _session_key(format_name, reading, options, redactor)
+            yield from (key, (agent, key[1]))
 
 
 def _given_suite(session: Session, options: ImportOptions) -> str | None:
@@ -120,7 +162,9 @@ def _small_fields(fields: Mapping[str, Any], redactor: Redactor) -> Any:
 def _outcome(unit: Unit, whole_run_scores: Mapping[str, float], redactor: Redactor) -> dict[str, Any]:
     scores = {**(whole_run_scores if unit.status == "scored" else {}), **(unit.scores or {})}
     body: dict[str, Any] = {
-        "scores": {to_json_text(name, redactor): as_number(value) for name, value in scores.items()}
+        "scores": {
+            to_json_text(_composed(name), redactor): as_number(value) for name, value in scores.items()
+        }
     }
     if unit.status != "scored":
         body["status"] = unit.status

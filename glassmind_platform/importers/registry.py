@@ -7,6 +7,8 @@ from importlib.metadata import entry_points
 
 from glassmind_platform.importers.formats import (
     arc,
+    deepeval,
+    harbor,
     inspect_log,
     junit,
     lm_eval,
@@ -33,7 +35,10 @@ class Registry:
 @cache
 def load_registry() -> Registry:
     """Plugins cannot take over a harness's format, but come before the table, which takes almost any rows."""
-    harnesses = [module.IMPORTER for module in (inspect_log, lm_eval, promptfoo, junit, swebench, arc, otel)]
+    harnesses = [
+        module.IMPORTER
+        for module in (inspect_log, lm_eval, promptfoo, deepeval, harbor, junit, swebench, arc, otel)
+    ]
     plugins: list[Importer] = []
     broken: list[str] = []
     for entry_point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda each: each.name):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.home import CONFIG_NAME, LOCK_NAME
+from glassmind_platform.importers import without_working_files
 from glassmind_platform.ingest.order import natural_order
 from glassmind_platform.redaction import showing
 
@@ -60,7 +61,7 @@ def find_files(workspace: "Workspace", source: Source) -> list[InputFile]:
         found.update(inside or [root] * (root != inbox and source.run is None))
     files = (
         InputFile(path, shown_name(path, workspace.home), path.is_relative_to(inbox), source)
-        for path in found
+        for path in without_working_files(found)
     )
     remote = [] if source.paths else _in_bucket(workspace, source)
     return sorted([*files, *remote], key=lambda file: natural_order(file.name))
@@ -71,7 +72,7 @@ def files_under(paths: Sequence[Path], own: set[Path]) -> list[Path]:
     require_paths(paths)
     roots = [path.resolve() if path.is_dir() else _in_real_folder(path) for path in paths]
     found = {path for root in roots for path in (root.is_dir() and list(_walk(root, own))) or [root]}
-    return sorted(found, key=lambda path: natural_order(str(path)))
+    return sorted(without_working_files(found), key=lambda path: natural_order(str(path)))
 
 
 def _in_bucket(workspace: "Workspace", source: Source) -> list[InputFile]:
@@ -80,9 +81,11 @@ def _in_bucket(workspace: "Workspace", source: Source) -> list[InputFile]:
     from glassmind_platform.ingest.mirror import mirror
 
     copies = mirror(workspace.bucket_inbox, workspace.private("inbox-copy"))
+    wanted = without_working_files(copies.values())
     return [
         InputFile(path, showing.shown_name(url, showing.DEFAULT_RULES), True, source)
         for url, path in copies.items()
+        if path in wanted
     ]
 
 

@@ -8,6 +8,7 @@ import stat
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Final
 
@@ -28,6 +29,7 @@ from glassmind_platform.ingest.lines import (
     whole_lines,
 )
 from glassmind_platform.lake.parts import SessionKey
+from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.receipts.receipt import MAX_LINE_BYTES
 from glassmind_platform.redaction.redactor import Redactor
@@ -55,6 +57,7 @@ class Reader:
 
     refusals: list[Refusal] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
     repeated: int = 0
     _imported: set[SessionKey] = field(default_factory=set)
     _paths: set[Path] = field(default_factory=set)
@@ -116,6 +119,8 @@ class Reader:
             self._is_given,
             self._given_files,
             self.known_sessions,
+            *self._spellings,
+            notice=lambda message: self._notice(file, message),
         )
         try:
             imported = import_file(file.path, options, self._advance)
@@ -179,6 +184,22 @@ class Reader:
             self.repeated += repeated
             spool.seek(0)
             yield from self._pieces(file, whole_lines(read_chunks(spool)), first_line=1)
+
+    @cached_property
+    def _spellings(self) -> tuple[Spellings, Spellings]:
+        """Of agents and of suites. A claim's spelling comes first, since the claim must find its evidence."""
+        claims, agents = self.workspace.config.claim, self.workspace.state.agents
+        suites = [suite for agent in agents.values() for suite in agent.timelines]
+        return (
+            Spellings([*(claim.agent for claim in claims), *(agent for agent, _ in self.known_sessions)]),
+            Spellings([*(claim.suite for claim in claims), *suites]),
+        )
+
+    def _notice(self, file: InputFile, message: str) -> None:
+        text = self.redactor.text(f"{file.name}: {message}")
+        if text not in self.notices:
+            self.notices.append(text)
+            self.workspace.watcher.notice(text)
 
     def _is_given(self, path: Path) -> bool:
         return path in self._paths or shown_name(path, self.workspace.home) in self.bookmarks

@@ -18,6 +18,7 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.config.model import SuiteBlock
 from glassmind_platform.importers import ImportOptions, RefusedFileError, import_file
 from glassmind_platform.ingest.files import Source, find_files
+from glassmind_platform.reading.fields import USAGE_METRICS
 from glassmind_platform.receipts.parsing import parse_receipt
 from glassmind_platform.receipts.receipt import IMPORT_SOURCE_PREFIX, Outcome
 from glassmind_platform.workspace import Workspace, as_writer
@@ -163,7 +164,9 @@ def _sources_of_failures(files: list[Path]) -> Iterator[str]:
         with contextlib.suppress(RefusedFileError):
             for line in import_file(path, ImportOptions(agent="any")) or ():
                 receipt = parse_receipt(line)[2]
-                if isinstance(receipt, Outcome) and (
-                    receipt.body.status == "errored" or 0 in receipt.body.scores.values()
-                ):
-                    yield receipt.source
+                if isinstance(receipt, Outcome):
+                    scores = [
+                        value for name, value in receipt.body.scores.items() if name not in USAGE_METRICS
+                    ]
+                    if receipt.body.status == "errored" or 0 in scores:
+                        yield receipt.source

@@ -9,6 +9,8 @@ from hashlib import sha256
 from typing import Any
 
 MAX_COUNT = 10**12
+USAGE_METRICS = ("input_tokens", "output_tokens", "total_tokens", "cost_usd", "latency_seconds")
+"""What a unit used up, under the same names in every format."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_TAGS = 32
 MAX_TAG_LENGTH = 200
@@ -114,6 +116,18 @@ def large_fingerprint(value: Any) -> str:
     for piece in _ENCODER.iterencode(value):
         digest.update(piece.encode())
     return digest.hexdigest()
+
+
+def total(values: Iterable[Any]) -> float | None:
+    """None unless every part is a number, since a part that is missing is not 0."""
+    numbers = [as_number(value) for value in values]
+    known = [number for number in numbers if number is not None]
+    return sum(known) if known and len(known) == len(numbers) else None
+
+
+def usage(**amounts: Any) -> dict[str, float | None]:
+    """Those of `USAGE_METRICS` that are given."""
+    return {name: number for name in USAGE_METRICS if (number := as_number(amounts.get(name))) is not None}
 
 
 def mean(values: Iterable[float | None]) -> float | None:

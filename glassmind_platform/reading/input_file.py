@@ -1,6 +1,7 @@
 """A foreign file as importers see it: unpacked, decoded, and with its progress reported."""
 
 import gzip
+import io
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import Any
 
 from glassmind_platform.reading.archive import open_archive
 from glassmind_platform.reading.encodings import decode_chunks
-from glassmind_platform.reading.json_stream import JsonStream, Shrinkers
+from glassmind_platform.reading.json_stream import REMARK_MARKS, JsonStream, Shrinkers
 from glassmind_platform.reading.limits import MIB, RefusedFileError, check_expansion
 
 CHUNK_BYTES = MIB
@@ -53,7 +54,9 @@ class InputFile:
 
     @property
     def looks_like_json(self) -> bool:
-        return self.head.lstrip().startswith(("{", "["))
+        lines = (line.lstrip() for line in io.StringIO(self.head))
+        data = (line for line in lines if line and not line.startswith(REMARK_MARKS))
+        return next(data, "").startswith(("{", "["))
 
     @cached_property
     def preview(self) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.receipts.receipt import OutcomeStatus
 from glassmind_platform.redaction.redactor import Redactor
 
@@ -30,6 +31,11 @@ class ImportOptions:
     """The other input, now or earlier, wherever it lies."""
     known_sessions: Collection[tuple[str, str]] = ()
     """The agent and id of each session that was taken in before."""
+    agents: Spellings = field(default_factory=Spellings)
+    """The agents that exist. A name that a file spells in another way is still that agent."""
+    suites: Spellings = field(default_factory=Spellings)
+    notice: Callable[[str], None] = lambda _: None
+    """Hears what the user should know about a file that is read nevertheless."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +90,9 @@ class Session:
     partial: bool = False
     one_of_several_suites: bool = False
     """The run holds other suites too, so `ImportOptions.suite` must not give them all one name."""
+    formerly: Callable[[], Iterable["Session"]] = tuple
+    """What an earlier release made of the same evidence, where its id differs. A lake that holds one of
+    these has counted the evidence already. Their units are not looked at."""
 
 
 @dataclass(frozen=True)

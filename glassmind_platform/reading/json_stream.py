@@ -29,6 +29,8 @@ _PREVIEW_ITEMS = 3
 _PREVIEW_DEPTH = 8
 _LONGEST_TOKEN = len("-Infinity") + len(r"\ud83d")
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+REMARK_MARKS = ("`", "#", "/")
+"""Between records, a line that begins so is a code fence or a comment."""
 _CONTAINERS = (dict, list)
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -72,8 +74,15 @@ class JsonStream:
         while first := self._peek():
             if first == "[":
                 yield from self._items()
+            elif first in REMARK_MARKS:
+                self._skip_line()
             else:
                 yield None
+
+    def _skip_line(self) -> None:
+        while (end := self._text.find("\n", self._at)) < 0 and self._read_more():
+            pass
+        self._at = len(self._text) if end < 0 else end
 
     def _shrunk(self, path: KeyPath, shrinkers: Shrinkers) -> Any:
         first = self._peek()
@@ -201,11 +210,13 @@ class JsonStream:
             )
 
     def _unexpected(self, expected: str) -> RefusedFileError:
-        return _not_json(f"Expecting {expected}", self.line) if self._peek() else _cut_off(self.line)
+        found = self._peek()
+        return _not_json(f"Expecting {expected}", found, self.line) if found else _cut_off(self.line)
 
     def _explain(self, error: json.JSONDecodeError, *, cut_off: bool) -> RefusedFileError:
         line = self.line + self._text.count("\n", self._at, error.pos)
-        return _cut_off(line) if cut_off else _not_json(error.msg.removesuffix(" at"), line)
+        found = error.doc[error.pos : error.pos + 1]
+        return _cut_off(line) if cut_off else _not_json(error.msg.removesuffix(" at"), found, line)
 
 
 def _decode(text: str, start: int) -> tuple[Any, int]:
@@ -245,7 +256,9 @@ def _cut_off(line: int) -> CutOffError:
     )
 
 
-def _not_json(cause: str, line: int) -> RefusedFileError:
+def _not_json(cause: str, found: str, line: int) -> RefusedFileError:
+    if found in REMARK_MARKS and cause.startswith("Expecting"):
+        cause = "A comment or a code fence stands inside a value"
     return RefusedFileError(
         f"it is not valid JSON ({cause[0].lower()}{cause[1:]}); repair that line, or export the run again",
         line,

@@ -36,6 +36,15 @@ def check_expansion(packed_bytes: int, unpacked_bytes: int) -> None:
         )
 
 
+def mismatch(what: str, stated: float, counted: float, line: int | None = None) -> RefusedFileError:
+    """The one rule for totals: a file's own figure that its units do not bear out."""
+    return RefusedFileError(
+        f"it gives {what} as {stated:.10g}, but its results come to {counted:.10g}; "
+        "export the run again, or correct the one that is wrong",
+        line,
+    )
+
+
 def too_large(what: str, line: int | None = None, limit: int = MAX_VALUE_BYTES) -> RefusedFileError:
     return RefusedFileError(
         f"{what} is larger than {limit // MIB:,} MiB, which is the limit; "

@@ -1,6 +1,8 @@
 """The names of agents, and the order of units."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from typing import Final
 
 DEFAULT_AGENT: Final = "default"
@@ -20,6 +22,25 @@ def agent_name(model: str) -> str | None:
     parts = [part.strip() for part in re.split(r"[/\\]", model) if part.strip(". ")]
     named = [part for part in parts if not _ANONYMOUS.fullmatch(part)] or parts
     return (_RELEASE.sub("", named[-1]) or named[-1]) if named else None
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ only in Unicode form, width, letter case or invisible characters."""
+    visible = "".join(each for each in name if unicodedata.category(each) != "Cf")
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).casefold())
+
+
+class Spellings:
+    """One spelling for each name: the first that was seen."""
+
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        self._known = dict.fromkeys(known)
+        self._first = {folded(name): name for name in reversed(self._known)}
+
+    def of(self, name: str) -> str:
+        if name in self._known:
+            return name
+        return self._first.setdefault(folded(name), unicodedata.normalize("NFKC", name))
 
 
 def natural_order(name: str) -> tuple[str, str]:

@@ -35,9 +35,12 @@ def _plain(cell: str) -> str:
     return _GROUPING.sub("", text.lower())
 
 
+def is_blank(cell: str) -> bool:
+    return _MISSING.fullmatch(_plain(cell)) is not None
+
+
 def is_missing(cell: str) -> bool:
-    text = _plain(cell)
-    return text in ERRORED or text in SKIPPED or _MISSING.fullmatch(text) is not None
+    return _plain(cell) in ERRORED + SKIPPED or is_blank(cell)
 
 
 def is_verdict(cell: str) -> bool:

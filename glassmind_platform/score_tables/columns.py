@@ -36,6 +36,71 @@ _SCORE_NAME = re.compile(
 _ALSO_VALUES = ("pass", "passed", "correct", "success", "resolved", "solved")
 _MAYBE_SCORE_NAMES = ("result", "outcome", "grade", "verdict", "value")
 
+SCORE_PREFIX = "score_:"
+"""Marks a column that is a score whatever its name, as one from an object named `scores` is."""
+TAG_PREFIX = "tag_:"
+"""Marks a column that is a tag whatever it holds."""
+EXTRA_PREFIX = "extra_:"
+"""Marks a cell that the first release did not read, so that the ids which it gave can be worked out."""
+INDEX = EXTRA_PREFIX + "index"
+"""A first column without a name, as pandas writes it."""
+COMMENT = EXTRA_PREFIX + "comment"
+
+ID_COLUMNS = _ROLES["id"]
+COUNT_COLUMNS = ("n_total", "n_samples", "num_samples", "sample_size", "n_examples", "num_examples")
+NAME_COLUMNS = (
+    "score_name",
+    "scorer_name",
+    "evaluator_name",
+    "evaluation_name",
+    "annotation_name",
+    "feedback_key",
+)
+LOOSE_NAME_COLUMNS = ("scorer", "evaluator", "criterion", "measure", "variable", "eval_name", "key", "name")
+"""These name a score only where the rows bear that out."""
+VALUE_COLUMNS = ("value", "score", "result", "metric_value", "score_value")
+ANNOTATION = re.compile(
+    r"annotation_(.+?)_(score|label|explanation|metadata|annotator_kind|trace_id|error|start_time|end_time)"
+)
+
+_USUAL_NAMES = {
+    name.replace("_", ""): name
+    for name in (
+        *chain(*_ROLES.values(), PROFILE_COLUMNS, COUNT_COLUMNS, NAME_COLUMNS, VALUE_COLUMNS),
+        *("trace_id", "observation_id", "dataset_run_id", "data_type", "string_value"),
+    )
+    if name != "test_case"
+}
+_SPREAD = re.compile(
+    r"(?:.+_)?(?:stderr|std_?err(?:or)?|standard_error|std|std_?dev|sem|ci|ci95)(?:,.*)?"
+    r"|(?:.+_)?ci(?:95)?_(?:low|high|lo|hi|lower|upper)|(?:lower|upper)_(?:ci|bound)"
+)
+_BOOKKEEPING = re.compile(
+    r"(?:.+_)?(?:state|status|index|idx|timestamp|seed|version|uuid)|(?:execution|run|job|http|request)stat(?:e|us)"
+    r"|(?:exit|return|status|http|error)_?code|(?:user|span|request|job|project|worker|thread|process)id|pid|port"
+    r"|(?:n_|num_|max_)?(?:retries|retry_?count)|(?:is_|from_)?cached?|cache_hit|stream(?:ing)?|.+_at|(?:start|end)_?time"
+    r"|(?:repetition|attempt|trial|epoch|row|line|run)_?(?:number|num|no)|repetition|row|order|rank|shard|fold|#"
+    r"|temperature|top_[pk]|max_(?:new_)?tokens|batch_size|(?:n_|num_)?(?:few_?)?shots?"
+)
+_RANKING = re.compile(r"(?:.+_)?(?:win_?rate|elo)(?:_.+)?|rank|arena_(?:score|rating)")
+
+
+def usual_name(key: str) -> str:
+    """`traceId` is `trace_id`."""
+    return _USUAL_NAMES.get(key, key)
+
+
+def is_spread(key: str) -> bool:
+    return _SPREAD.fullmatch(key) is not None
+
+
+def is_bookkeeping(key: str) -> bool:
+    return is_spread(key) or _BOOKKEEPING.fullmatch(key) is not None
+
+
+def is_ranking(key: str) -> bool:
+    return _RANKING.fullmatch(key) is not None
+
 
 def column_key(name: str) -> str:
     """`Sample ID`, `sample-id` and `sample_id` are one column."""
@@ -47,15 +112,19 @@ def is_score_name(key: str) -> bool:
 
 
 def names_a_score(keys: Collection[str]) -> bool:
-    return any(is_score_name(key) for key in keys) or bool(Layout.of(keys).metric and "value" in keys)
+    keys = {usual_name(key.removeprefix(EXTRA_PREFIX)) for key in keys}
+    is_named = Layout.of(keys).metric or keys & {*NAME_COLUMNS, "data_type"} or {"trace_id", "name"} <= keys
+    has_values = is_named and not keys.isdisjoint((*VALUE_COLUMNS, "string_value"))
+    return bool(has_values) or any(is_score_name(key) or ANNOTATION.fullmatch(key) for key in keys)
 
 
 def is_header(keys: Collection[str]) -> bool:
     """Whether these names say enough to be the columns of a table of scores."""
-    layout = Layout.of(keys)
+    layout = Layout.of(set(map(usual_name, keys)))
     names_a_run = layout.agent or layout.model or layout.suite
     has_a_verdict = layout.status or any(name in keys for name in _MAYBE_SCORE_NAMES)
-    return names_a_score(keys) or bool(layout.id and (names_a_run or has_a_verdict))
+    is_leaderboard = any(is_ranking(key) and key != "rank" for key in keys)
+    return names_a_score(keys) or is_leaderboard or bool(layout.id and (names_a_run or has_a_verdict))
 
 
 def header_likeness(keys: Collection[str]) -> int:
@@ -64,7 +133,7 @@ def header_likeness(keys: Collection[str]) -> int:
     return sum(
         3 if is_score_name(key) and key not in _ALSO_VALUES else 2
         for key in keys
-        if key in familiar or is_score_name(key)
+        if usual_name(key) in familiar or is_score_name(key) or is_ranking(key)
     )
 
 

@@ -1,15 +1,14 @@
-"""The rows of a CSV, TSV, JSON Lines or Parquet table, all as text under normalised column names."""
+"""The rows of a CSV, TSV, JSON, Excel or Parquet table, all as text under normalised column names."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
-from glassmind_platform.reading.fields import as_text
+from glassmind_platform.reading.fields import as_count, as_object, as_objects, as_text
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.limits import (
     MAX_TABLE_BYTES,
@@ -18,58 +17,111 @@ from glassmind_platform.reading.limits import (
     MIB,
     RefusedFileError,
     check_expansion,
+    mismatch,
     too_large,
 )
+from glassmind_platform.score_tables.cells import is_score
 from glassmind_platform.score_tables.columns import (
+    COMMENT,
+    EXTRA_PREFIX,
+    INDEX,
+    SCORE_PREFIX,
     column_key,
     header_likeness,
     is_header,
     is_score_name,
     names_a_score,
 )
-from glassmind_platform.score_tables.totals import count_totals
+from glassmind_platform.score_tables.sheet import Row, Sheet
+from glassmind_platform.score_tables.workbook import is_workbook, visible_sheets
 
-SCORE_PREFIX = "score_:"
-"""Marks a column that came from an object named `scores`, and so is a score whatever its name."""
-
+_LISTS_OF_SCORES = ("annotations", "scores", "metrics", "evaluations", "feedback")
+_SUBJECTS = {
+    "trace": "trace_id",
+    "observation": "observation_id",
+    "session": "session_id",
+    "experiment": "dataset_run_id",
+}
 _DELIMITERS = ",;\t"
 _ROWS_ABOVE_THE_HEADER = 20
 _LONGEST_HEADER = 100_000
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _UNIT_OR_RULE = re.compile(r"-*|%|\(\D*\)|\[\D*\]")
+_COMMENT = re.compile(r"```|(?:#|//) +[^\d ]")
 _REMEMBERED_TEXTS = 65_536
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
-    line: int
-    cells: dict[str, str]
-    """Without the empty ones."""
-
-
 def is_table(file: InputFile) -> bool:
-    if _is_parquet(file):
+    if _is_parquet(file) or is_workbook(file):
         return True
     if file.preview:
+        records = _page_of(file.first_record) or file.preview
         # A lone object with a name and a model is more likely a config than a result.
         fits = is_header if len(file.preview) > 1 else names_a_score
-        return any(fits(_flat_cells(record)) for record in file.preview)
-    if file.is_zip or file.is_named_json_lines or file.head.lstrip().startswith(("{", "<", "```")):
+        return any(fits(_flat_cells(record)) for record in records)
+    if file.is_zip or file.is_named_json_lines or file.head.lstrip().startswith(("{", "<")):
         return False
     return _find_header(file) is not None
 
 
-def read_rows(file: InputFile) -> list[Row]:
-    if _is_parquet(file):
-        found = _parquet_rows(file)
-    elif file.preview:
-        found = (Row(line, _flat_cells(record)) for line, record in file.records())
-    else:
-        found = _delimited_rows(file)
-    rows = _held(row for row in found if row.cells)
-    if not (_is_parquet(file) or file.preview):
-        del rows[len(rows) - count_totals([row.cells for row in rows]) :]
-    return rows
+def read_sheets(file: InputFile, notice: Callable[[str], None]) -> list[Sheet]:
+    if is_workbook(file):
+        return _workbook_sheets(file, notice)
+    found = (
+        _parquet_rows(file)
+        if _is_parquet(file)
+        else _json_rows(file)
+        if file.preview
+        else _delimited_rows(file)
+    )
+    return [Sheet(_held(found))]
+
+
+def _workbook_sheets(file: InputFile, notice: Callable[[str], None]) -> list[Sheet]:
+    sheets, others = [], []
+    for name, rows in visible_sheets(file):
+        start = list(islice(rows, _ROWS_ABOVE_THE_HEADER))
+        likeness = [header_likeness({column_key(cell) for cell in cells}) for _, cells in start]
+        if any(likeness):
+            (line, header), *first = start[likeness.index(max(likeness)) :]
+            keys = _header_keys(header, line)
+            filled = (
+                (line, cells + [""] * (len(keys) - len(cells)))
+                for line, cells in chain(first, rows)
+                if any(cells)
+            )
+            sheets.append((is_header(keys), Sheet(_held(_data_rows(keys, filled)), name)))
+        elif any(any(cells) for _, cells in start):
+            others.append(name)
+    # Beside a sure table, a sheet that merely has a familiar word on it holds notes.
+    is_any_sure = any(is_sure and sheet.rows for is_sure, sheet in sheets)
+    tables = [sheet for is_sure, sheet in sheets if sheet.rows and (is_sure or not is_any_sure)]
+    if not tables:
+        raise RefusedFileError(
+            "no sheet of the workbook holds a table of scores; head its columns id and score"
+        )
+    for name in others + [sheet.name for _, sheet in sheets if all(sheet is not table for table in tables)]:
+        notice(f"the sheet {name!r} is left out, since it holds no table of scores")
+    return tables if tables[1:] else [Sheet(tables[0].rows)]
+
+
+def _page_of(record: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of an API's answer, as Langfuse gives them."""
+    return as_objects(record.get("data")) if record.keys() <= {"data", "meta"} else []
+
+
+def _json_rows(file: InputFile) -> Iterator[Row]:
+    stated, listed = 0, 0
+    for line, record in file.records():
+        page = _page_of(record)
+        if page:
+            stated, listed = (
+                as_count(as_object(record.get("meta")).get("totalItems")) or 0,
+                listed + len(page),
+            )
+        yield from (Row(line, _flat_cells(each)) for each in page or [record])
+    if listed < stated:
+        raise mismatch("the number of rows on all its pages", stated, listed)
 
 
 def _held(found: Iterable[Row]) -> list[Row]:
@@ -77,7 +129,7 @@ def _held(found: Iterable[Row]) -> list[Row]:
     rows: list[Row] = []
     texts: dict[str, str] = {}
     once, size = texts.setdefault, 0
-    for row in found:
+    for row in (row for row in found if row.cells):
         size += sum(map(len, row.cells.values()))
         if size > MAX_TABLE_BYTES:
             raise too_large("the text of its cells", row.line, MAX_TABLE_BYTES)
@@ -85,7 +137,8 @@ def _held(found: Iterable[Row]) -> list[Row]:
             raise _too_many_rows()
         if len(texts) > _REMEMBERED_TEXTS:
             texts.clear()
-        rows.append(Row(row.line, {once(key, key): once(cell, cell) for key, cell in row.cells.items()}))
+        cells = {once(key, key): once(cell, cell) for key, cell in row.cells.items()}
+        rows.append(Row(row.line, cells, len(rows)))
     return rows
 
 
@@ -104,9 +157,34 @@ def _flat_cells(record: dict[str, Any]) -> dict[str, str]:
         if isinstance(value, dict) and key in ("scores", "metrics", "tags", "metadata"):
             prefix = SCORE_PREFIX if key in ("scores", "metrics") else ""
             cells = {prefix + column_key(inner): item for inner, item in value.items()} | cells
+        elif isinstance(value, list) and key in _LISTS_OF_SCORES:
+            cells |= _annotations(value)
+        elif isinstance(value, dict) and key == "subject":
+            ids = {
+                "trace_id": value.get("traceId"),
+                _SUBJECTS.get(as_text(value.get("kind"))): value.get("id"),
+            }
+            cells |= {EXTRA_PREFIX + column: each for column, each in ids.items() if column}
         else:
             cells[key] = value
     return {key: text for key, value in cells.items() if key and (text := _typed_cell(key, value))}
+
+
+def _annotations(listed: list[Any]) -> dict[str, Any]:
+    """In the columns that Phoenix's CSV has for them."""
+    cells: dict[str, Any] = {}
+    for each in as_objects(listed):
+        if name := column_key(as_text(each.get("name") or each.get("key") or each.get("metric"))):
+            prefix = f"{EXTRA_PREFIX}annotation_{name}"
+            if f"{prefix}_score" in cells:
+                raise RefusedFileError(f"one row has two scores named {name[:40]!r}; give each its own name")
+            score = each.get("score", each.get("value"))
+            is_word = isinstance(score, str) and not is_score(score)
+            cells |= {
+                f"{prefix}_score": None if is_word else score,
+                f"{prefix}_label": score if is_word else each.get("label"),
+            }
+    return cells
 
 
 def _typed_cell(key: str, value: Any) -> str:
@@ -235,6 +313,9 @@ def _data_rows(keys: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterat
     while current:
         (line, cells), current = current, next(rows, None)
         is_last = current is None
+        if _COMMENT.match(cells[0]):
+            yield Row(line, {COMMENT: "yes"} | _named(keys, cells))
+            continue
         if any(cells[len(keys) :]):
             raise RefusedFileError(
                 "this row has more cells than the header; put quotes around cells that hold the separator",
@@ -245,10 +326,12 @@ def _data_rows(keys: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterat
             raise RefusedFileError("the last row is cut off; complete it or remove it", line)
         short_rows += len(cells) < width
         if not _belongs_to_the_header(cells, keys):
-            named = zip(keys, cells, strict=False)
-            yield Row(
-                line, {key: text for key, cell in named if key and (text := _typed_cell(key, cell or None))}
-            )
+            yield Row(line, _named(keys, cells))
+
+
+def _named(keys: list[str], cells: list[str]) -> dict[str, str]:
+    named = zip([keys[0] or INDEX, *keys[1:]], cells, strict=False)
+    return {key: text for key, cell in named if key and (text := _typed_cell(key, cell or None))}
 
 
 def _belongs_to_the_header(cells: list[str], keys: list[str]) -> bool:

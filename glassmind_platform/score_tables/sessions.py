@@ -1,9 +1,11 @@
 """A plain table of scores, for home-made harnesses: a unit for each row, a session for each run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import astuple, replace
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 from glassmind_platform.reading.fields import as_count, as_text, earliest, fingerprint, short_labels
@@ -14,46 +16,73 @@ from glassmind_platform.reading.naming import agent_name, natural_order
 from glassmind_platform.receipts.receipt import OutcomeStatus
 from glassmind_platform.score_tables import cells
 from glassmind_platform.score_tables.columns import (
+    EXTRA_PREFIX,
     LABEL_COLUMNS,
     PROFILE_COLUMNS,
+    SCORE_PREFIX,
+    TAG_PREFIX,
     Layout,
     is_score_name,
 )
-from glassmind_platform.score_tables.rows import SCORE_PREFIX, Row, is_table, read_rows
+from glassmind_platform.score_tables.rows import is_table, read_sheets
+from glassmind_platform.score_tables.shapes import plain
+from glassmind_platform.score_tables.sheet import Row, Sheet
+from glassmind_platform.score_tables.totals import count_last_labelled
 
 T = TypeVar("T")
 
 _LONGEST_QUOTED_CELL = 40
+_MOST_LAST_TOTALS = 6
 _MOST_SHARED = 4096
 _PAUSE_BETWEEN_RUNS = timedelta(hours=1)
 _VALUE_COLUMNS = ["value", "score", "result"]
 
 
 def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
-    yield from _sessions(read_rows(file))
+    sheets = read_sheets(file, options.notice)
+    several_suites = len(sheets) > 1
+    while sheets:
+        yield from _sessions(sheets.pop(0), options, several_suites=several_suites)
 
 
-def _sessions(rows: list[Row]) -> list[Session]:
+def _sessions(written: Sheet, options: ImportOptions, *, several_suites: bool) -> list[Session]:
     """Apart from `read`, so that the rows are freed before the receipts are made."""
-    if not rows:
+    sheet = plain(written, options.notice)
+    if not sheet.rows:
         raise RefusedFileError("the table has a header but no rows; export it again")
-    table = _Table(rows)
-    several_suites = len({row.cells.get(table.layout.suite) for row in rows}) > 1
-    sessions = [table.session(run, several_suites=several_suites) for run in table.runs()]
+    table = _Table(sheet, several_suites=several_suites)
+    may_be_known = options.known_sessions and (sheet is not written or count_last_labelled(written))
+    former = cache(lambda: _first_readings(written)) if may_be_known else dict
+    sessions = [replace(table.session(run), formerly=_among(former, run)) for run in table.runs()]
     if all(session.at for session in sessions):
         sessions.sort(key=lambda session: session.at.timestamp() if session.at else 0)
     return sessions
 
 
+def _first_readings(written: Sheet) -> dict[int, list[Session]]:
+    """By row, the sessions of the first release, which knew one shape and dropped last rows by name."""
+    sheet = written.renamed({key: "" for key in written.values if key.startswith(EXTRA_PREFIX)})
+    sessions: dict[int, list[Session]] = defaultdict(list)
+    for dropped in range(min(count_last_labelled(sheet), _MOST_LAST_TOTALS) + 1):
+        with suppress(RefusedFileError):
+            table = _Table(sheet.holding(sheet.rows[: len(sheet.rows) - dropped]), several_suites=False)
+            for run in table.runs():
+                session = table.session(run)
+                for row in run:
+                    sessions[row.number].append(session)
+    return sessions
+
+
+def _among(former: Callable[[], dict[int, list[Session]]], run: list[Row]) -> Callable[[], Iterable[Session]]:
+    numbers = () if former is dict else [row.number for row in run]
+    return lambda: {id(each): each for number in numbers for each in former().get(number, ())}.values()
+
+
 class _Table:
-    def __init__(self, rows: list[Row]) -> None:
-        self.rows = rows
-        self.values: dict[str, set[str]] = defaultdict(set)
-        """The distinct cells of each column. Each is interpreted once."""
-        for row in rows:
-            for key, cell in row.cells.items():
-                self.values[key].add(cell)
+    def __init__(self, sheet: Sheet, *, several_suites: bool) -> None:
+        self.rows, self.values, self.name = sheet.rows, sheet.values, sheet.name
         self.layout = self._layout()
+        self.several_suites = several_suites or len(self.values.get(self.layout.suite, ())) > 1
         self.score_columns = self._score_columns()
         self.scores = self._read_scores()
         orders = cells.date_orders(self.values.get(self.layout.at, ()))
@@ -81,7 +110,11 @@ class _Table:
 
     def _score_columns(self) -> list[str]:
         described = {*astuple(self.layout), *PROFILE_COLUMNS, *LABEL_COLUMNS}
-        others = [key for key in sorted(self.values) if key not in described and not key.endswith("_id")]
+        others = [
+            key
+            for key in sorted(self.values)
+            if key not in described and not key.endswith("_id") and not key.startswith(TAG_PREFIX)
+        ]
         if self.layout.metric:
             found = [key for key in _VALUE_COLUMNS if key in others][:1]
         else:
@@ -180,7 +213,7 @@ class _Table:
     def _time(self, row: Row) -> datetime | None:
         return self.times.get(row.cells.get(self.layout.at, ""))
 
-    def session(self, rows: list[Row], *, several_suites: bool) -> Session:
+    def session(self, rows: list[Row]) -> Session:
         first, layout = rows[0].cells, self.layout
         units = [self._unit(row, number) for number, row in enumerate(rows, 1)]
         if layout.metric:
@@ -190,21 +223,25 @@ class _Table:
         profile = {key: first[key] for key in PROFILE_COLUMNS if key in first}
         return Session(
             agent=first.get(layout.agent) or agent_name(first.get(layout.model, "")),
-            suite=first.get(layout.suite, "scores"),
-            units=units,
+            suite=first.get(layout.suite, self.name or "scores"),
+            units=_with_has_tags(units) if layout.metric else units,
             identity=[
-                _run_key(rows[0], layout),
+                _run_key(rows[0], layout) + ((self.name,) if self.name and not layout.suite else ()),
                 sorted(fingerprint([unit.name, unit.scores, unit.status, unit.n, unit.at]) for unit in units),
                 sorted(self._once(fingerprint(self._remarks(row))) for row in rows),
             ],
             profile=profile | ({"model": first[layout.model]} if layout.model in first else {}),
             conditions={"run": first[layout.run]} if layout.run in first else {},
             at=earliest(unit.at for unit in units),
-            one_of_several_suites=several_suites,
+            one_of_several_suites=self.several_suites,
         )
 
     def _remarks(self, row: Row) -> dict[str, str | int | bool]:
-        return {key: _tag_value(cell) for key, cell in row.cells.items() if key not in self.not_tags}
+        return {
+            key.removeprefix(TAG_PREFIX): _tag_value(cell)
+            for key, cell in row.cells.items()
+            if key not in self.not_tags
+        }
 
     def _unit(self, row: Row, number: int) -> Unit:
         layout = self.layout
@@ -267,6 +304,16 @@ def _without_empty_metrics(units: list[Unit]) -> list[Unit]:
         return units
     return [
         replace(unit, scores={name: value for name, value in (unit.scores or {}).items() if name in used})
+        for unit in units
+    ]
+
+
+def _with_has_tags(units: list[Unit]) -> list[Unit]:
+    """So that a score which only some units were given can be claimed among those."""
+    return [
+        replace(
+            unit, tags={**unit.tags, **{f"has_{name.partition('=')[0]}": True for name in unit.scores or ()}}
+        )
         for unit in units
     ]
 

@@ -1,49 +1,170 @@
-"""The rows of totals that a spreadsheet has below its data. A test or a suite may have such a name too."""
+"""Rows of totals among a table's data. They are left out only if they add up: a test may be named so."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import astuple
 
+from glassmind_platform.reading.limits import RefusedFileError
 from glassmind_platform.score_tables import cells
+from glassmind_platform.score_tables.columns import LABEL_COLUMNS, PROFILE_COLUMNS, is_bookkeeping
+from glassmind_platform.score_tables.sheet import Row, Sheet
 
-Cells = Mapping[str, str]
-
-_TOTALS = ("total", "totals", "sum", "average", "mean", "overall")
-
-
-def count_totals(rows: Sequence[Cells]) -> int:
-    """How many of the last rows sum up the others."""
-    end = len(rows)
-    while end and _is_total(rows[end - 1], rows[: end - 1]):
-        end -= 1
-    return len(rows) - end
+_MEANS = ("average", "averages", "avg", "mean", "means")
+_SUMS = ("sum",)
+_EITHER = ("total", "totals", "subtotal", "grand total", "overall")
+_SUMMARIES = frozenset((*_MEANS, *_SUMS, *_EITHER))
+_STATISTICS = re.compile(r"median|min(imum)?|max(imum)?|count|n|sd|std\.?( ?(dev|err))?|var(iance)?")
+_CLOSE = 0.005
 
 
-def _label(row: Cells) -> str:
-    return next((cell for cell in row.values() if cell != "null"), "").lower().rstrip(":")
+def label_of(row: Row, id_column: str = "") -> str:
+    label = row.cells.get(id_column) or next((cell for cell in row.cells.values() if cell != "null"), "")
+    return label.lower().strip(" .:*")
 
 
-def _is_total(row: Cells, above: Sequence[Cells]) -> bool:
-    label = _label(row)
-    if label not in _TOTALS or any(map(cells.is_verdict, row.values())):
+def count_last_labelled(sheet: Sheet) -> int:
+    """How many of the last rows bear the name of a total."""
+    names = (label_of(row) in _SUMMARIES for row in reversed(sheet.rows))
+    return next((count for count, is_named in enumerate(names) if not is_named), 0)
+
+
+def without_totals(sheet: Sheet, notice: Callable[[str], None]) -> Sheet:
+    totals = _Totals(sheet)
+    dropped: set[int] = set()
+    for index in totals.named:
+        if totals.is_total(index, notice):
+            dropped.add(index)
+            # A total is often followed by the median and the like.
+            while index + 1 < len(sheet.rows) and _STATISTICS.fullmatch(totals.labels[index + 1]):
+                index += 1
+                dropped.add(index)
+    return (
+        sheet.holding(row for index, row in enumerate(sheet.rows) if index not in dropped)
+        if dropped
+        else sheet
+    )
+
+
+class _Totals:
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet, self.rows, self.layout = sheet, sheet.rows, sheet.layout
+        self.labels = [label_of(row, self.layout.id) for row in self.rows]
+        # A suite or a score that is named so heads rows that have every other cell too.
+        self.named = {
+            index: label
+            for index, label in enumerate(self.labels)
+            if label in _SUMMARIES and not self._names_a_group(self.rows[index], label)
+        }
+        self._groups: dict[tuple[str, ...], dict[tuple[str | None, ...], list[int]]] = {}
+        self._marks: dict[str, set[str]] = {}
+
+    def _names_a_group(self, row: Row, label: str) -> bool:
+        return row.cells.get(self.layout.metric, "").lower() == label or any(
+            cells.is_verdict(cell) for cell in row.cells.values()
+        )
+
+    def is_total(self, index: int, notice: Callable[[str], None]) -> bool:
+        row, label = self.rows[index], self.labels[index]
+        figures = {key: number for key in row.cells if (number := self._figure(row, key)) is not None}
+        described = {
+            key: cell
+            for key, cell in row.cells.items()
+            if key not in figures and not cells.is_missing(cell) and cell.lower().strip(" .:*") != label
+        }
+        peers = self._peers(described)
+        if not peers:
+            return False
+        usual = set.intersection(*(set(self.rows[peer].cells) for peer in peers))
+        has_gaps = not usual <= row.cells.keys()
+        start = max((other for other in self.named if other < index), default=-1)
+        block = [peer for peer in peers if start < peer < index] if len(self.named) > 1 else []
+        is_in_place = has_gaps or index > peers[-1] or (index < peers[0] and len(peers) > 1)
+        if not figures:
+            return has_gaps or any(cell.startswith("#") for cell in row.cells.values())
+        is_odd = has_gaps or (not described and self._stands_out(row, figures, peers))
+        wrong = [self._wrong_figure(row, label, figures, group, is_odd) for group in (peers, block) if group]
+        if None in wrong and (is_in_place or is_odd or not {0, 1}.issuperset(figures.values())):
+            return True
+        if is_odd and wrong[0]:
+            key, stated, counted = wrong[0]
+            raise RefusedFileError(
+                f"this row gives the {label} of {key[:40]!r} as {stated:.10g}, but the rows come to "
+                f"{counted:.10g}; correct or delete it, or rename it if it is a sample",
+                row.line,
+            )
+        if is_in_place:
+            notice(
+                f"line {row.line} is read as a sample named {label!r}, since it does not sum up the others"
+            )
         return False
-    if any(_label(other) == label for other in above):
+
+    def _figure(self, row: Row, key: str) -> float | None:
+        is_described = key in astuple(self.layout) or key in PROFILE_COLUMNS or key in LABEL_COLUMNS
+        if key not in row.cells or (key != self.layout.n and (is_described or is_bookkeeping(key))):
+            return None
+        if key not in self._marks:
+            self._marks[key] = cells.decimal_marks(self.sheet.values[key])
+        with suppress(cells.UnreadableCellError):
+            return cells.read_score(row.cells[key], self._marks[key])
+        return None
+
+    def _peers(self, described: dict[str, str]) -> list[int]:
+        """The rows of the same model, suite and run, as far as this one names any."""
+        layout = self.layout
+        run = (layout.agent, layout.model, layout.suite, layout.run, layout.metric, *PROFILE_COLUMNS)
+        keys = tuple(key for key in described if key in run)
+        if keys not in self._groups:
+            self._groups[keys] = defaultdict(list)
+            for index, row in enumerate(self.rows):
+                if index not in self.named:
+                    self._groups[keys][tuple(row.cells.get(key) for key in keys)].append(index)
+        return self._groups[keys].get(tuple(described[key] for key in keys), [])
+
+    def _stands_out(self, row: Row, figures: dict[str, float], peers: Sequence[int]) -> bool:
+        """Whether its name or its numbers are of another kind than all the others'."""
+
+        def first(row: Row) -> str:
+            return row.cells.get(self.layout.id) or next(iter(row.cells.values()))
+
+        names = [first(self.rows[peer]) for peer in peers]
+        if all(re.search(r"\d", name) for name in names) or (
+            first(row)[0].isupper() and all(map(str.islower, names))
+        ):
+            return True
+        for key, figure in figures.items():
+            others = {self._figure(self.rows[peer], key) or 0 for peer in peers}
+            if figure > 1 >= max(others) or (len(peers) > 2 and others <= {0, 1} and figure not in (0, 1)):
+                return True
         return False
-    numbers = {key: number for key, cell in row.items() if (number := _number(cell)) is not None}
-    # Means may be rounded or weighted, so only a row that could be a plain pass or fail is added up.
-    if not numbers or not {0, 1}.issuperset(numbers.values()):
-        return True
-    data = [other for other in above if _label(other) not in _TOTALS]
-    return all(_adds_up(number, [other.get(key, "") for other in data]) for key, number in numbers.items())
+
+    def _wrong_figure(
+        self, row: Row, label: str, figures: dict[str, float], peers: Sequence[int], is_rounded: bool
+    ) -> tuple[str, float, float] | None:
+        for key, figure in figures.items():
+            pairs = [
+                (number, self._figure(self.rows[peer], self.layout.n) or 1)
+                for peer in peers
+                if (number := self._figure(self.rows[peer], key)) is not None
+            ]
+            if not pairs:
+                continue
+            summed = math.fsum(number for number, _ in pairs)
+            weighted = math.fsum(number * n for number, n in pairs) / (math.fsum(n for _, n in pairs) or 1)
+            means = [summed / len(pairs), weighted, summed / len(peers)]
+            if label in _MEANS and key != self.layout.n:
+                expected = means
+            else:
+                expected = [summed] if label in _SUMS else [summed, *means]
+            if min(abs(figure - each) for each in expected) > _tolerance(row.cells[key], figure, is_rounded):
+                return key, figure, min(expected[:2], key=lambda each: abs(figure - each))
+        return None
 
 
-def _adds_up(total: float, column: list[str]) -> bool:
-    numbers = [number for cell in column if (number := _number(cell)) is not None]
-    whole = math.fsum(numbers)
-    return bool(numbers) and any(abs(total - each) <= 0.005 for each in (whole, whole / len(numbers)))
-
-
-def _number(cell: str) -> float | None:
-    with suppress(cells.UnreadableCellError):
-        return cells.read_score(cell, ["."])
-    return None
+def _tolerance(cell: str, figure: float, is_rounded: bool) -> float:
+    """Half of its last digit. A row that may as well be a sample must agree to two decimals."""
+    decimals = re.search(r"[.,](\d*)\s*%?$", cell)
+    half = 0.5 * 10.0 ** -(len(decimals[1]) if decimals else 0) / (100 if cell.endswith("%") else 1)
+    return max(_CLOSE, half if is_rounded and (decimals or abs(figure) > 1) else 0) * 1.001

@@ -34,7 +34,6 @@ def test_samples_refine_the_same_session_whichever_file_is_given(save):
     "samples",
     [
         pytest.param(lm_eval_samples([1, 0]), id="too few"),
-        pytest.param(lm_eval_samples([0, 0, 0, 1]), id="of another run"),
         pytest.param('{"doc_id": 0, "filtered_resps": [', id="cut off"),
     ],
 )
@@ -42,6 +41,17 @@ def test_samples_that_do_not_add_up_leave_the_headline_alone(save, samples):
     save(SAMPLES, samples)
     run = only_run(save(RESULTS, lm_eval_results()))
     assert (list(run.outcomes), run.measure("acc")) == (["(all)"], (0.75, 4, 0))
+
+
+def test_all_of_a_runs_samples_must_bear_out_its_headline(save):
+    files = [save(SAMPLES, lm_eval_samples([0, 0, 0, 1])), save(RESULTS, lm_eval_results())]
+    assert all("acc of quiz as 0.75, but its results come to 0.25" in str(refusal(file)) for file in files)
+
+
+def test_a_metric_with_an_aggregation_of_its_own_need_not_be_the_mean(save):
+    save(SAMPLES, lm_eval_samples([0, 0, 0, 1]))
+    configs = {"quiz": {"metric_list": [{"metric": "acc", "aggregation": "def macro(items): ..."}]}}
+    assert only_run(save(RESULTS, lm_eval_results() | {"configs": configs})).measure("acc") == (0.75, 4, 0)
 
 
 def test_renamed_samples_find_their_results_by_content(save):

@@ -12,9 +12,16 @@ def test_the_rate_is_taken_over_the_whole_data_set(save):
     assert run.key == only_run(save("copy.json", swebench_report())).key
 
 
-@pytest.mark.parametrize("fields", [{"total_instances": 4}, {"resolved_instances": 3}], ids=str)
-def test_counts_that_contradict_the_lists_are_refused(save, fields):
-    assert "disagree" in str(refusal(save("report.json", swebench_report(**fields))))
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"total_instances": 4}, "total_instances as 4, but its results come to 5"),
+        ({"resolved_instances": 3}, "resolved_instances as 3, but its results come to 2"),
+        ({"error_instances": 0}, "error_instances as 0, but its results come to 1"),
+    ],
+)
+def test_counts_that_contradict_the_lists_are_refused(save, fields, cause):
+    assert cause in str(refusal(save("report.json", swebench_report(**fields))))
 
 
 def test_result_lists_need_the_size_of_their_data_set(save):

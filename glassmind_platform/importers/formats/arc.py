@@ -10,6 +10,7 @@ from typing import Any
 from glassmind_platform.reading.fields import (
     as_count,
     as_flag,
+    as_list,
     as_object,
     as_text,
     as_time,
@@ -21,7 +22,7 @@ from glassmind_platform.reading.fields import (
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Turn, Unit
 from glassmind_platform.reading.json_stream import CutOffError
-from glassmind_platform.reading.limits import RefusedFileError
+from glassmind_platform.reading.limits import RefusedFileError, mismatch
 
 _RESET = "RESET"
 _ENDED = ("WIN", "GAME_OVER")
@@ -61,9 +62,11 @@ def _is_refused_request(data: dict[str, Any]) -> bool:
 def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
     runs: dict[tuple[str, str], list[_Step]] = defaultdict(list)
     game, killed = "", False
+    cards: dict[str, Any] = {}
     try:
         for line, record in file.records():
             data = as_object(record.get("data"))
+            cards = as_object(data.get("cards")) or cards
             if _is_step(data) and not _is_refused_request(data):
                 game = as_text(data.get("game_id") or dig(data, "action_input", "data", "game_id")) or game
                 runs[game, as_text(data.get("guid"))].append(_step(data, record.get("timestamp"), line))
@@ -79,10 +82,12 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
         plays = _plays(steps, actions_hidden=hidden)
         win_levels = max(step.win_levels for step in steps)
         at = earliest(step.at for step in steps)
+        units = [_unit(number, play, win_levels, hidden) for number, play in enumerate(plays, 1)]
+        _require_agreement(units, as_object(cards.get(game)))
         yield Session(
             agent=None,
             suite=name or "arc",
-            units=[_unit(number, play, win_levels, hidden) for number, play in enumerate(plays, 1)],
+            units=units,
             # Twins share the guid and what happened, but neither the times nor the names of actions.
             identity=[
                 game,
@@ -95,6 +100,15 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
             partial=killed,
             one_of_several_suites=len({other.partition("-")[0] for other, _ in runs}) > 1,
         )
+
+
+def _require_agreement(plays: list[Unit], card: dict[str, Any]) -> None:
+    """A scorecard with another number of plays covers other recordings too."""
+    stated = as_list(card.get("levels_completed", card.get("scores")))
+    for play, levels in zip(plays, stated, strict=True) if len(stated) == len(plays) else ():
+        counted = (play.scores or {}).get("levels_completed")
+        if counted is not None and (number := as_count(levels)) not in (None, counted):
+            raise mismatch(f"the levels of {play.name} on the scorecard", number or 0, counted)
 
 
 def _step(data: dict[str, Any], timestamp: Any, line: int) -> _Step:

@@ -3,13 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
 
 from glassmind_platform.importers.formats.inspect_scores import (
     Record,
+    ReportedMetric,
+    Scores,
+    has_own_grades,
     read_scores,
     reducers_of,
     reported_metrics,
@@ -26,8 +29,11 @@ from glassmind_platform.reading.fields import (
     as_text,
     as_time,
     dig,
+    mean,
     settings,
     short_labels,
+    total,
+    usage,
 )
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Turn, Unit
@@ -38,12 +44,30 @@ from glassmind_platform.receipts.receipt import OutcomeStatus
 
 _HEADERS = ("header.json", "_journal/start.json")
 _SAMPLE_MEMBER = re.compile(r"samples/.*_epoch_\d+(?:/sample)?\.json", re.DOTALL)
+_INDEXES = ("eval-set.json", "logs.json", "listing.json")
 _ATTACHMENT = "attachment://"
+# What Inspect itself leaves out of a task's identity, the seed, and how a model is reached or hosted.
 _OPERATIONAL = frozenset(
-    {"adaptive_connections", "api_key", "attempt_timeout", "base_url", "batch", "batch_size", "cache"}
-    | {"cache_prompt", "device", "max_connections", "max_retries", "seed", "timeout"}
+    {"adaptive_connections", "attempt_timeout", "batch", "cache", "cache_prompt", "max_connections"}
+    | {"max_retries", "stream_idle_timeout", "timeout", "seed"}
+    | {
+        "api_key",
+        "base_url",
+        "batch_size",
+        "client_timeout",
+        "device",
+        "device_map",
+        "host",
+    }
+    | {"gpu_memory_utilization", "port", "stream", "streaming", "tensor_parallel_size", "trust_remote_code"}
 )
-_BUDGETS = ("limit", "epochs", "message_limit", "token_limit", "time_limit", "working_limit")
+_BUDGETS = (
+    *("limit", "epochs", "message_limit", "token_limit", "turn_limit", "time_limit", "working_limit"),
+    "cost_limit",
+)
+_USAGE_KEYS = {name: name for name in ("input_tokens", "output_tokens", "total_tokens")} | {
+    "cost_usd": "total_cost"
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +85,18 @@ class _Log:
         return as_text(self.header.get("status")).lower() == "success" and not self.header.get("invalidated")
 
     @property
+    def unlisted(self) -> int:
+        return max(0, _planned_samples(self) - len(self.samples))
+
+    @property
+    def stopped_early(self) -> bool:
+        return bool(dig(self.header, "results", "early_stopping"))
+
+    @property
+    def complete(self) -> bool:
+        return self.finished and (self.stopped_early or not self.unlisted)
+
+    @property
     def epochs(self) -> int:
         return as_count(dig(self.spec, "config", "epochs")) or 1
 
@@ -68,16 +104,43 @@ class _Log:
 def recognises(file: InputFile) -> bool:
     if file.is_zip:
         return any(name in _HEADERS for name in file.member_names)
-    return "status" in file.first_record and "task" in as_object(file.first_record.get("eval"))
+    return _is_header(file.first_record) or _is_index(file.first_record)
+
+
+def _is_header(record: dict[str, Any]) -> bool:
+    return "status" in record and "task" in as_object(record.get("eval"))
+
+
+def _is_index(record: dict[str, Any]) -> bool:
+    """`eval-set.json`, or `logs.json` and `listing.json`, which repeat the logs' headers."""
+    first = as_object(next(iter(record.values()), None))
+    is_listing = _is_header(first) or {"task_id", "run_id", "status"} <= first.keys()
+    return not _is_header(record) and (is_listing or {"eval_set_id", "tasks"} <= record.keys())
 
 
 def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
+    if _is_index(file.first_record):
+        if not any(
+            path.suffix in (".eval", ".json") and path.name not in _INDEXES and options.is_given(path)
+            for path in file.path.parent.rglob("*")
+            if path != file.path
+        ):
+            raise RefusedFileError("it is only an index of Inspect logs; give the folder that holds the logs")
+        return
     log = _read_log(file)
     spec = log.spec
     task, model = as_text(spec.get("task")), as_text(spec.get("model"))
     if not task:
         raise RefusedFileError("this Inspect log names no task; export it again")
-    units, whole_run_scores = _listed_units(log) if log.samples or not log.finished else (_summary(log), {})
+    if log.samples or not log.finished:
+        scores, every = score_samples(log.header, log.samples, complete=log.complete)
+        units, identifying = _with_usage(log, _listed_units(log, scores)), _listed_units(log, every)
+    else:
+        scores = every = Scores({}, {})
+        reported = list(reported_metrics(log.header))
+        # Without the samples, the size of a group is unknown.
+        units = _summary(log, [each for each in reported if not (each.is_spread or each.group)])
+        identifying = _summary(log, reported)
     created = as_time(spec.get("created"))
     yield Session(
         agent=agent_name(model),
@@ -86,8 +149,8 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
         # Not `eval_id`, which Inspect makes up when it converts an old log. Scoring again makes a new run.
         identity=[
             [spec.get("run_id"), spec.get("task_id"), created, model],
-            [(unit.name, unit.scores, unit.n) for unit in units],
-            whole_run_scores,
+            [(unit.name, unit.scores, unit.n) for unit in identifying],
+            every.whole_run,
         ],
         profile=_profile(log),
         definition=settings(
@@ -99,7 +162,7 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
         ),
         verifier=_verifier(log),
         conditions=settings({name: dig(spec, "config", name) for name in _BUDGETS}),
-        whole_run_scores=whole_run_scores,
+        whole_run_scores=scores.whole_run,
         at=created,
         partial=not log.finished,
     )
@@ -160,10 +223,19 @@ def _record(value: Any, spool: TurnSpool) -> Record:
         sample=as_text(sample["id"]),
         epoch=as_count(sample.get("epoch")) or 1,
         scores=read_scores(sample),
+        has_own_grades=has_own_grades(sample),
         errored=bool(sample.get("error")),
         tags=short_labels(sample.get("metadata")),
         turns=spool.keep(list(_tool_calls(sample))),
+        usage=_usage(sample),
     )
+
+
+def _usage(sample: dict[str, Any]) -> dict[str, float | None]:
+    """Of all the models that the sample called, as in Inspect's own totals."""
+    models = as_object(sample.get("model_usage")).values()
+    amounts = {name: total(dig(model, key) for model in models) for name, key in _USAGE_KEYS.items()}
+    return usage(**amounts, latency_seconds=sample.get("total_time"))
 
 
 def _tool_calls(sample: dict[str, Any]) -> Iterator[Turn]:
@@ -191,11 +263,19 @@ def _with_attachments(value: Any, attachments: dict[str, Any]) -> Any:
     return value
 
 
-def _listed_units(log: _Log) -> tuple[list[Unit], dict[str, float]]:
-    unlisted = max(0, _planned_samples(log) - len(log.samples))
-    stopped_early = bool(dig(log.header, "results", "early_stopping"))
-    complete = log.finished and (stopped_early or not unlisted)
-    metrics, whole_run_scores = score_samples(log.header, log.samples, complete=complete)
+def _with_usage(log: _Log, units: list[Unit]) -> list[Unit]:
+    """Each sample's mean over its epochs."""
+
+    def used(unit: Unit) -> dict[str, float | None]:
+        records = log.samples.get(unit.name, []) if unit.status == "scored" else []
+        names = {name for record in records for name in record.usage}
+        return {name: mean(record.usage.get(name) for record in records) for name in names}
+
+    return [replace(unit, scores={**used(unit), **(unit.scores or {})}) for unit in units]
+
+
+def _listed_units(log: _Log, measured: Scores) -> list[Unit]:
+    metrics, whole_run_scores = measured.by_sample, measured.whole_run
     units = []
     for sample, records in log.samples.items():
         scores = {name: values[sample] for name, values in metrics.items()}
@@ -213,15 +293,14 @@ def _listed_units(log: _Log) -> tuple[list[Unit], dict[str, float]]:
                 turns=chain(*turns) if any(turns) else (),
             )
         )
-    if unlisted:
-        status: OutcomeStatus = "skipped" if stopped_early else "errored"
-        units.append(Unit("(not run)", dict.fromkeys(metrics), status, n=unlisted))
-    return units, whole_run_scores
+    if log.unlisted:
+        status: OutcomeStatus = "skipped" if log.stopped_early else "errored"
+        units.append(Unit("(not run)", dict.fromkeys(metrics), status, n=log.unlisted))
+    return units
 
 
-def _summary(log: _Log) -> list[Unit]:
+def _summary(log: _Log, reported: list[ReportedMetric]) -> list[Unit]:
     """A finished log without samples, as `--no-log-samples` writes it."""
-    reported = list(reported_metrics(log.header))
     if not reported:
         return []
     scores = {metric.name: metric.value for metric in reported}
@@ -247,6 +326,8 @@ def _profile(log: _Log) -> dict[str, Any]:
             "model_args": settings(log.spec.get("model_args"), _OPERATIONAL),
             "generation": settings(generation, _OPERATIONAL),
             "roles": settings(_role_models(log), without=["grader"]),
+            "role_settings": settings(_role_settings(log), without=["grader"]),
+            "approval": dig(log.spec, "config", "approval"),
             "solvers": [
                 settings({"name": step.get("solver"), "params": settings(step.get("params"))})
                 for step in as_objects(dig(log.header, "plan", "steps"))
@@ -262,6 +343,13 @@ def _role_models(log: _Log) -> dict[str, Any]:
     }
 
 
+def _role_settings(log: _Log) -> dict[str, Any]:
+    return {
+        role: settings(dig(model, "config"), _OPERATIONAL) | settings(dig(model, "args"), _OPERATIONAL)
+        for role, model in as_object(log.spec.get("model_roles")).items()
+    }
+
+
 def _verifier(log: _Log) -> dict[str, Any]:
     results = as_object(log.header.get("results"))
     described = as_objects(log.spec.get("scorers")) or as_objects(
@@ -272,6 +360,7 @@ def _verifier(log: _Log) -> dict[str, Any]:
         {
             "scorers": _scorer_options(described),
             "grader": _role_models(log).get("grader"),
+            "grader_settings": _role_settings(log).get("grader"),
             "reducers": reducers,
             # More epochs only sharpen a mean, but they change what `max` or `at_least_2` measures.
             "epochs": None if reducers == ["mean"] else log.epochs,

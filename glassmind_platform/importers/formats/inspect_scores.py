@@ -20,6 +20,7 @@ from glassmind_platform.reading.fields import (
     reproduces,
 )
 from glassmind_platform.reading.interface import Turn
+from glassmind_platform.reading.limits import mismatch
 
 Column = tuple[str, str | None]
 """A scorer, and the key where its scores are objects."""
@@ -30,6 +31,7 @@ _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _MEANS = ("accuracy", "mean")
 _SPREAD = re.compile(r"(?:.*_)?(?:stderr|std|var)\d*")
+_BOUND = re.compile(r"(?:(?:.*/)?ci(?:_wilson)?_)?(?:lower|upper)\d*")
 _COUNTING_REDUCER = re.compile(r"(at_least|pass_at|pass_k)_(\d{1,6})")
 _PLAIN_REDUCERS: dict[str, Callable[[list[float]], float | None]] = {
     "mean": mean,
@@ -47,9 +49,11 @@ class Record:
     sample: str
     epoch: int
     scores: dict[Column, float]
+    has_own_grades: bool
     errored: bool
     tags: dict[str, Any]
     turns: Iterable[Turn]
+    usage: dict[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,12 @@ class ReportedMetric:
     column: Column
     reducer: str
     is_mean: bool
+    is_stock_mean: bool = False
+    """Inspect's own `accuracy` or `mean`, without options, which the samples must bear out."""
+    is_spread: bool = False
+    """A bound from `ci()`, or a standard error within a group."""
+    group: tuple[str, str] | None = None
+    """From `grouped()`: the key of the samples' metadata, and the name of its value for this group."""
 
 
 def read_scores(sample: dict[str, Any]) -> dict[Column, float]:
@@ -107,15 +117,61 @@ def reported_metrics(header: dict[str, Any]) -> Iterator[ReportedMetric]:
             if value is not None and not _SPREAD.fullmatch(short):
                 full_name = _metric_name(column, short, None if reducer == first_reducer else reducer)
                 n = as_count(entry.get("scored_samples"))
-                yield ReportedMetric(full_name, value, n, column, reducer, is_mean=short in _MEANS)
+                params = as_object(metric.get("params") or metric.get("options"))
+                yield ReportedMetric(
+                    *(full_name, value, n, column, reducer),
+                    is_mean=short in _MEANS,
+                    is_stock_mean=short in _MEANS and not params and _is_stock(header, key, metric),
+                    is_spread=_is_spread(key, metric, params),
+                    group=_group(key, metric, params),
+                )
+
+
+def _is_stock(header: dict[str, Any], key: str, metric: dict[str, Any]) -> bool:
+    """A metric of the user's own may bear the same name."""
+    spec = as_object(header.get("eval"))
+    declared = [spec.get("metrics"), *(each.get("metrics") for each in as_objects(spec.get("scorers")))]
+    own = {as_text(each.get("name")) for metrics in declared for each in _declared(metrics)}
+    own = {name.rpartition("/")[2] for name in own if not name.startswith("inspect_ai/")}
+    name = as_text(metric.get("name")).removeprefix("inspect_ai/") or key
+    return name in _MEANS and name not in own and not metric.get("group")
+
+
+def _declared(metrics: Any) -> list[dict[str, Any]]:
+    """Metrics are declared in a list, or in lists under the keys of a score."""
+    if isinstance(metrics, dict):
+        return [metrics] if isinstance(metrics.get("name"), str) else _declared(list(metrics.values()))
+    return [each for item in as_list(metrics) for each in _declared(item)]
+
+
+def _is_spread(key: str, metric: dict[str, Any], params: dict[str, Any]) -> bool:
+    maker = as_text(dig(params, "metric", "name") or metric.get("group")).rpartition("/")[2]
+    is_bound = "group_key" not in params and _BOUND.fullmatch(key) is not None
+    return is_bound or maker in ("ci", "ci_wilson") or _SPREAD.fullmatch(maker) is not None
+
+
+def _group(key: str, metric: dict[str, Any], params: dict[str, Any]) -> tuple[str, str] | None:
+    name = as_text(metric.get("name")) or key
+    if "group_key" not in params or name == params.get("all_label", "all"):
+        return None
+    before, _, after = as_text(params.get("name_template")).partition("{group_name}")
+    return as_text(params["group_key"]), name.removeprefix(before).removesuffix(after)
+
+
+@dataclass(frozen=True)
+class Scores:
+    by_sample: dict[str, BySample]
+    whole_run: dict[str, float]
+    """Those that no sample has a value of its own for."""
 
 
 def score_samples(
     header: dict[str, Any], samples: dict[str, list[Record]], *, complete: bool
-) -> tuple[dict[str, BySample], dict[str, float]]:
-    """The metrics that are means over samples, and those that only the whole run has.
+) -> tuple[Scores, Scores]:
+    """The scores, and then every number of the log as if it were about all samples, for the run's id.
 
-    Where a complete log's own number is not the recount (a custom metric or reducer), its own wins.
+    Where a complete log's own number is not the recount, and a custom metric or reducer explains that, its
+    own wins.
     """
     reported = list(reported_metrics(header))
     reducers = reducers_of(header)
@@ -130,21 +186,79 @@ def score_samples(
             for sample, records in samples.items()
         }
 
-    by_sample: dict[str, BySample] = {}
-    whole_run: dict[str, float] = {}
+    every = Scores({}, {})
+    of_groups: dict[str, BySample] = {}
     for metric in reported:
         values = reduced(metric.column, metric.reducer)
         if reproduces(values.values(), metric.value) or (metric.is_mean and not complete):
-            by_sample[metric.name] = values
+            every.by_sample[metric.name] = values
         elif complete:
-            whole_run[metric.name] = metric.value
+            _require_explanation(metric, values, samples, columns.get(metric.column, metric.column))
+            every.whole_run[metric.name] = metric.value
+        if (
+            metric.group
+            and not metric.is_spread
+            and (members := _in_group(metric, values, samples, complete))
+        ):
+            of_groups[metric.name] = members
     for column in sorted(columns.keys() - {metric.column for metric in reported}, key=str):
         for reducer in reducers:
             later_reducer = None if reducer == reducers[0] else reducer
             name = _metric_name(column, _declared_mean(header, column[0]), later_reducer)
-            if name not in whole_run:
-                by_sample.setdefault(name, reduced(column, reducer))
-    return by_sample, whole_run
+            if name not in every.whole_run:
+                every.by_sample.setdefault(name, reduced(column, reducer))
+    apart = {metric.name for metric in reported if metric.is_spread or metric.group}
+    by_sample = {name: values for name, values in every.by_sample.items() if name not in apart}
+    whole_run = {name: value for name, value in every.whole_run.items() if name not in apart}
+    return Scores(by_sample | of_groups, whole_run), every
+
+
+def _require_explanation(
+    metric: ReportedMetric, values: BySample, samples: dict[str, list[Record]], column: Column
+) -> None:
+    records = [record for each in samples.values() for record in each if column in record.scores]
+    is_known_reducer = metric.reducer in _PLAIN_REDUCERS or _COUNTING_REDUCER.fullmatch(metric.reducer)
+    recount = mean(values.values())
+    if (
+        metric.is_stock_mean
+        and is_known_reducer
+        and recount is not None
+        and not any(record.has_own_grades for record in records)
+        # With reducers turned off, each epoch counts by itself.
+        and not reproduces((record.scores[column] for record in records), metric.value)
+    ):
+        raise mismatch(metric.name, metric.value, recount)
+
+
+def _in_group(
+    metric: ReportedMetric, values: BySample, samples: dict[str, list[Record]], complete: bool
+) -> BySample:
+    """Only a group's members have a value. Empty where they cannot be told, since n is then unknown."""
+    key, name = metric.group or ("", "")
+    members = {
+        sample: value
+        for sample, value in values.items()
+        if value is not None and str(samples[sample][0].tags.get(key)).strip() == name
+    }
+    if not reproduces(members.values(), metric.value):
+        members = dict.fromkeys(members if complete else (), metric.value)
+    return dict.fromkeys(values) | members if members else {}
+
+
+def has_own_grades(sample: dict[str, Any]) -> bool:
+    """Whether a score is a word or a list, whose value only a function that the log lacks can tell."""
+    values = [dig(score, "value") for score in as_object(sample.get("scores")).values()]
+    leaves = [leaf for value in values for leaf in (value.values() if isinstance(value, dict) else [value])]
+    return any(
+        isinstance(leaf, list)
+        or (
+            isinstance(leaf, str)
+            and leaf not in _GRADES
+            and leaf.lower() not in _WORDS
+            and as_number(leaf) is None
+        )
+        for leaf in leaves
+    )
 
 
 def _metric_name(column: Column, metric: str, later_reducer: str | None) -> str:

@@ -11,18 +11,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.importers.formats.lm_eval_results import is_results, task_sessions
+from glassmind_platform.importers.formats.lm_eval_results import is_results, plain_means, task_sessions
 from glassmind_platform.reading.fields import (
     as_list,
     as_number,
     as_text,
     fingerprint,
+    mean,
     reproduces,
     short_labels,
 )
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
-from glassmind_platform.reading.limits import MIB, RefusedFileError
+from glassmind_platform.reading.limits import MIB, RefusedFileError, mismatch
 from glassmind_platform.reading.naming import natural_order
 
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?")
@@ -30,6 +31,7 @@ _SAMPLES_NAME = re.compile(rf"samples_(.+)_{_STAMP.pattern}")
 _NOT_SCORES = ("doc_id", "target", "doc", "resps", "filtered_resps", "doc_hash", "prompt_hash", "target_hash")
 _RESULTS_SUFFIXES = (".json", ".json.gz")
 _MAX_RESULTS_BYTES = 32 * MIB
+_ROUNDING = 1e-4
 _MAX_NEIGHBOURS = 200
 
 
@@ -50,8 +52,22 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
         yield _samples_session(file, options)
         return
     given = _given_with_its_stamp(file, options)
-    for session in task_sessions(file.document()):
-        yield _with_documents(session, _samples_of(file, session.suite, given))
+    document = file.document()
+    for session in task_sessions(document):
+        documents = _samples_of(file, session.suite, given)
+        _require_agreement(session, documents, plain_means(document, session.suite))
+        yield _with_documents(session, documents)
+
+
+def _require_agreement(session: Session, documents: list[Unit], means: set[str]) -> None:
+    """Where all of a run's own samples are there, each headline that is a mean must be theirs."""
+    summary = session.units[0]
+    for name, headline in (summary.scores or {}).items():
+        values = [(unit.scores or {}).get(name) for unit in documents]
+        if name.partition(",")[0] in means and len(values) == summary.n and None not in (headline, *values):
+            stated, recount = headline or 0.0, mean(values) or 0.0
+            if abs(stated - recount) > _ROUNDING:
+                raise mismatch(f"{name} of {session.suite[:80]}", stated, recount)
 
 
 def _given_with_its_stamp(file: InputFile, options: ImportOptions) -> list[Path]:
@@ -159,9 +175,10 @@ def _session_in_results(
         for path in _given_with_its_stamp(samples, options)
         if path.name.endswith(_RESULTS_SUFFIXES) and path.parent != folder
     ]
-    for session in _sessions_in(stamped):
+    for session, means in _sessions_in(stamped):
         if session.suite != task:
             continue
+        _require_agreement(session, documents, means)
         refined = _with_documents(session, documents)
         if refined is session and documents and not any(map(options.is_given, stamped)):
             # These samples are only part of a run whose results nobody gave, so they speak for themselves.
@@ -172,7 +189,7 @@ def _session_in_results(
     possible = [path for path in neighbours if not (stamp and _STAMP.search(path.name))]
     matches = {
         fingerprint(session.identity): refined
-        for session in _sessions_in(possible[:_MAX_NEIGHBOURS])
+        for session, _ in _sessions_in(possible[:_MAX_NEIGHBOURS])
         if task in (None, session.suite) and (refined := _with_documents(session, documents)) is not session
     }
     if len(matches) > 1:
@@ -182,13 +199,14 @@ def _session_in_results(
     return next(iter(matches.values()), None)
 
 
-def _sessions_in(paths: list[Path]) -> Iterator[Session]:
+def _sessions_in(paths: list[Path]) -> Iterator[tuple[Session, set[str]]]:
     for path in paths:
         with suppress(OSError, RefusedFileError):
             if path.is_file() and path.stat().st_size <= _MAX_RESULTS_BYTES:
                 neighbour = InputFile(path)
                 if is_results(neighbour.first_record):
-                    yield from task_sessions(neighbour.document())
+                    document = neighbour.document()
+                    yield from ((each, plain_means(document, each.suite)) for each in task_sessions(document))
 
 
 IMPORTER = Importer("lm_eval", recognises, read)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 from glassmind_platform.reading.fields import (
@@ -15,7 +16,7 @@ from glassmind_platform.reading.fields import (
 )
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
-from glassmind_platform.reading.limits import RefusedFileError
+from glassmind_platform.reading.limits import RefusedFileError, mismatch
 
 _METRIC = "resolved_rate"
 _SIZES = {"swe-bench-lite": 300, "swe-bench-verified": 500, "swe-bench-full": 2294}
@@ -33,6 +34,24 @@ _INSTANCES_BY_OWNER = {  # In Lite, in Verified.
     "sphinx-doc": (16, 44),
     "sympy": (77, 75),
 }
+_OTHER_DATA_SETS = {
+    "swe-bench-multilingual": (
+        300,
+        "apache astral-sh axios babel briannesbitt burntsushi caddyserver facebook faker-ruby fastlane "
+        "fluent fmtlib gin-gonic gohugoio google hashicorp immutable-js javaparser jekyll jordansissel "
+        "jqlang laravel micropython mrdoob nlohmann nushell php-cs-fixer phpoffice preactjs projectlombok "
+        "prometheus reactivex redis rubocop sharkdp tokio-rs uutils valkey-io vuejs",
+    ),
+    "swe-bench-multimodal-dev": (102, "automattic chartjs diegomura markedjs processing"),
+    # Its size has changed between releases, so only a run report can give it.
+    "swe-bench-multimodal": (
+        None,
+        "alibaba-fusion bpmn-io carbon-design-system eslint googlechrome grommet highlightjs openlayers "
+        "prettier prismjs quarto-dev scratchfoundation",
+    ),
+}
+"""The size of each, and the owners of its repositories."""
+_KNOWN_SIZES = _SIZES | {name: size for name, (size, _) in _OTHER_DATA_SETS.items() if size}
 _ENOUGH_TO_TELL = 0.9
 
 # The lists overlap, and a later one decides.
@@ -78,38 +97,63 @@ def _instance_reports(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
 def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
     for _, document in file.records():
         if _is_run_report(document):
-            yield _run_report(document, file)
+            yield _run_report(document, file, options)
         elif _is_result_lists(document):
             yield _result_lists(document, options)
         else:
             yield _instances(document, file)
 
 
-def _run_report(document: dict[str, Any], file: InputFile) -> Session:
+def _run_report(document: dict[str, Any], file: InputFile, options: ImportOptions) -> Session:
     results = _results(document, _RUN_REPORT_LISTS)
-    total = as_count(document["total_instances"])
-    resolved = sum(result == "resolved" for result in results.values())
-    if (
-        total is None
-        or total < len(results)
-        or as_count(document.get("resolved_instances", resolved)) != resolved
-    ):
-        raise RefusedFileError("its counts disagree with its lists of instances; run the evaluation again")
+    total = as_count(document["total_instances"]) or 0
+    if total < len(results):
+        raise mismatch("total_instances", total, len(results))
+    for kind in ("resolved", "unresolved", "error", "empty_patch"):
+        stated, listed = as_count(document.get(f"{kind}_instances")), document.get(f"{kind}_ids")
+        if stated is not None and f"{kind}_ids" in document and stated != len(_names(listed)):
+            raise mismatch(f"{kind}_instances", stated, len(_names(listed)))
     data_set = _data_set(results)
-    suite = data_set if data_set and _SIZES[data_set] == total else "swe-bench"
-    return _session(suite, results, total, settings({"model": _model_in_name(file.name)}))
+    profile = settings({"model": _model_in_name(file.name)})
+    if data_set and _SIZES[data_set] == total:
+        return _session(data_set, results, total, profile)
+    unnamed = _session("swe-bench", results, total, profile)
+    if other := _other_data_set(results):
+        is_whole = total == _KNOWN_SIZES.get(other, total)
+        return replace(unnamed, suite=other if is_whole else f"{other}-part", formerly=lambda: [unnamed])
+    if options.suite:
+        return unnamed
+    options.notice("its instances fill no known data set, so its suite is swe-bench; name it with --suite")
+    # Two data sets without a name must at least not pass for one eval.
+    owners = sorted(_owners(results).keys() - _INSTANCES_BY_OWNER.keys())
+    return replace(unnamed, definition=settings({"owners": owners}))
 
 
 def _result_lists(document: dict[str, Any], options: ImportOptions) -> Session:
     results = _results(document, _RESULT_LISTS)
-    asked = re.search(r"(lite|verified|full)$", (options.suite or "").lower())
-    suite = f"swe-bench-{asked[1]}" if asked else _data_set(results)
-    if suite is None or _SIZES[suite] < len(results):
+    asked = re.search(r"(lite|verified|full|multilingual|multimodal-dev)$", (options.suite or "").lower())
+    suite = f"swe-bench-{asked[1]}" if asked else _data_set(results) or _other_data_set(results) or ""
+    size = _KNOWN_SIZES.get(suite, 0)
+    if not size or size < len(results) or (not asked and len(results) < _ENOUGH_TO_TELL * size):
         raise RefusedFileError(
             f"it lists {len(results)} instances but not the size of its data set, which the rate is taken "
-            f"over; pass the right --suite of {', '.join(_SIZES)}, or import the run report"
+            f"over; pass the right --suite of {', '.join(_KNOWN_SIZES)}, or import the run report"
         )
-    return _session(suite, results, _SIZES[suite], profile={})
+    return _session(suite, results, size, profile={})
+
+
+def _names(listed: Any) -> set[str]:
+    return {as_text(name) for name in as_list(listed)}
+
+
+def _owners(instances: Collection[str]) -> Counter[str]:
+    return Counter(name.partition("__")[0].lower() for name in instances)
+
+
+def _other_data_set(instances: Collection[str]) -> str | None:
+    owners = _owners(instances).keys()
+    fitting = (name for name, (_, known) in _OTHER_DATA_SETS.items() if owners <= set(known.split()))
+    return next(fitting, None) if owners else None
 
 
 def _results(document: dict[str, Any], lists: dict[str, str]) -> dict[str, str]:
@@ -118,7 +162,7 @@ def _results(document: dict[str, Any], lists: dict[str, str]) -> dict[str, str]:
 
 def _data_set(instances: Collection[str]) -> str | None:
     """The published data set that these instances nearly fill, repository by repository."""
-    owners = Counter(name.partition("__")[0] for name in instances)
+    owners = _owners(instances)
     if not owners.keys() <= _INSTANCES_BY_OWNER.keys():
         return None
     for column, (name, size) in enumerate(_SIZES.items()):

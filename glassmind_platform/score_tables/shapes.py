@@ -1,0 +1,134 @@
+"""From the shapes in which tables come to the plain one. A step with nothing to do returns its sheet."""
+
+import re
+from collections.abc import Callable
+from dataclasses import astuple
+
+from glassmind_platform.reading.limits import RefusedFileError
+from glassmind_platform.reading.naming import Spellings
+from glassmind_platform.score_tables import cells
+from glassmind_platform.score_tables.columns import (
+    COMMENT,
+    COUNT_COLUMNS,
+    EXTRA_PREFIX,
+    INDEX,
+    LABEL_COLUMNS,
+    PROFILE_COLUMNS,
+    SCORE_PREFIX,
+    TAG_PREFIX,
+    is_bookkeeping,
+    is_ranking,
+    is_score_name,
+    usual_name,
+)
+from glassmind_platform.score_tables.named_scores import from_annotations, from_long_rows
+from glassmind_platform.score_tables.sheet import Sheet
+from glassmind_platform.score_tables.totals import without_totals
+from glassmind_platform.score_tables.workbook import UNCALCULATED
+
+_AMOUNT = re.compile(r"(?:.+_)?(?:time|duration|latency|seconds|ms|s|cost|usd|tokens)(?:_.+)?")
+_STATE = re.compile(r"(?:.+_)?(?:state|status)")
+_ENDINGS = {"success": "completed", "ok": "completed", "failure": "error", "failed": "error", "fail": "error"}
+
+Notice = Callable[[str], None]
+
+
+def plain(sheet: Sheet, notice: Notice) -> Sheet:
+    steps = (
+        *(_without_comments, _with_usual_names, _with_one_spelling, _from_a_leaderboard),
+        *(without_totals, _calculated, from_annotations, from_long_rows, _without_bookkeeping),
+    )
+    for step in steps:
+        sheet = step(sheet, notice)
+    return sheet
+
+
+def _without_comments(sheet: Sheet, notice: Notice) -> Sheet:
+    if COMMENT not in sheet.values:
+        return sheet
+    return sheet.holding(row for row in sheet.rows if COMMENT not in row.cells)
+
+
+def _with_usual_names(sheet: Sheet, notice: Notice) -> Sheet:
+    names = {key: usual_name(key.removeprefix(EXTRA_PREFIX)) for key in sheet.values if key != INDEX}
+    return sheet.renamed({key: name for key, name in names.items() if name not in sheet.values})
+
+
+def _with_one_spelling(sheet: Sheet, notice: Notice) -> Sheet:
+    layout = sheet.layout
+    # Where there is no id, `task` may well be one.
+    suite = layout.suite if layout.id or layout.n or not layout.suite.startswith("task") else ""
+    for key in filter(None, (layout.agent, layout.model, suite)):
+        spellings, written = (
+            Spellings(),
+            dict.fromkeys(row.cells[key] for row in sheet.rows if key in row.cells),
+        )
+        known = {cell: spellings.of(cell) for cell in written}
+        if len(set(known.values())) < len(known):
+            notice(f"names in the column {key!r} that differ only in letter case or form are taken to be one")
+        sheet = sheet.respelled(key, known)
+    return sheet
+
+
+def _from_a_leaderboard(sheet: Sheet, notice: Notice) -> Sheet:
+    """Each row is an agent and sums up a run, where in other tables it is a unit."""
+    layout, index = sheet.layout, sheet.values.get(INDEX, set())
+    has_names = not all(map(cells.is_score, index))
+    is_ranked = any(map(is_ranking, sheet.values)) and layout.id in ("", "name")
+    if is_ranked and not (layout.agent or layout.model):
+        name = sheet.first_of((INDEX,) * has_names + ("name", "system", "llm", "generator"))
+        if name and len(sheet.values[name]) == len(sheet.rows):
+            # Two releases of one model are rivals here, so the agent keeps the whole name.
+            sheet = sheet.holding(
+                row.holding(row.cells | {name: "", "agent": row.cells[name], "model": row.cells[name]})
+                for row in sheet.rows
+            )
+    layout = sheet.layout
+    names = {INDEX: "id" if has_names and not layout.id else ""}
+    if not layout.id and not layout.n:
+        names[sheet.first_of(COUNT_COLUMNS)] = "n"
+    if is_ranked:
+        names = {key: TAG_PREFIX + key for key in sheet.values if key.startswith("n_")} | names
+    return sheet.renamed(names)
+
+
+def _calculated(sheet: Sheet, notice: Notice) -> Sheet:
+    if any(UNCALCULATED in column for column in sheet.values.values()):
+        line = next(row.line for row in sheet.rows if UNCALCULATED in row.cells.values())
+        raise RefusedFileError(
+            "a formula has no value yet; open the workbook in a spreadsheet and save it", line
+        )
+    return sheet
+
+
+def _without_bookkeeping(sheet: Sheet, notice: Notice) -> Sheet:
+    """That a request succeeded, or how often it was tried, is no result, though it reads as a number."""
+    described = {*astuple(sheet.layout), *PROFILE_COLUMNS, *LABEL_COLUMNS}
+    readable = [
+        key
+        for key, column in sheet.values.items()
+        if key not in described and any(map(cells.is_score, column))
+    ]
+    names = {
+        key: TAG_PREFIX + key
+        for key in readable
+        if is_bookkeeping(key) and not key.startswith((SCORE_PREFIX, TAG_PREFIX))
+    }
+    results = [key for key in readable if key not in names and not _AMOUNT.fullmatch(key)]
+
+    def has_passes(key: str) -> bool:
+        return any(cell.lower() in ("pass", "passed") for cell in sheet.values[key])
+
+    if sheet.layout.status:
+        words = {cell: _ENDINGS.get(cell.lower(), cell) for cell in sheet.values["status"]}
+        is_ending = "completed" in words.values() and not has_passes("status")
+        if is_ending and results and not any(map(is_score_name, results)):
+            sheet = sheet.respelled("status", words)
+    else:
+        states = [
+            key
+            for key in names
+            if _STATE.fullmatch(key) and (has_passes(key) or (key == "state" and not results))
+        ]
+        names |= dict.fromkeys(states[:1], "status")
+    return sheet.renamed(names)

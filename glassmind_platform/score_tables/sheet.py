@@ -1,0 +1,64 @@
+"""A table's rows, and changes to whole columns that leave the original as it was."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from glassmind_platform.score_tables.columns import Layout
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: dict[str, str]
+    """Without the empty ones."""
+    number: int = 0
+    """Its place in the file, since many rows of JSON may share a line."""
+
+    def holding(self, cells: Mapping[str, str]) -> "Row":
+        return Row(self.line, {key: cell for key, cell in cells.items() if key and cell}, self.number)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    rows: list[Row]
+    name: str = ""
+    """Set where a workbook has several tables."""
+
+    @cached_property
+    def values(self) -> dict[str, set[str]]:
+        """The distinct cells of each column. Each is interpreted once."""
+        values = defaultdict(set)
+        for row in self.rows:
+            for key, cell in row.cells.items():
+                values[key].add(cell)
+        return dict(values)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(self.values)
+
+    def first_of(self, keys: Iterable[str]) -> str:
+        return next((key for key in keys if key in self.values), "")
+
+    def holding(self, rows: Iterable[Row]) -> "Sheet":
+        return Sheet([row for row in rows if row.cells], self.name)
+
+    def renamed(self, names: Mapping[str, str]) -> "Sheet":
+        """The empty name drops a column. Where nothing changes, the answer is this same sheet."""
+        if all(new == old or old not in self.values for old, new in names.items()):
+            return self
+        return self.holding(
+            row.holding({names.get(key, key): cell for key, cell in row.cells.items()}) for row in self.rows
+        )
+
+    def respelled(self, key: str, spellings: Mapping[str, str]) -> "Sheet":
+        if all(spellings.get(cell, cell) == cell for cell in self.values.get(key, ())):
+            return self
+        return self.holding(
+            row.holding(row.cells | {key: spellings[cell]})
+            if (cell := row.cells.get(key, "")) in spellings
+            else row
+            for row in self.rows
+        )

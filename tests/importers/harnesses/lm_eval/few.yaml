@@ -1,0 +1,3 @@
+include: _task_yaml
+task: few
+dataset_kwargs: {data_files: {test: few.jsonl}}

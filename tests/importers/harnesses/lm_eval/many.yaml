@@ -1,0 +1,3 @@
+include: _task_yaml
+task: many
+dataset_kwargs: {data_files: {test: many.jsonl}}

@@ -1,0 +1,4 @@
+group: parity
+task: [many, few]
+aggregate_metric_list:
+  - {metric: acc, weight_by_size: false}
