@@ -23,7 +23,7 @@ class Policy(StrEnum):
     MEMORY = "memory"
 
 
-class Mechanic(StrEnum):
+class Morphology(StrEnum):
     DEAD_KEYS = "dead-keys"
     SWAPPED_ACTIONS = "swapped-actions"
     SWAPPED_AT_ONCE = "swapped-at-once"
@@ -42,7 +42,9 @@ Permute = Annotated[
 Clean = Annotated[bool, typer.Option("--clean", help="Ignore what was kept.")]
 Options = Annotated[Switch, typer.Option(help="With off, it compiles no route to a reward.")]
 ChosenPolicy = Annotated[Policy, typer.Option(help="memory is the baseline: a table of exact states.")]
-Morphology = Annotated[Mechanic | None, typer.Option(help="Keep the world's look, and change a mechanic.")]
+ChosenMorphology = Annotated[
+    Morphology | None, typer.Option(help="Keep the world's look, and change a mechanic.")
+]
 
 agent_app = typer.Typer(help="Train and try the reference agent, on MiniGrid.", no_args_is_help=True)
 
@@ -66,7 +68,7 @@ def train(
     ] = False,
     options: Options = Switch.ON,
     policy: ChosenPolicy = Policy.MODELS,
-    morphology: Morphology = None,
+    morphology: ChosenMorphology = None,
     home: Home = None,
     as_json: Json = False,
 ) -> None:
@@ -83,7 +85,7 @@ def play(
     clean: Clean = False,
     options: Options = Switch.ON,
     policy: ChosenPolicy = Policy.MODELS,
-    morphology: Morphology = None,
+    morphology: ChosenMorphology = None,
     adapt: Annotated[
         bool, typer.Option("--adapt", help="Carry what each episode shows into the next ones of this run.")
     ] = False,
@@ -104,7 +106,7 @@ def controls(
         int | None, typer.Option(min=-_LARGEST, max=_LARGEST, help="Default: that of the newest training.")
     ] = None,
     morphology: Annotated[
-        Mechanic | None,
+        Morphology | None,
         typer.Option(help="The counterexample. Default: dead-keys or, if it has no effect, swapped-at-once."),
     ] = None,
     home: Home = None,
@@ -117,7 +119,7 @@ def controls(
 
     subject = Setup(env_id=env_id, seed=seed, episodes=episodes, permute=permute)
     curriculum = [Setup(env_id=name, seed=0, steps=steps) for name, steps in _CURRICULUM.items()]
-    mechanics = [morphology] if morphology else [Mechanic.DEAD_KEYS, Mechanic.SWAPPED_AT_ONCE]
+    mechanics = [morphology] if morphology else [Morphology.DEAD_KEYS, Morphology.SWAPPED_AT_ONCE]
     experiment = run_experiment(open_workspace(home), subject, [each.value for each in mechanics], curriculum)
     if as_json:
         print_json(vars(experiment.ladder) | {"runs": experiment.runs})
@@ -154,7 +156,7 @@ def _run(
     clean: bool,
     options: Switch,
     policy: Policy,
-    morphology: Mechanic | None,
+    morphology: Morphology | None,
     home: Home,
     as_json: bool,
     **particular: Any,

@@ -8,11 +8,11 @@ import random
 import string
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from difflib import get_close_matches
-from enum import StrEnum
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from typing import Any, Final, SupportsFloat
 
@@ -29,17 +29,6 @@ FORMAT: Final = "minigrid/1"
 _CHARACTERS: Final = string.digits + string.ascii_lowercase
 
 
-class Morphology(StrEnum):
-    """The same look and another mechanic. The agent is never told that one is in place.
-
-    Its wrapper is part of the world, beneath the adapter, so it may know what things mean.
-    """
-
-    DEAD_KEYS = "dead-keys"
-    SWAPPED_ACTIONS = "swapped-actions"
-    SWAPPED_AT_ONCE = "swapped-at-once"
-
-
 class DeadKeys(gymnasium.Wrapper[Any, int, Any, int]):
     """No key opens a locked door."""
 
@@ -50,17 +39,12 @@ class DeadKeys(gymnasium.Wrapper[Any, int, Any, int]):
 
 
 class SwappedActions(gymnasium.Wrapper[Any, int, Any, int]):
-    """Two actions, given by MiniGrid's names, trade places after some steps of the run."""
+    """Turning left and going forward trade places after some steps of the run."""
 
-    def __init__(
-        self,
-        env: gymnasium.Env[Any, int],
-        pair: tuple[str, str] = ("left", "forward"),
-        after_steps: int = SWAP_AFTER_STEPS,
-    ) -> None:
+    def __init__(self, env: gymnasium.Env[Any, int], after_steps: int = SWAP_AFTER_STEPS) -> None:
         super().__init__(env)
         world: Any = self.unwrapped
-        first, second = (int(world.actions[name]) for name in pair)
+        first, second = int(world.actions.left), int(world.actions.forward)
         self._traded = {first: second, second: first}
         self._steps_left = after_steps
 
@@ -69,14 +53,15 @@ class SwappedActions(gymnasium.Wrapper[Any, int, Any, int]):
         return self.env.step(self._traded.get(action, action) if self._steps_left < 0 else action)
 
 
-def reshape(env: gymnasium.Env[Any, int], morphology: str) -> gymnasium.Env[Any, int]:
-    match Morphology(morphology):
-        case Morphology.DEAD_KEYS:
-            return DeadKeys(env)
-        case Morphology.SWAPPED_ACTIONS:
-            return SwappedActions(env)
-        case Morphology.SWAPPED_AT_ONCE:
-            return SwappedActions(env, after_steps=0)
+_MORPHOLOGIES: Final[dict[str, Callable[[gymnasium.Env[Any, int]], gymnasium.Env[Any, int]]]] = {
+    "dead-keys": DeadKeys,
+    "swapped-actions": SwappedActions,
+    "swapped-at-once": partial(SwappedActions, after_steps=0),
+}
+"""The same look and another mechanic. The agent is never told that one is in place.
+
+These wrappers are part of the world, beneath the adapter, so they may know what things mean.
+"""
 
 
 @dataclass(frozen=True)
@@ -183,7 +168,7 @@ def make_world(env_id: str, *, permute: int | None = None, morphology: str | Non
             env = gymnasium.make(env_id, disable_env_checker=True)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise UsageError(f'The environment "{env_id}" needs a package that is missing: {error}') from None
-    return OpaqueWorld(env if morphology is None else reshape(env, morphology), labels)
+    return OpaqueWorld(env if morphology is None else _MORPHOLOGIES[morphology](env), labels)
 
 
 class Body:

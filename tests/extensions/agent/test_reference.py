@@ -7,7 +7,7 @@ from extensions.agent.rehearsal import PERMUTE, play, run_episode, run_steps, sh
 from glassmind_platform.errors import UsageError
 from glassmind_platform.extensions.agent.baseline import MemoryAgent
 from glassmind_platform.extensions.agent.reference import ReferenceAgent, objections_to
-from glassmind_platform.extensions.agent.world import Morphology, make_world
+from glassmind_platform.extensions.agent.world import make_world
 from glassmind_platform.extensions.learning.rules.deliberation import Deliberation
 from glassmind_platform.extensions.learning.rules.scene import read_scene
 from glassmind_platform.extensions.learning.rules.stops import StopReason
@@ -84,7 +84,7 @@ def test_the_same_memory_and_seed_give_the_same_receipts(kept):
 
 
 def test_dead_keys_cancel_the_option_and_the_old_lesson_still_works_where_it_applied(kept):
-    agent, (episode,) = play(world_of("DoorKey-8x8", Morphology.DEAD_KEYS), kept, [0], "dead keys")
+    agent, (episode,) = play(world_of("DoorKey-8x8", "dead-keys"), kept, [0], "dead keys")
     cancelled = episode.turns[episode.decisions.index("cancel")]
     assert cancelled.proposal.option_id
     assert truth_of(cancelled, "falsifier") is Truth.TRUE
@@ -95,7 +95,7 @@ def test_dead_keys_cancel_the_option_and_the_old_lesson_still_works_where_it_app
 
 
 def test_swapped_actions_are_learned_again_and_the_old_lesson_still_works_where_it_applied(kept):
-    agent, episodes = play(world_of("DoorKey-8x8", Morphology.SWAPPED_ACTIONS), kept, UNSEEN, "swapped")
+    agent, episodes = play(world_of("DoorKey-8x8", "swapped-actions"), kept, UNSEEN, "swapped")
     assert any("cancel" in episode.decisions for episode in episodes)
     assert all(episode.solved for episode in episodes)
     assert set(episodes[-1].decisions) == {"continue"}

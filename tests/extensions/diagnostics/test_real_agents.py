@@ -12,7 +12,7 @@ from extensions.agent.rehearsal import PERMUTE, run_episode
 from glassmind_platform import Recorder, after
 from glassmind_platform.extensions.agent.baseline import MemoryAgent
 from glassmind_platform.extensions.agent.reference import ReferenceAgent
-from glassmind_platform.extensions.agent.world import Morphology, make_world
+from glassmind_platform.extensions.agent.world import make_world
 from glassmind_platform.extensions.diagnostics.queries.controls import read_ladder, run_controls
 from glassmind_platform.extensions.diagnostics.queries.explaining import explain_episode
 from glassmind_platform.extensions.diagnostics.queries.pathologies import read_pathologies
@@ -117,7 +117,7 @@ def test_the_reference_agent_passes_all_six_controls_and_climbs_to_c5(lab):
         "clean": (ReferenceAgent(ontology, "clean"), world(), {"memory_mode": "clean"}),
         "dead-keys": (
             ReferenceAgent(ontology, "dead-keys", kept),
-            world(morphology=Morphology.DEAD_KEYS),
+            world(morphology="dead-keys"),
             {"morphology": "dead-keys"},
         ),
     }
