@@ -3,11 +3,14 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from typing import Any, Final
 
 from glassmind_platform.claims.claim import DEFAULT_MIN_N
 from glassmind_platform.claims.measuring import Measurement, wilson_interval
+from glassmind_platform.receipts.receipt import ENDED_WITHOUT_ERROR
 
 # Two runs differ by noise of √2 standard errors, and three of those trip about 1 comparison in 700.
 _MARGIN_IN_STANDARD_ERRORS: Final = 3 * math.sqrt(2)
@@ -61,8 +64,20 @@ def draft_claim(names: dict[str, str], measured: Measurement, *, is_fixture: boo
     )
 
 
+def draft_ceiling(names: dict[str, str], values: Sequence[float]) -> Draft | str:
+    """For an amount that has no worst value, such as a trace's latency."""
+    if len(values) < DEFAULT_MIN_N:
+        return f"n = {len(values)} is too few"
+    p95, p99 = (sorted(values)[math.ceil(share * len(values)) - 1] for share in (0.95, 0.99))
+    bound = float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(f"{max(1.5 * p95, p99):.9g}"))
+    return Draft(
+        {**names, "statistic": "p95", "at_most": int(bound) if bound.is_integer() else bound},
+        f"Measured a 95th percentile of {p95:.3g} with n = {len(values)}. The bound leaves room above that.",
+    )
+
+
 def is_lower_better(metric: str) -> bool:
-    return _LOWER_IS_BETTER.search(metric.lower()) is not None
+    return metric != ENDED_WITHOUT_ERROR and _LOWER_IS_BETTER.search(metric.lower()) is not None
 
 
 def _toml(value: Any) -> str:

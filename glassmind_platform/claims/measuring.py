@@ -24,6 +24,7 @@ class Unit(NamedTuple):
     repeat: int = 0
     at: datetime | None = None
     tags: str | None = None
+    conversation: str = ""
 
 
 class Measurement(msgspec.Struct, frozen=True):

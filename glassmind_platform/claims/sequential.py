@@ -19,7 +19,7 @@ import msgspec
 
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement, Unit, summarize
-from glassmind_platform.claims.units import one_for_each_sample
+from glassmind_platform.claims.units import one_for_each_conversation, one_for_each_sample
 
 BLOCK: Final = 10
 STAKES: Final = (0.9, 0.45, 0.2, 0.08)
@@ -65,6 +65,7 @@ class Followed:
 def follow(claim: Claim, watch: Watch, episodes: Sequence[Unit]) -> Followed:
     """Take new episodes, up to the one that refutes the claim. Those without a value are passed over."""
     watch, doubted = msgspec.structs.replace(watch), None
+    episodes = one_for_each_conversation(episodes)
     units = {unit.episode: unit.value for unit in one_for_each_sample(episodes, "sequential")}
     longest, place = longest_streak(claim), cache(claim.scaled)
     tolerates, m = cache(claim.tolerates), claim.scaled(claim.limit)

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Final
 
@@ -11,6 +12,7 @@ from glassmind_platform.claims.measuring import Unit
 from glassmind_platform.receipts.assurance import ASSURANCES
 from glassmind_platform.receipts.canonical import load_canonical
 from glassmind_platform.receipts.predicates import json_equal
+from glassmind_platform.receipts.receipt import CONVERSATION_TAG, ENDED_WITHOUT_ERROR, TOOL_ERROR_RATE
 
 Row = Mapping[str, Any]
 
@@ -20,9 +22,14 @@ _UNFINISHED: Final = ("no_outcome", "errored", "inconsistent")
 _NUMBERED = re.compile(r"(.+?) ?#([1-9][0-9]{0,17})", re.DOTALL)
 
 
-def units_for(claim: Claim, episodes: Sequence[Row], session_tags: str | None, is_stream: bool) -> list[Unit]:
+def units_for(
+    claim: Claim, episodes: Sequence[Row], session_tags: str | None, is_stream: bool, is_traced: bool = False
+) -> list[Unit]:
     """`is_stream` says that the agent itself was recorded or traced, so an errored episode is its crash."""
     names = {episode["episode"] for episode in episodes} if claim.judging_rules else set()
+    is_traced &= bool(claim.judging_rules)
+    if is_traced:
+        episodes = [each for each in map(_with_late_crash, episodes) if _is_about(claim, each)]
     if claim.where:
         episodes = _matching(claim, _tags(session_tags), episodes)
     trusted = ASSURANCES[ASSURANCES.index(claim.min_assurance or ASSURANCES[0]) :]
@@ -35,6 +42,7 @@ def units_for(claim: Claim, episodes: Sequence[Row], session_tags: str | None, i
             *repeat_of(each["episode"], names),
             each["ended_at"],
             each["tags"],
+            _conversation(each["tags"]) if is_traced else "",
         )
         for each in episodes
         if each["status"] != "skipped"
@@ -46,12 +54,31 @@ def sample_of(unit: Unit, rule: Rule) -> tuple[str, int]:
 
 
 def one_for_each_sample(units: Sequence[Unit], rule: Rule) -> list[Unit]:
-    """Repeats become their mean, in the place of the last. Those without a value still count as missing."""
     if not any(unit.sample for unit in units):
         return list(units)
-    repeats: dict[tuple[str, int], list[Unit]] = {}
-    for unit in units:
-        key = sample_of(unit, rule)
+    return _averaged(units, (sample_of(unit, rule) for unit in units))
+
+
+def one_for_each_conversation(units: Sequence[Unit]) -> list[Unit]:
+    """Unlike repeats, the traces of a conversation may lie in any number of sessions."""
+    if not any(unit.conversation for unit in units):
+        return list(units)
+    turns: Counter[str] = Counter()
+    return _averaged(units, (stretch_of(unit, turns) or index for index, unit in enumerate(units)))
+
+
+def stretch_of(unit: Unit, turns: Counter[str]) -> tuple[str, int] | None:
+    """The part of its conversation that the next unit is in. Counts it in `turns`."""
+    if not unit.conversation:
+        return None
+    turns[unit.conversation] += 1
+    return unit.conversation, (turns[unit.conversation] - 1) // MOST_REPEATS
+
+
+def _averaged(units: Sequence[Unit], keys: Iterable[Hashable]) -> list[Unit]:
+    """Repeats become their mean, in the place of the last. Those without a value still count as missing."""
+    repeats: dict[Hashable, list[Unit]] = {}
+    for unit, key in zip(units, keys, strict=True):
         repeats[key] = repeats.pop(key, [])
         repeats[key].append(unit)
     merged, lacking = [], 0.0
@@ -63,6 +90,26 @@ def one_for_each_sample(units: Sequence[Unit], rule: Rule) -> list[Unit]:
         else:
             merged.append(group[-1])
     return [*merged, Unit("", None, math.ceil(lacking - 1e-9))] if lacking else merged
+
+
+def _is_about(claim: Claim, trace: Row) -> bool:
+    """Feedback reaches only some traces, and only some call a tool. One that broke off stays in."""
+    scores = {score["metric"]: score["value"] for score in trace["scores"]}
+    if claim.metric in scores:
+        return True
+    if trace["status"] == "errored":
+        return claim.errors == "failure" and not claim.metric.startswith(f"{TOOL_ERROR_RATE}.")
+    return trace["status"] != "scored" or scores.get(ENDED_WITHOUT_ERROR, 1) is None
+
+
+def _with_late_crash(trace: Row) -> Row:
+    """Its root may have come after it was counted."""
+    has_crashed = {"metric": ENDED_WITHOUT_ERROR, "value": 0} in trace["scores"]
+    return {**trace, "status": "errored"} if has_crashed and trace["status"] == "scored" else trace
+
+
+def _conversation(tags: str | None) -> str:
+    return str(_tags(tags).get(CONVERSATION_TAG, "")) if tags and CONVERSATION_TAG in tags else ""
 
 
 def _value(claim: Claim, episode: Row, trusted: Collection[str]) -> float | None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -56,6 +56,19 @@ class EvidenceSettings(Section):
     silence: Seconds = 7 * 86_400
 
 
+class Traces(Section):
+    tags: dict[Text, Text] = {}
+    """For each tag, the attribute that it is taken from."""
+    version: list[Text] = ["service.version", "model", "prompt", "tools"]
+    wait: Seconds = 120
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _named_as_their_attributes(cls, tags: Any) -> Any:
+        is_a_list = isinstance(tags, list) and all(isinstance(each, str) for each in tags)
+        return {each: each for each in tags} if is_a_list else tags
+
+
 class Redaction(Section):
     patterns: list[Text] = []
     keys: list[Text] = []
@@ -100,6 +113,7 @@ class Config(Section):
     storage: Storage = Field(default_factory=Storage)
     compute: Compute = Field(default_factory=Compute)
     evidence: EvidenceSettings = Field(default_factory=EvidenceSettings)
+    traces: Traces = Field(default_factory=Traces)
     redaction: Redaction = Field(default_factory=Redaction)
     trust: Trust = Field(default_factory=Trust)
     alerts: Alerts = Field(default_factory=Alerts)

@@ -1,6 +1,6 @@
 """What one run of the pipeline has done so far, and the report and exit code that it comes to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
@@ -15,6 +15,8 @@ from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.queries.status import EXIT_CODES, AgentStatus, ClaimState, exit_code, read_status
 from glassmind_platform.rows import SESSION_KEY
 from glassmind_platform.runs import Alert, CheckOutcome, Run, Undelivered
+from glassmind_platform.text import plural
+from glassmind_platform.traces.waiting import SCORES_WAIT_DAYS
 from glassmind_platform.views.evidence import MEASUREMENTS
 from glassmind_platform.workspace import Workspace
 
@@ -167,8 +169,20 @@ def _falls(events: Sequence[ev.AnyEvent], agents: Sequence[AgentStatus]) -> list
     ]
 
 
+def _what_waits(intake: Intake) -> Iterator[str]:
+    if count := intake.unfinished_traces:
+        yield (
+            f"the root span of {plural(count, 'trace')} has not come. A run takes them when it does, or else "
+            'after [traces] wait; if roots are never exported, write wait = "0s"'
+        )
+    if count := intake.stray_scores:
+        yield f"the episode of {plural(count, 'score')} has not come. They wait for {SCORES_WAIT_DAYS} days"
+
+
 def _why_not_judged(run: Run, intake: Intake, measurements: pl.DataFrame) -> list[str]:
     claimed = {(each.agent, each.suite) for each in run.workspace.config.claim}
+    if waiting := list(_what_waits(intake)):
+        return waiting
     if not intake.was_named or not claimed:
         return []
     # What a failed run took in is judged by this one.

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
@@ -12,12 +13,15 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.claims.statements import hash_of
 from glassmind_platform.ingest.bookmarks import Bookmark, load_bookmarks, stamp_of
 from glassmind_platform.ingest.files import InputFile, Source, find_files
+from glassmind_platform.ingest.held import Held, has_a_waiting_room
 from glassmind_platform.ingest.suites import unread_outputs
 from glassmind_platform.judging.snapshots import snapshot
 from glassmind_platform.judging.staleness import expire
 from glassmind_platform.review.decisions import newly_settled
 from glassmind_platform.review.evidence import LakeEvidence
 from glassmind_platform.workspace import PRIVATE_FOLDER, Workspace
+
+_LEFT_TO_THE_SERVICE = 60
 
 
 class Work(NamedTuple):
@@ -63,6 +67,11 @@ def waiting_input(workspace: Workspace) -> list[Work]:
     bookmarks = load_bookmarks(workspace.home / PRIVATE_FOLDER / "bookmarks.json", workspace.ledger.log)
     keys = (_unread(workspace, file, bookmarks.get(file.name)) for file in find_files(workspace, Source()))
     work = [Work("new input", key) for key in keys if key]
+    with closing(Held(workspace)) as held:
+        # The service takes what is due within seconds, and a run of Dagster's would only hold it up.
+        due_since = workspace.clock().timestamp() - _LEFT_TO_THE_SERVICE
+        if has_a_waiting_room(workspace) and (count := held.room.backlog(due_since)):
+            work.append(Work("waiting traces", f"{count} {state.last_batch}"))
     work += [Work("a suite's output", str(source.run)) for source in unread_outputs(workspace)]
     if state.touched_after(state.reviewed_through):
         work.append(Work("an unfinished run", str(max(state.touched_at.values()))))

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from glassmind_platform.errors import LakeError
 from glassmind_platform.importers.receipts import session_receipts
 from glassmind_platform.importers.registry import load_registry
 from glassmind_platform.reading.input_file import InputFile
@@ -119,6 +120,8 @@ def _refusing(failure: str, options: ImportOptions) -> Iterator[None]:
         yield
     except RefusedFileError as error:
         raise refusal(str(error), error.line) from None
+    except LakeError:
+        raise  # No fault of the file, which must be read again.
     except OSError as error:
         cause = error.strerror or type(error).__name__
         raise refusal(f"it cannot be read ({cause}); put that right and run again") from error

@@ -12,12 +12,12 @@ from glassmind_platform.importers.formats import (
     inspect_log,
     junit,
     lm_eval,
-    otel,
     promptfoo,
     swebench,
 )
 from glassmind_platform.reading.interface import Importer
 from glassmind_platform.score_tables.sessions import IMPORTER as TABLE
+from glassmind_platform.traces.sessions import IMPORTER as TRACES
 
 ENTRY_POINT_GROUP = "glassmind.importers"
 
@@ -37,7 +37,7 @@ def load_registry() -> Registry:
     """Plugins cannot take over a harness's format, but come before the table, which takes almost any rows."""
     harnesses = [
         module.IMPORTER
-        for module in (inspect_log, lm_eval, promptfoo, deepeval, harbor, junit, swebench, arc, otel)
+        for module in (inspect_log, lm_eval, promptfoo, deepeval, harbor, junit, swebench, arc)
     ]
     plugins: list[Importer] = []
     broken: list[str] = []
@@ -51,4 +51,4 @@ def load_registry() -> Registry:
             _logger.warning("%s; upgrade or uninstall its package", broken[-1])
         else:
             plugins.append(plugin)
-    return Registry((*harnesses, *plugins, TABLE), tuple(broken))
+    return Registry((*harnesses, TRACES, *plugins, TABLE), tuple(broken))

@@ -1,7 +1,8 @@
-"""All new receipts land in one commit, and the audit log then admits them."""
+"""All new receipts land in one commit, and the audit log then admits them. Scores follow in a second."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -16,6 +17,7 @@ from glassmind_platform.ingest.batches import (
     SIGNED_COLUMNS,
     Batch,
     Parsed,
+    Piece,
     Written,
     in_batches,
     new_signatures,
@@ -23,7 +25,9 @@ from glassmind_platform.ingest.batches import (
     write_receipts,
 )
 from glassmind_platform.ingest.bookmarks import load_bookmarks, save_bookmarks
+from glassmind_platform.ingest.feedback import Feedback
 from glassmind_platform.ingest.files import Source, find_files
+from glassmind_platform.ingest.held import Held
 from glassmind_platform.ingest.reader import Reader
 from glassmind_platform.ingest.suites import unread_outputs
 from glassmind_platform.lake.parts import SessionKey, in_sessions, read_parts
@@ -53,6 +57,9 @@ class Intake:
     refusals: list[ev.Refusal] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
     """Inbox files whose last line is unfinished."""
+    unfinished_traces: int = 0
+    stray_scores: int = 0
+    """Both count what the files held, and what now waits for the rest of its episode."""
     batches: list[int] = field(default_factory=list)
     sessions: list[SessionKey] = field(default_factory=list)
 
@@ -74,11 +81,29 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
     admit_leftovers(workspace)
     bookmarks_path = workspace.private("bookmarks.json")
     bookmarks = load_bookmarks(bookmarks_path, workspace.ledger.log)
-    reader = Reader(workspace, workspace.redactor, bookmarks, workspace.state.sessions)
+    with closing(Held(workspace)) as held:
+        reader = Reader(workspace, workspace.redactor, bookmarks, workspace.state.sessions, held)
+        new = _parse(workspace, intake, reader.read(files, of_these_only=source.is_history))
+        new.finish(reader)
+        new.commit(tuple(each.run for each in sources if each.run))
+        held.finish()
+        feedback = Feedback(workspace, held)
+        _parse(workspace, intake, feedback.pieces()).commit()
+        feedback.finish()
+        intake.unfinished_traces, intake.stray_scores = held.unfinished(), feedback.strays
+    repeated = reader.repeated + held.repeated + feedback.repeated
+    intake.lines, intake.repeated = intake.lines + repeated, intake.repeated + repeated
+    marks = (reader.bookmarks.get(file.name) for file in files)
+    intake.input_sha256 = digest(sorted({f"{mark.sha256} {mark.options}" for mark in marks if mark}))
+    save_bookmarks(bookmarks_path, workspace.ledger.log, reader.bookmarks)
+    return intake
+
+
+def _parse(workspace: Workspace, intake: Intake, pieces: Iterable[Piece]) -> "_NewBatches":
     now, erased = workspace.clock(), frozenset(workspace.state.erased)
     batches = (
-        Batch(workspace.store, number, now, pieces, workspace.redactor, erased)
-        for number, pieces in enumerate(in_batches(reader.read(files)), workspace.state.last_batch + 1)
+        Batch(workspace.store, number, now, some, workspace.redactor, erased)
+        for number, some in enumerate(in_batches(pieces), workspace.state.last_batch + 1)
     )
     new = _NewBatches(workspace, intake)
     try:
@@ -87,15 +112,7 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
     except BaseException:
         new.discard()
         raise
-    new.finish(reader)
-    marks = (reader.bookmarks.get(file.name) for file in files)
-    intake.input_sha256 = digest(sorted({f"{mark.sha256} {mark.options}" for mark in marks if mark}))
-    table = workspace.table(RECEIPTS)
-    if new.written or table.version is None:
-        table.append([each.part for each in new.written], {LAST_BATCH: max(intake.batches, default=0)})
-    workspace.decide(new.events(workspace.state, tuple(each.run for each in sources if each.run)))
-    save_bookmarks(bookmarks_path, workspace.ledger.log, reader.bookmarks)
-    return intake
+    return new
 
 
 def admit_leftovers(workspace: Workspace) -> None:
@@ -144,17 +161,22 @@ class _NewBatches:
             intake.refusals.append(ev.Refusal(file, None, reason, ""))
         intake.refusals += reader.refusals
         intake.refused_lines, intake.refused_files = self._refused.total(), len(reader.refusals)
-        intake.lines += reader.repeated
-        intake.repeated += reader.repeated
         intake.waiting = reader.waiting
-        intake.taken = sum(each.part.rows for each in self.written)
-        intake.batches = [each.admission.batch for each in self.written]
-        admitted = (session for each in self.written for session in each.admission.sessions)
-        intake.sessions = list(dict.fromkeys((each.agent, each.session) for each in admitted))
         for file in {refusal.file for refusal in intake.refusals} & reader.bookmarks.keys():
             reader.bookmarks[file] = msgspec.structs.replace(reader.bookmarks[file], has_refusals=True)
 
-    def events(self, state: State, suite_runs: tuple[str, ...]) -> Iterator[ev.AnyEvent]:
+    def commit(self, suite_runs: tuple[str, ...] = ()) -> None:
+        workspace, intake = self._workspace, self._intake
+        intake.taken += sum(each.part.rows for each in self.written)
+        intake.batches += [each.admission.batch for each in self.written]
+        admitted = ((each.agent, each.session) for part in self.written for each in part.admission.sessions)
+        intake.sessions = list(dict.fromkeys([*intake.sessions, *admitted]))
+        table = workspace.table(RECEIPTS)
+        if self.written or table.version is None:
+            table.append([each.part for each in self.written], {LAST_BATCH: max(intake.batches, default=0)})
+        workspace.decide(self._events(workspace.state, suite_runs))
+
+    def _events(self, state: State, suite_runs: tuple[str, ...]) -> Iterator[ev.AnyEvent]:
         yield from (each.admission for each in self.written)
         if suite_runs:
             yield ev.SuiteOutputRead(suite_runs)

@@ -8,7 +8,7 @@ import stat
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Final
 
@@ -19,6 +19,7 @@ from glassmind_platform.importers import ImportOptions, RefusedFileError, import
 from glassmind_platform.ingest.batches import Piece
 from glassmind_platform.ingest.bookmarks import Bookmark, stamp_of
 from glassmind_platform.ingest.files import InputFile, shown_name
+from glassmind_platform.ingest.held import Held
 from glassmind_platform.ingest.lines import (
     READ_BYTES,
     Block,
@@ -33,6 +34,7 @@ from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.receipts.receipt import MAX_LINE_BYTES
 from glassmind_platform.redaction.redactor import Redactor
+from glassmind_platform.traces.sessions import NO_AGENT
 from glassmind_platform.workspace import Workspace
 
 _SPOOL_IN_MEMORY: Final = 32 * 1024 * 1024
@@ -54,6 +56,7 @@ class Reader:
     redactor: Redactor
     bookmarks: dict[str, Bookmark]
     known_sessions: Collection[SessionKey]
+    held: Held
 
     refusals: list[Refusal] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
@@ -64,7 +67,8 @@ class Reader:
     _bytes_done: int = 0
     _bytes_in_all: int = 0
 
-    def read(self, files: Collection[InputFile]) -> Iterator[Piece]:
+    def read(self, files: Collection[InputFile], *, of_these_only: bool = False) -> Iterator[Piece]:
+        """Then also what has waited long enough, from these files, from earlier ones and from the service."""
         sizes = [_size_of(file.path) for file in files]
         self._bytes_in_all, self._paths = sum(sizes), {file.path for file in files}
         for file, size in zip(files, sizes, strict=True):
@@ -75,6 +79,11 @@ class Reader:
                 self.bookmarks.pop(file.name, None)
                 self._refuse(file, None, f"the file cannot be read: {error.strerror or error}", "")
             self._advance(done - self._bytes_done)
+        of_no_agent = self.held.files_of_no_agent()
+        for file in (file for file in files if file.name in of_no_agent):
+            self._refuse(file, None, NO_AGENT, self.bookmarks[file.name].sha256)
+        options = ImportOptions(redactor=self.redactor, agents=self._spellings[0])
+        yield from self.held.pieces(options, of_its_files_only=of_these_only)
 
     def _read_file(self, file: InputFile) -> Iterator[Piece]:
         status = file.path.stat()
@@ -121,6 +130,7 @@ class Reader:
             self.known_sessions,
             *self._spellings,
             notice=lambda message: self._notice(file, message),
+            hold_traces=partial(self.held.add_file, file.name),
         )
         try:
             imported = import_file(file.path, options, self._advance)

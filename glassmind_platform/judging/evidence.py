@@ -8,7 +8,7 @@ from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.claims.measuring import Unit
 from glassmind_platform.claims.statements import MeasuredSession
-from glassmind_platform.claims.units import one_for_each_sample
+from glassmind_platform.claims.units import one_for_each_conversation, one_for_each_sample
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ def rule_for(claim: Claim, lot: Lot, evidence: Episodes) -> Rule:
 
 def units_in(claim: Claim, lot: Lot, evidence: Episodes) -> list[Unit]:
     units = evidence.units(claim, lot.settled.session)
-    return [units[name] for name in lot.settled.episodes if name in units]
+    settled = lot.settled
+    names = (*settled.corrected_in(claim.metric), *settled.scored_in(claim.metric), *settled.episodes)
+    return [units[name] for name in names if name in units]
 
 
 def measured_units(
@@ -70,4 +72,4 @@ def measured_units(
         if not claim.judging_rules and rule == "sequential" and (facts.lost_receipts or facts.partial):
             chosen = [unit._replace(value=None) for unit in chosen]
         units += [*chosen, Unit("", None, each.lost)] if each.lost else chosen
-    return units
+    return one_for_each_conversation(units)

@@ -101,6 +101,8 @@ class _Hearing:
         claim = self.record.terms
         if not _concerns(claim, self.rule, self.lot, self.evidence):
             yield from self._without_news()
+        elif self._is_feedback() and not self._still_bears_on_the_claim():
+            return
         elif self._is_backdated():
             yield from self._of_backdated()
         elif reading := self._read():
@@ -151,7 +153,8 @@ class _Hearing:
         is_aside = (
             self.rule == "fixture" and finding == "thin" and reading.lacking and not (doubt or unsigned)
         )
-        is_current = bool(refuted or doubt) or not (is_aside or self._newest().is_older_than(record.current))
+        is_older = not self._is_feedback() and self._newest().is_older_than(record.current)
+        is_current = bool(refuted or doubt) or not (is_aside or is_older)
         is_supported = all(
             each.measurement.value is not None and claim.tolerates(each.measurement.value)
             for each in versions
@@ -230,7 +233,26 @@ class _Hearing:
         alike = (each for each in since if each.is_older_than(current) and not each.settled.is_history)
         return read_lots(claim, alike, self.evidence, Cutoff(), claim.window) or alone
 
+    def _is_feedback(self) -> bool:
+        """It brings only scores for episodes of the past, which is no sign of a wrong clock."""
+        settled = self.lot.settled
+        return (
+            self.rule == "sequential" and bool(settled.scored or settled.corrected) and not settled.episodes
+        )
+
+    def _still_bears_on_the_claim(self) -> bool:
+        """Feedback does unless its version has stopped, or its episodes are from before the claim's own."""
+        record, lot = self.record, self.lot
+        versions = serving(record.terms, self.rule, self.timeline, self.evidence, lot.settled.eval_digest)
+        cutoff = since_signing(record, lot)
+        return any(each.profile == lot.profile for each in versions) and any(
+            each.settled.session == lot.settled.session and cutoff.episodes_of(each)
+            for each in reversed(self.timeline.arrivals)
+        )
+
     def _is_backdated(self) -> bool:
+        if self._is_feedback():
+            return False
         lot, current = self._newest(), self.record.current
         slack = _OUT_OF_ORDER if self.rule == "sequential" and not lot.settled.is_history else timedelta()
         is_late = lot.is_older_than(current) and current.settled.ended_at - lot.settled.ended_at > slack
@@ -261,7 +283,8 @@ class _Hearing:
             return None
         claim, is_signed_on = self.record.terms, self.lot.position < self.record.signed_at
         units = self.evidence.units(claim, self.lot.settled.session)
-        new = [units[each] for each in self.lot.settled.finished if each in units and not is_signed_on]
+        heard = (*self.lot.settled.scored_in(claim.metric), *self.lot.settled.finished)
+        new = [units[each] for each in heard if each in units and not is_signed_on]
         return follow(claim, self.record.watches.get(name, Watch()), new)
 
     def _refuting_run(self, run: Reading) -> Alarm | None:
@@ -309,7 +332,7 @@ class _Hearing:
 
     def _spent(self, last: str | None) -> int:
         episodes = self.lot.settled.episodes
-        return episodes.index(last) + 1 if last else max(1, len(episodes))
+        return episodes.index(last) + 1 if last in episodes else max(1, len(episodes))
 
     def _versions(self, own: Reading) -> tuple[ev.VersionRead, ...]:
         claim, record, timeline = self.record.terms, self.record, self.timeline

@@ -1,6 +1,7 @@
 """What one version's newest evidence says about a claim: a run under the fixture rule, or else a window."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -11,7 +12,7 @@ from glassmind_platform.audit.timeline import Lot, SuiteRun, Timeline
 from glassmind_platform.claims.claim import Claim, Rule, ppm
 from glassmind_platform.claims.measuring import Measurement, Unit, measure
 from glassmind_platform.claims.statements import MeasuredSession
-from glassmind_platform.claims.units import sample_of
+from glassmind_platform.claims.units import sample_of, stretch_of
 from glassmind_platform.judging.evidence import Episodes, measured_units
 
 _CUT_SHORT: Final = "the run was cancelled or cut short"
@@ -118,10 +119,11 @@ def read_lots(
 ) -> Reading | None:
     lots: dict[int, Lot] = {}
     chosen: dict[str, dict[str, None]] = {}
-    samples: set[tuple[str, tuple[str, int]]] = set()
+    samples: set[object] = set()
+    turns: Counter[str] = Counter()
     for lot, unit in _units_newest_first(claim, newest_first, evidence, cutoff):
         session = lot.settled.session
-        if (sample := (session, sample_of(unit, "sequential"))) not in samples:
+        if (sample := stretch_of(unit, turns) or (session, sample_of(unit, "sequential"))) not in samples:
             if size <= 0:
                 break
             samples.add(sample)

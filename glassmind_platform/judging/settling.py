@@ -6,12 +6,15 @@ from itertools import islice
 from typing import Any, Final, Protocol
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
-from glassmind_platform.audit.events import EvidenceSettled
+from glassmind_platform.audit.events import EvidenceAdmitted, EvidenceSettled
 from glassmind_platform.audit.state import SessionKey, SessionProgress, State
+from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.judging.evidence import Span
 
 Row = Mapping[str, Any]
+_ByMetric = dict[str, tuple[str, ...]]
 
 PATIENCE: Final = 4
 """An episode is overdue after this many times what 95% of the suite's episodes take."""
@@ -30,6 +33,10 @@ class Sessions(Protocol):
     def episodes(self, agent: str, session: str) -> Sequence[Row]: ...
 
     def spans(self, agent: str, session: str) -> Mapping[str, Span]: ...
+
+    def late_scores(self, agent: str, session: str, after_batch: int) -> Iterable[tuple[str, str, bool]]:
+        """The episode and metric of each score that came since, and whether it is their first."""
+        ...
 
 
 def settle(
@@ -60,9 +67,13 @@ def settle(
     last = progress.lots[-1] if progress.lots else None
     has_news = last is None or last.position < progress.last_position
     has_ended = is_final or session["closed"]
-    if not new and not (has_ended and (has_news or (last and is_final != last.settled.is_final))):
+    scored, corrected = _feedback(state, key, last, already, lake) if last and has_news else ({}, {})
+    has_changed = has_ended and (has_news or (last and is_final != last.settled.is_final))
+    if not (new or scored or corrected or has_changed):
         return None
-    return _settled(session, episodes, progress, _in_order(new), overdue, is_final, now)
+    settled = _settled(session, episodes, progress, _in_order(new), overdue, is_final, now)
+    closes_run = settled.closes_run or (has_ended and bool(scored or corrected))
+    return replace(settled, scored=scored or UNSET, corrected=corrected or UNSET, closes_run=closes_run)
 
 
 def in_replay_order(state: State, settled: Iterable[EvidenceSettled]) -> list[EvidenceSettled]:
@@ -110,6 +121,24 @@ def _settled(
         ended_at=ended_at,
         arrived_at=progress.last_arrived_at,
     )
+
+
+def _feedback(
+    state: State, key: SessionKey, last: Lot, settled: set[str], lake: Sessions
+) -> tuple[_ByMetric, _ByMetric]:
+    """First scores and corrections. A crash was counted when it came, and no score changes that."""
+    if "score" not in lake.session(*key)["kinds"]:
+        return {}, {}
+    earlier = (state.entries[position].event for position in range(last.position, -1, -1))
+    batch = next(each.batch for each in earlier if isinstance(each, EvidenceAdmitted))
+    scored = (each["episode"] for each in lake.episodes(*key) if each["status"] == "scored")
+    places = {name: place for place, name in enumerate(scored) if name in settled}
+    late = (each for each in lake.late_scores(*key, batch) if each[0] in places)
+    found: dict[bool, dict[str, list[str]]] = {True: {}, False: {}}
+    for episode, metric, is_first in sorted(late, key=lambda each: places[each[0]]):
+        found[is_first].setdefault(metric, []).append(episode)
+    first, again = ({metric: tuple(names) for metric, names in each.items()} for each in found.values())
+    return first, again
 
 
 def _in_order(episodes: list[Row]) -> list[Row]:

@@ -93,7 +93,8 @@ def _past_and_present(
     claim = record.terms
     if rule == "sequential":
         shared = evidence.facts(claim.agent, version.settled.session).tags
-        is_tagged = shared or any(unit.tags for unit in units_in(claim, version, evidence))
+        newest = units_in(claim, version, evidence)
+        is_tagged = shared or not newest or any(unit.tags for unit in newest)
         if is_tagged and (
             present := read_window(claim, timeline, version, evidence, Cutoff(), UNITS_IN_VIEW)
         ):

@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from glassmind_platform.audit.state import AgentState
-from glassmind_platform.claims.drafting import Draft, draft_claim, is_lower_better
+from glassmind_platform.claims.drafting import Draft, draft_ceiling, draft_claim, is_lower_better
 from glassmind_platform.claims.measuring import measure
 from glassmind_platform.config.claims import ClaimBlock
 from glassmind_platform.errors import UsageError
@@ -17,6 +17,7 @@ from glassmind_platform.judging.candidacy import candidacy
 from glassmind_platform.judging.readings import Reading
 from glassmind_platform.review.evidence import LakeEvidence
 from glassmind_platform.text import nearest_names
+from glassmind_platform.traces.episodes import AMOUNTS
 from glassmind_platform.views.evidence import MEASUREMENTS
 from glassmind_platform.workspace import Workspace
 
@@ -51,6 +52,9 @@ def _draft(workspace: Workspace, evidence: LakeEvidence, names: dict[str, str]) 
 
     # First with bounds so wide that no value falls outside them, and then as a claim on a rate will be.
     reading = read(at_least=0, range=[-1e15, 1e15], errors="missing")
+    if reading and reading.rule == "sequential" and names["metric"] in AMOUNTS:
+        values = [unit.value for unit in reading.units if unit.value is not None]
+        return reading.thin or draft_ceiling(names, values)
     if reading and all(0 <= unit.value <= 1 for unit in reading.units if unit.value is not None):
         reading = read(at_most=0) if is_lower_better(names["metric"]) else read(at_least=1)
     if reading is None:

@@ -49,7 +49,7 @@ class InputFile:
     def head(self) -> str:
         """About the first MiB of the text, as far as it can be read."""
         with suppress(RefusedFileError):
-            return "".join(decode_chunks(islice(self._chunks(report=False), 1)))
+            return "".join(decode_chunks(islice(self.chunks(report=False), 1)))
         return ""
 
     @property
@@ -63,7 +63,7 @@ class InputFile:
         """The first JSON records, perhaps in part. A document is one record; other text has none."""
         if not self.looks_like_json:
             return []
-        return JsonStream(decode_chunks(islice(self._chunks(report=False), _PREVIEW_CHUNKS))).preview()
+        return JsonStream(decode_chunks(islice(self.chunks(report=False), _PREVIEW_CHUNKS))).preview()
 
     @property
     def first_record(self) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class InputFile:
         """Outline all of a large document, whose telling keys may come last. False if there is no more."""
         if not self.looks_like_json or len(self.preview) != 1:
             return False
-        self.preview = JsonStream(decode_chunks(self._chunks(report=False))).preview(most=1)
+        self.preview = JsonStream(decode_chunks(self.chunks(report=False))).preview(most=1)
         return True
 
     @cached_property
@@ -87,7 +87,7 @@ class InputFile:
 
     def text(self) -> Iterator[str]:
         """The whole text, in chunks."""
-        return decode_chunks(self._chunks(report=True))
+        return decode_chunks(self.chunks(report=True))
 
     def records(self, shrinkers: Shrinkers | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each JSON record, after the number of the line on which it ends."""
@@ -111,7 +111,7 @@ class InputFile:
             self._reported += further
             self._progress(further)
 
-    def _chunks(self, *, report: bool) -> Iterator[bytes]:
+    def chunks(self, *, report: bool) -> Iterator[bytes]:
         with self.path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if self.magic.startswith(_GZIP_MAGIC) else raw
             unpacked = 0

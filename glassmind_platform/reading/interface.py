@@ -36,6 +36,8 @@ class ImportOptions:
     suites: Spellings = field(default_factory=Spellings)
     notice: Callable[[str], None] = lambda _: None
     """Hears what the user should know about a file that is read nevertheless."""
+    hold_traces: Callable[["ImportOptions", InputFile], None] | None = None
+    """Takes a file of spans, whose traces may go on in other files and runs."""
 
 
 @dataclass(frozen=True, slots=True)

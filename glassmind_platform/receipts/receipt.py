@@ -20,6 +20,13 @@ PPM: Final = 1_000_000
 IMPORT_SOURCE_PREFIX: Final = "import:"
 """A stream whose source begins so was read from a foreign file."""
 TRACE_SOURCE: Final = f"{IMPORT_SOURCE_PREFIX}otel"
+FEEDBACK_SOURCE: Final = "feedback"
+"""The stream in which the platform adds `score` receipts to a session."""
+
+ENDED_WITHOUT_ERROR: Final = "ended_without_error"
+TOOL_ERROR_RATE: Final = "tool_error_rate"
+CONVERSATION_TAG: Final = "conversation"
+"""What a trace's outcome calls these three, which bear on how it is judged."""
 
 GATE_AGENT: Final = "glassmind-gate"
 """The agent under whose name the gate records its refusals."""
@@ -139,6 +146,12 @@ class OutcomeBody(Struct, gc=False):
     n: Annotated[int, Meta(ge=1, le=10**9)] | None = None
 
 
+class ScoreBody(Struct, gc=False):
+    scores: dict[str, float | None]
+    parts: dict[str, dict[str, tuple[int, float | None]]] | None = None
+    """For each score, the evaluations that it rests on: by span, each with its time in microseconds."""
+
+
 class SessionCloseBody(Struct, gc=False):
     partial: bool | None = None
     """The run was cancelled or cut short, so its evidence is thin."""
@@ -227,6 +240,11 @@ class Outcome(Receipt, tag="outcome", kw_only=True):
     body: OutcomeBody
 
 
+class Score(Receipt, tag="score", kw_only=True):
+    episode: str
+    body: ScoreBody
+
+
 class SessionClose(Receipt, tag="session_close", kw_only=True):
     body: SessionCloseBody
 
@@ -245,6 +263,7 @@ AnyReceipt = (
     | Projection
     | Dream
     | Outcome
+    | Score
     | SessionClose
 )
 

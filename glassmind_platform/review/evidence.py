@@ -21,7 +21,7 @@ from glassmind_platform.receipts.canonical import canonical_json, load_canonical
 from glassmind_platform.receipts.receipt import TRACE_SOURCE
 from glassmind_platform.redaction.redactor import REDACTED
 from glassmind_platform.rows import SESSION_KEY
-from glassmind_platform.turns.streams import IMAGINED_OR_COPIED
+from glassmind_platform.turns.streams import FROM_OUTSIDE, IMAGINED_OR_COPIED
 from glassmind_platform.views.evidence import EPISODES, SESSIONS
 from glassmind_platform.workspace import Workspace
 
@@ -52,7 +52,11 @@ def is_traced(session: Mapping[str, Any]) -> bool:
 
 
 def is_stream(session: Mapping[str, Any], erasures: Sequence[ReceiptsErased]) -> bool:
-    return not session["imported"] or is_traced(session) or any(each.traced for each in erasures)
+    return not session["imported"] or _was_traced(session, erasures)
+
+
+def _was_traced(session: Mapping[str, Any], erasures: Sequence[ReceiptsErased]) -> bool:
+    return is_traced(session) or any(each.traced for each in erasures)
 
 
 def units_of(
@@ -64,7 +68,8 @@ def units_of(
     tags = session["tags"]
     if erasures:
         episodes, tags = as_before_erasure(claim, episodes, tags, remnant_of(erasures))
-    return {unit.episode: unit for unit in units_for(claim, episodes, tags, is_stream(session, erasures))}
+    units = units_for(claim, episodes, tags, is_stream(session, erasures), _was_traced(session, erasures))
+    return {unit.episode: unit for unit in units}
 
 
 def evidence_digest(receipts: pl.DataFrame, measured: Sequence[MeasuredSession]) -> str:
@@ -120,6 +125,21 @@ class LakeEvidence:
     def spans(self, agent: str, session: str) -> Mapping[str, Span]:
         return self._spans(agent, session)
 
+    def late_scores(self, agent: str, session: str, after_batch: int) -> list[tuple[str, str, bool]]:
+        rows = self._read(RECEIPTS, [(agent, session)], ["kind", "episode", "batch", "canonical"])
+        is_score = pl.col("kind") == "score"
+        scoring = rows.filter(is_score | (pl.col("kind") == "outcome")).drop_nulls()
+        known: set[tuple[str, str]] = set()
+        new: set[tuple[str, str]] = set()
+        for episode, text, is_new in scoring.select(
+            "episode", "canonical", is_score & (pl.col("batch") > after_batch)
+        ).iter_rows():
+            scores = msgspec.json.decode(text)["body"]["scores"].items()
+            (new if is_new else known).update(
+                (episode, metric) for metric, value in scores if is_new or value is not None
+            )
+        return [(*each, each not in known) for each in sorted(new)]
+
     def slices(self, tags: str | None) -> Sequence[str]:
         return self._slices(tags) if tags else ()
 
@@ -161,7 +181,7 @@ class LakeEvidence:
         time = (
             pl.col("at").dt.epoch("us") / 1e6 if self.session(agent, session)["ended_at"] else pl.col("seq")
         )
-        own = rows.filter(~pl.col("kind").is_in(IMAGINED_OR_COPIED)).group_by("episode")
+        own = rows.filter(~pl.col("kind").is_in(FROM_OUTSIDE)).group_by("episode")
         spans = own.agg(began=time.min(), ended=time.max()).drop_nulls()
         return {name: Span(began, ended) for name, began, ended in spans.iter_rows()}
 

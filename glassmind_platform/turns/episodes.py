@@ -8,19 +8,21 @@ import polars as pl
 
 from glassmind_platform.receipts.assurance import ASSURANCES
 from glassmind_platform.receipts.canonical import canonical_json, load_canonical
-from glassmind_platform.receipts.receipt import Outcome
+from glassmind_platform.receipts.receipt import TRACE_SOURCE, Outcome, Score
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TIME, TURN_KEY
 from glassmind_platform.turns.packets import ALWAYS_EXPECTED
 from glassmind_platform.turns.sessions import tags_as_object
 from glassmind_platform.turns.shares import CAUSAL_CLOSURE, OPTIONAL_SHARES, SHARE_PACKET_COLUMNS, Share
 from glassmind_platform.turns.streams import (
     CHAIN_COLUMNS,
-    IMAGINED_OR_COPIED,
+    FROM_OUTSIDE,
     check_chains,
     check_signatures,
     check_sources,
     evidence_streams,
 )
+
+_Scores = dict[str, float | None]
 
 _SCORES: Final = pl.List(pl.Struct({"metric": pl.String, "value": pl.Float64}))
 _OUTCOME_COLUMNS: Final[dict[str, Any]] = {
@@ -29,6 +31,12 @@ _OUTCOME_COLUMNS: Final[dict[str, Any]] = {
     "units": pl.Int64,
     "tags": pl.String,
     "says_nothing": pl.Boolean,
+}
+_SCORE_COLUMNS: Final[dict[str, Any]] = {
+    "receipt_sha256": pl.String,
+    "metric": pl.String,
+    "value": pl.Float64,
+    "is_shown_by_spans": pl.Boolean,
 }
 EPISODE_INPUT_COLUMNS: Final = [*CHAIN_COLUMNS, "episode", "at"]
 EPISODE_COLUMNS: Final[dict[str, Any]] = {
@@ -59,24 +67,27 @@ PACKET_SHARE_COLUMNS: Final = [*SHARE_PACKET_COLUMNS, "assurance"]
 VERDICT_SHARE_COLUMNS: Final = [*TURN_KEY, "world_model_verdict", "goal_verdict"]
 
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
+_decode_score = msgspec.json.Decoder(Score).decode
 
 
 def describe_episodes(
     receipts: pl.DataFrame,
     outcomes: pl.DataFrame,
+    late_scores: pl.DataFrame,
     openings: pl.DataFrame,
     turns: pl.DataFrame,
     sessions: pl.DataFrame,
     signatures: pl.DataFrame,
 ) -> pl.DataFrame:
-    """`outcomes` and `openings` hold their `canonical` text. `turns` is from `join_reflections`.
+    """`outcomes`, `late_scores` and `openings` hold their `canonical` text.
 
     `status` is the outcome's own, or `no_outcome`, or `inconsistent`. Only a `scored` episode has
-    scores, and an episode that merely lacks its outcome still has the built-in shares.
+    scores. One that merely lacks its outcome still has the built-in shares, and a trace that crashed
+    what its spans show. `turns` is from `join_reflections`.
     """
     chained = check_signatures(check_chains(evidence_streams(receipts)), signatures)
-    of_episodes = chained.filter(pl.col("episode").is_not_null() & ~pl.col("kind").is_in(IMAGINED_OR_COPIED))
-    reported, scores = _read_outcomes(outcomes)
+    of_episodes = chained.filter(pl.col("episode").is_not_null() & ~pl.col("kind").is_in(FROM_OUTSIDE))
+    reported, scores = _read_outcomes(outcomes, _newest_scores(late_scores, signatures))
     session_facts = sessions.select(
         *SESSION_KEY, "imported", "opened", tainted=pl.col("opening_conflicts").list.len() > 0
     )
@@ -146,18 +157,33 @@ def _outcome_by_episode(receipts: pl.DataFrame, sessions: pl.DataFrame) -> pl.Da
     )
 
 
-def _read_outcomes(outcomes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _newest_scores(late_scores: pl.DataFrame, signatures: pl.DataFrame) -> dict[tuple[str, ...], _Scores]:
+    newest: dict[tuple[str, ...], _Scores] = {}
+    sound = late_scores.join(signatures.filter(~pl.col("sig_valid")), on="receipt_sha256", how="anti")
+    for text in sound.drop_nulls("canonical").sort("at", "seq", "receipt_sha256")["canonical"]:
+        score = _decode_score(text)
+        newest.setdefault((score.agent, score.session, score.episode), {}).update(score.body.scores)
+    return newest
+
+
+def _read_outcomes(
+    outcomes: pl.DataFrame, late_scores: Mapping[tuple[str, ...], _Scores]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     reported, scores = [], []
     for receipt_id, canonical in outcomes.select("receipt_sha256", "canonical").drop_nulls().iter_rows():
-        body = _decode_outcome(canonical).body
-        tags = body.tags and tags_as_object(load_canonical(canonical)["body"]["tags"])
+        outcome = _decode_outcome(canonical)
+        body, late = outcome.body, late_scores.get((outcome.agent, outcome.session, outcome.episode), {})
+        tags = tags_as_object(load_canonical(canonical)["body"]["tags"]) if body.tags else {}
+        if late:
+            tags = {f"has_{metric}": True for metric in late if metric not in body.scores} | tags
         tags_text = canonical_json(tags).decode() if tags else None
         says_nothing = not body.scores and body.status != "skipped"
         reported.append((receipt_id, body.status or "scored", body.n or 1, tags_text, says_nothing))
-        scores += [(receipt_id, metric, value) for metric, value in body.scores.items()]
-    score_columns = {"receipt_sha256": pl.String, "metric": pl.String, "value": pl.Float64}
-    return pl.DataFrame(reported, _OUTCOME_COLUMNS, orient="row"), pl.DataFrame(
-        scores, score_columns, orient="row"
+        shown = body.scores if outcome.source == TRACE_SOURCE else ()
+        scores += [(receipt_id, *score, score[0] in shown) for score in (body.scores | late).items()]
+    return (
+        pl.DataFrame(reported, _OUTCOME_COLUMNS, orient="row"),
+        pl.DataFrame(scores, _SCORE_COLUMNS, orient="row"),
     )
 
 
@@ -194,7 +220,9 @@ def _scores_by_episode(episodes: pl.DataFrame, scores: pl.DataFrame) -> pl.DataF
     """A metric that an episode names but cannot vouch for stays listed, with no value."""
     status, metric, value = pl.col("status"), pl.col("metric"), pl.col("value")
     own = episodes.join(scores, on="receipt_sha256").select(
-        *EPISODE_KEY, "metric", pl.when(status == "scored").then(value)
+        *EPISODE_KEY,
+        "metric",
+        pl.when((status == "scored") | ((status == "errored") & pl.col("is_shown_by_spans"))).then(value),
     )
     built_in = (
         episodes.drop_nulls("turns")

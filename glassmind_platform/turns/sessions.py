@@ -9,7 +9,7 @@ from glassmind_platform.receipts.receipt import IMPORT_SOURCE_PREFIX
 from glassmind_platform.rows import SESSION_KEY, TIME
 from glassmind_platform.turns.streams import (
     CHAIN_COLUMNS,
-    IMAGINED_OR_COPIED,
+    FROM_OUTSIDE,
     STREAM_KEY,
     check_chains,
     check_signatures,
@@ -120,7 +120,7 @@ def _json_text(value: Any) -> str | None:
 
 
 def _stream_health(chained: pl.DataFrame, openings: pl.DataFrame) -> pl.DataFrame:
-    seq, time = pl.col("seq"), pl.col("at").filter(~pl.col("kind").is_in(IMAGINED_OR_COPIED))
+    seq, time = pl.col("seq"), pl.col("at").filter(~pl.col("kind").is_in(FROM_OUTSIDE))
     streams = chained.group_by(STREAM_KEY).agg(
         closed=((pl.col("kind") == "session_close") & (seq == seq.max())).any(),
         lost_receipts=seq.max() + 1 - seq.n_unique(),
@@ -128,7 +128,7 @@ def _stream_health(chained: pl.DataFrame, openings: pl.DataFrame) -> pl.DataFram
         ended_at=time.max(),
     )
     # A named producer that has not spoken at all may still be on its way, so the session stays open.
-    awaited = producers_of(openings).filter(~pl.col("kind").is_in(IMAGINED_OR_COPIED))
+    awaited = producers_of(openings).filter(~pl.col("kind").is_in(FROM_OUTSIDE))
     silent = awaited.select(*SESSION_KEY, source="producer", closed=False).join(
         streams, on=STREAM_KEY, how="anti"
     )

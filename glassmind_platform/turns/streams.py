@@ -11,17 +11,19 @@ STREAM_KEY: Final = [*SESSION_KEY, "source"]
 
 IMAGINED_OR_COPIED: Final = ("dream", "projection")
 """Kinds that are never evidence."""
+FROM_OUTSIDE: Final = (*IMAGINED_OR_COPIED, "score")
+"""Kinds that are no part of what happened in a session, and so neither date it nor keep it open."""
 
 SIGNATURES_SCHEMA: Final = {"receipt_sha256": pl.String, "sig_key": pl.String, "sig_valid": pl.Boolean}
 CHAIN_COLUMNS: Final = [*STREAM_KEY, "receipt_sha256", "seq", "prev", "kind"]
 
 
 def evidence_streams(receipts: pl.DataFrame) -> pl.DataFrame:
-    """Leave out the streams of onlookers, who only dream or project and so can spoil nothing."""
-    is_imagined = pl.col("kind").is_in(IMAGINED_OR_COPIED)
-    if not receipts.select(is_imagined.any()).item():
+    """Leave out the streams of onlookers, who only dream, project or score, and so can spoil nothing."""
+    is_outside = pl.col("kind").is_in(FROM_OUTSIDE)
+    if not receipts.select(is_outside.any()).item():
         return receipts
-    only_looks_on = is_imagined.any() & (is_imagined | (pl.col("kind") == "session_close")).all()
+    only_looks_on = is_outside.any() & (is_outside | (pl.col("kind") == "session_close")).all()
     return receipts.filter(~only_looks_on.over(STREAM_KEY))
 
 

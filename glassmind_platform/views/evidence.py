@@ -94,6 +94,7 @@ def _episodes(inputs: Inputs) -> pl.DataFrame:
     return episodes.describe_episodes(
         inputs.read(RECEIPTS, episodes.EPISODE_INPUT_COLUMNS),
         inputs.receipts_of_kind(["outcome"]),
+        inputs.receipts_of_kind(["score"], ["at", "seq"]),
         inputs.receipts_of_kind(["episode_open"], EPISODE_KEY),
         turns_for_shares(
             inputs, inputs.read(PACKETS.table, episodes.PACKET_SHARE_COLUMNS).join(judged, on=TURN_KEY)

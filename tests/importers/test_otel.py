@@ -6,6 +6,7 @@ import pytest
 from .kit.files import evaluation, otlp, otlp_attributes, otlp_span
 from .kit.runs import only_run, refusal
 
+OF_A_TOOL_CALL = {"ended_without_error", "steps", "tool_error_rate"}
 TRACE, TOOL = 2**100 + 1, {"gen_ai.operation.name": "execute_tool"}
 OTLP = otlp(otlp_span(TRACE, 1, "execute_tool"))
 BASE64_IDS = {"traceId": TRACE.to_bytes(16), "spanId": (1).to_bytes(8)}
@@ -37,7 +38,8 @@ CONSOLE_SPAN = {"context": {"trace_id": f"0x{TRACE:032x}", "span_id": "0x01"}, "
 def test_every_container_of_one_trace_is_one_session(save, content):
     run = only_run(save("trace.json", content), agent="planner")
     assert run.key == only_run(save("plain.json", OTLP)).key
-    assert (list(run.outcomes), len(run.of_kind("action")), run.metrics) == ([f"{TRACE:032x}"], 1, set())
+    assert (list(run.outcomes), len(run.of_kind("action"))) == ([f"{TRACE:032x}"], 1)
+    assert {metric.partition(".")[0] for metric in run.metrics} == OF_A_TOOL_CALL
 
 
 def test_evaluations_are_the_scores_and_a_trace_without_one_is_missing(save):
@@ -63,7 +65,8 @@ def test_a_model_span_around_another_is_not_a_call_unless_a_tool_lies_between(sa
     operations = ["chat", "chat", "execute_tool", "chat"]
     spans = [otlp_span(1, number, name, parent=number - 1) for number, name in enumerate(operations, 1)]
     (outcome,) = only_run(save("trace.json", otlp(*spans))).outcomes.values()
-    assert outcome["tags"] == {"spans": 4, "model_calls": 2, "tool_calls": 1, "error_spans": 0}
+    counts = {"spans": 4, "model_calls": 2, "tool_calls": 1, "error_spans": 0}
+    assert (outcome["tags"], outcome["scores"]["steps"]) == (counts | {"tool": ["execute_tool"]}, 3)
 
 
 def test_traces_of_anything_but_an_agent_are_refused(save):

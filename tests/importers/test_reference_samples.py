@@ -100,7 +100,10 @@ def check_otel(path, expect, _):
     for count in ("spans", "tool_calls", "model_calls", "error_spans"):
         assert sum(trace[count] for trace in traces) == expect[count]
     assert sum(len(run.of_kind("action")) for run in runs) == expect["tool_calls"]
-    assert not any(run.metrics for run in runs)
+    metrics = {metric.partition(".")[0] for run in runs for metric in run.metrics}
+    assert metrics <= {"ended_without_error", "latency_seconds", "steps", "tokens", "tool_error_rate"}
+    steps = [outcome["scores"]["steps"] for run in runs for outcome in run.outcomes.values()]
+    assert sum(steps) == expect["tool_calls"] + expect["model_calls"]
 
 
 CHECKS = {

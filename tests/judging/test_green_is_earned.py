@@ -5,6 +5,7 @@ Most cases share one workspace, an agent each: it is adopted, gets its news, and
 
 import json
 import random
+import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -73,13 +74,13 @@ KEPT_OPEN = []
 def traces(values, *, day=2):
     """None is a trace that raised, and so was never evaluated."""
 
-    def span(number, value):
+    def span(agent, number, value):
         score = [
             {"key": "gen_ai.evaluation.name", "value": {"stringValue": "success"}},
             {"key": "gen_ai.evaluation.score.value", "value": {"doubleValue": value}},
         ]
         return {
-            "traceId": f"{day:016x}{number + 1:016x}",
+            "traceId": f"{zlib.crc32(agent.encode()):08x}{day:08x}{number + 1:016x}",
             "spanId": f"{number + 1:016x}",
             "name": "invoke_agent",
             "startTimeUnixNano": str((1_740_000_000 + day * 86_400 + number) * 10**9),
@@ -90,7 +91,7 @@ def traces(values, *, day=2):
 
     def write(folder, agent):
         resource = {"attributes": [{"key": "service.name", "value": {"stringValue": agent}}]}
-        scopes = [{"spans": [span(*each) for each in enumerate(values)]}]
+        scopes = [{"spans": [span(agent, *each) for each in enumerate(values)]}]
         (folder / f"{agent}-{day}.json").write_text(
             json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": scopes}]})
         )

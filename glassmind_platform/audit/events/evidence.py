@@ -65,6 +65,10 @@ class EvidenceSettled(Event, frozen=True, kw_only=True, tag="evidence_settled"):
     episodes: tuple[str, ...]
     overdue: tuple[str, ...] | UnsetType = UNSET
     """Those of `episodes` that should have ended by now. They count as missing, and may settle later."""
+    scored: dict[str, tuple[str, ...]] | UnsetType = UNSET
+    """For each metric, the episodes that settled earlier and have now got their first score in it."""
+    corrected: dict[str, tuple[str, ...]] | UnsetType = UNSET
+    """Likewise, those whose score was replaced."""
     lost_receipts: int | UnsetType = UNSET
     """How many more the session lacks than it did before."""
     is_history: bool | UnsetType = UNSET
@@ -86,6 +90,12 @@ class EvidenceSettled(Event, frozen=True, kw_only=True, tag="evidence_settled"):
     """Too small to say what the suite's profile or eval is now."""
     first_at: datetime | UnsetType = UNSET
     """When the first of `episodes` ended."""
+
+    def scored_in(self, metric: str) -> tuple[str, ...]:
+        return self.scored.get(metric, ()) if self.scored else ()
+
+    def corrected_in(self, metric: str) -> tuple[str, ...]:
+        return self.corrected.get(metric, ()) if self.corrected else ()
 
     @property
     def finished(self) -> tuple[str, ...]:

@@ -1,0 +1,110 @@
+"""From the waiting room to receipts: scores, each as a receipt in the session of its episode."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Final
+
+import polars as pl
+
+from glassmind_platform.ingest.batches import Piece
+from glassmind_platform.ingest.held import Held, has_a_waiting_room
+from glassmind_platform.lake.parts import SessionKey
+from glassmind_platform.lake.schema import RECEIPTS
+from glassmind_platform.reading.naming import Spellings
+from glassmind_platform.receipts.receipt import FEEDBACK_SOURCE, TRACE_SOURCE
+from glassmind_platform.receipts.stream import Stream
+from glassmind_platform.rows import SESSION_KEY
+from glassmind_platform.traces.scores import Score, news_in
+from glassmind_platform.traces.sessions import names_of
+from glassmind_platform.traces.waiting import Sought
+from glassmind_platform.workspace import Workspace
+
+_PLACE: Final = ["episode", *SESSION_KEY, "source"]
+
+
+class Feedback:
+    """Runs after the rest of the input is in the lake, so that a score may come with its episode."""
+
+    def __init__(self, workspace: Workspace, held: Held) -> None:
+        self.repeated = 0
+        self.strays = 0
+        """Scores from this run's files whose episode has not come."""
+        self._workspace, self._held = workspace, held
+        self._sought = held.room.scores() if has_a_waiting_room(workspace) else []
+        self._through_batch = workspace.state.last_batch
+        self._joined: list[int] = []
+
+    def pieces(self) -> Iterator[Piece]:
+        sought = [each for each in self._sought if each.through_batch < self._through_batch]
+        by_session: dict[SessionKey, dict[str, list[Score]]] = defaultdict(lambda: defaultdict(list))
+        origins: dict[SessionKey, str] = {}
+        for each, places in zip(sought, self._places(sought), strict=True):
+            self._joined += [each.row] * bool(places)
+            self.strays += not places and each.origin in self._held.files
+            for episode, agent, session in places:
+                by_session[agent, session][episode].append(each.score)
+                origins[agent, session] = each.origin
+        if not by_session:
+            return
+        columns = [*_PLACE, "kind", "seq", "at", "receipt_sha256", "canonical"]
+        is_scoring = pl.col("kind").is_in(["outcome", "score"])
+        earlier = self._workspace.table(RECEIPTS).read(columns, sessions=by_session, where=is_scoring)
+        for (agent, session), rows in earlier.sort(*SESSION_KEY).group_by(SESSION_KEY, maintain_order=True):
+            if lines := list(self._receipts(agent, session, by_session[agent, session], rows)):
+                yield self._held.piece(origins[agent, session], lines)
+
+    def finish(self) -> None:
+        """Once the lake has all the pieces."""
+        if self._sought:
+            self._held.room.finish_scores(self._joined, self._sought[-1].row, self._through_batch)
+
+    def _receipts(
+        self, agent: str, session: str, scores: dict[str, list[Score]], rows: pl.DataFrame
+    ) -> Iterator[bytes]:
+        stream, own = Stream(agent, session, FEEDBACK_SOURCE), rows.filter(source=FEEDBACK_SOURCE).sort("seq")
+        if not own.is_empty():
+            stream.resume(own["seq"][-1] + 1, own["receipt_sha256"][-1])
+        # The newest score stands, so a clock that was set back must not date this one before another.
+        at = max([self._workspace.clock(), *rows.filter(kind="score")["at"].drop_nulls().sort().tail(1)])
+        texts: dict[str, list[str]] = defaultdict(list)
+        in_order = rows.drop_nulls("canonical").sort(pl.col("kind") == "score", "at", "seq", "receipt_sha256")
+        for episode, text in in_order.select("episode", "canonical").iter_rows():
+            texts[episode].append(text)
+        for episode, new in scores.items():
+            if body := news_in(new, texts[episode]):
+                yield stream.append("score", body, at=at.isoformat(), episode=episode)[1]
+            else:
+                self.repeated += len(new)
+
+    def _places(self, sought: Sequence[Sought]) -> Iterator[list[tuple[str, str, str]]]:
+        if not sought:
+            return
+        traces = self._held.room.traces_of({each.score.response for each in sought} - {""})
+        ids = [(each.score.episode, traces.get(each.score.response, "")) for each in sought]
+        names = {name: names_of(name, self._workspace.redactor) for pair in ids for name in pair if name}
+        wanted = pl.Series([name for each in names.values() for name in each], dtype=pl.String)
+        rows = self._workspace.table(RECEIPTS).read(
+            [*_PLACE, "batch", "at"],
+            where=(pl.col("batch") > min(each.through_batch for each in sought))
+            & (pl.col("kind") == "outcome")
+            & pl.col("episode").is_in(wanted.implode()),
+        )
+        found: dict[str, list[tuple[str, str, str, str]]] = defaultdict(list)
+        for row in rows.sort("at", "batch", "session").select(_PLACE).iter_rows():
+            found[row[0]].append(row)
+        for each, pair in zip(sought, ids, strict=True):
+            choices = ([row for name in names.get(one, ()) for row in found.get(name, ())] for one in pair)
+            yield next(filter(None, (_meant(each.score, rows) for rows in choices)), [])
+
+
+def _meant(score: Score, rows: list[tuple[str, str, str, str]]) -> list[tuple[str, str, str]]:
+    """A trace's id is its own. An episode's may be used again, and then means the newest."""
+    agents = Spellings(row[1] for row in rows if row[3] == TRACE_SOURCE)
+    fitting = [
+        row
+        for row in rows
+        if (not score.agent or row[1] in (score.agent, agents.of(score.agent)))
+        and score.session in ("", row[2])
+    ]
+    traced = [row for row in fitting if row[3] == TRACE_SOURCE]
+    return [row[:3] for row in traced or fitting[-1:]]

@@ -1,0 +1,167 @@
+"""What the spans of one trace amount to: an episode, with the metrics that need no judge."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Final, Literal
+
+from glassmind_platform.receipts.receipt import CONVERSATION_TAG, ENDED_WITHOUT_ERROR, TOOL_ERROR_RATE
+from glassmind_platform.traces.spans import Span
+
+AMOUNTS: Final = ("latency_seconds", "steps", "tokens")
+
+Ending = Literal["ended", "perhaps", "open"]
+
+
+@dataclass
+class Trace:
+    id: str
+    agent: str
+    """Empty where no span names one."""
+    service: str
+    model: str
+    start: int
+    end: int
+    crashed: bool | None
+    """None where the span that would say so never came."""
+    is_answered: bool
+    """A model answered in it, so its `version` is complete."""
+    version: dict[str, Any]
+    metrics: dict[str, float | None]
+    tags: dict[str, Any]
+    tool_calls: list[Span]
+
+
+def ending_of(spans: Sequence[Span]) -> Ending:
+    """Spans are sent as they end, so the root comes last. An agent's caller may never send its own."""
+    ids = {span.id for span in spans}
+    outermost = [span for span in spans if span.parent not in ids]
+    if any(not span.parent for span in outermost):
+        return "ended"
+    is_called = all(
+        span.role == "agent" if span.has_remote_parent is None else span.has_remote_parent
+        for span in outermost
+    )
+    return "perhaps" if is_called else "open"
+
+
+def trace_of(copies: Iterable[Span]) -> Trace | None:
+    """None for a trace of anything but an agent."""
+    by_id = {span.id: span for span in reversed(list(copies))}
+    spans = sorted(by_id.values(), key=lambda span: (not span.start, span.start, -span.end, span.id))
+    own = [span for span in spans if span.role != "other"]
+    if not own:
+        return None
+    tools, models = [span for span in own if span.role == "tool"], _model_calls(spans, by_id)
+    ends = _deciding(spans, by_id)
+    crashed = any(span.failed for span in ends) if ends else None
+    version = _version(spans, by_id)
+    metrics = {
+        ENDED_WITHOUT_ERROR: None if crashed is None else float(not crashed),
+        "steps": float(len(tools) + len(models)) if ends else None,
+        **_amounts(ends, own, by_id),
+        **_tool_error_rates(tools),
+    }
+    tags: dict[str, Any] = {
+        "spans": len(spans),
+        "tool_calls": len(tools),
+        "model_calls": len(models),
+        "error_spans": sum(span.failed for span in spans),
+    }
+    if tools:
+        tags["tool"] = sorted({span.tool for span in tools})
+    if conversation := _first(span.conversation for span in spans):
+        tags[CONVERSATION_TAG] = conversation
+    for span in reversed(spans):
+        tags |= span.tags
+    return Trace(
+        id=spans[0].trace,
+        agent=_first(span.agent for span in own),
+        service=_first(span.service for span in own),
+        model=_first(span.version.get("models", [""])[0] for span in own),
+        start=spans[0].start,
+        end=max(max(span.end, span.start) for span in spans),
+        crashed=crashed,
+        is_answered=any(not span.failed for span in models),
+        version=version,
+        metrics=metrics,
+        tags=tags,
+        tool_calls=tools,
+    )
+
+
+def _first(names: Iterable[str]) -> str:
+    return next(filter(None, names), "")
+
+
+def _above(span: Span, by_id: dict[str, Span]) -> Iterator[Span]:
+    """Nearest first. Parents that form a loop, or lie far deeper than any agent nests, end it."""
+    for _ in range(min(len(by_id), 200)):
+        if span.parent not in by_id:
+            return
+        span = by_id[span.parent]
+        yield span
+
+
+def _deciding(spans: list[Span], by_id: dict[str, Span]) -> list[Span]:
+    """The spans that say how it ended. An error further in is one that the agent handled."""
+    outermost = [span for span in spans if span.parent not in by_id]
+    ends = [span for span in outermost if not span.parent] or [
+        span for span in outermost if span.has_remote_parent or span.role == "agent"
+    ]
+    if any(span.role == "other" for span in ends):
+        # A web server may answer politely for an agent that raised. Its last try counts.
+        agents = (span for span in reversed(spans) if span.role == "agent")
+        runs = (span for span in agents if all(each.role == "other" for each in _above(span, by_id)))
+        ends += filter(None, [next(runs, None)])
+    return ends or [span for span in spans if len(spans) == 1 and span.failed]
+
+
+def _model_calls(spans: list[Span], by_id: dict[str, Span]) -> list[Span]:
+    """Stacked instrumentation records one call several times, so a model span around another is none."""
+    models = [span for span in spans if span.role == "model"]
+    wrappers: set[str] = set()
+    for span in models:
+        for above in _above(span, by_id):
+            if above.role == "tool" or above.id in wrappers:
+                break
+            wrappers.add(above.id)
+    return [span for span in models if span.id not in wrappers]
+
+
+def _amounts(ends: list[Span], own: list[Span], by_id: dict[str, Span]) -> dict[str, float | None]:
+    if not ends:
+        return {"latency_seconds": None}
+    amounts: dict[str, float | None] = {}
+    if all(0 < span.start <= span.end for span in ends):
+        amounts["latency_seconds"] = (max(each.end for each in ends) - min(each.start for each in ends)) / 1e6
+    # Outer spans repeat the totals of those inside them, so each call is counted by the innermost that can.
+    counting = [span for span in own if span.tokens is not None]
+    totals = {above.id for span in counting for above in _above(span, by_id)}
+    if counting:
+        amounts["tokens"] = sum(span.tokens or 0 for span in counting if span.id not in totals)
+    return amounts
+
+
+def _tool_error_rates(tools: list[Span]) -> dict[str, float]:
+    failures: dict[str, list[bool]] = {}
+    for span in tools:
+        for metric in (TOOL_ERROR_RATE, f"{TOOL_ERROR_RATE}.{span.tool}"):
+            failures.setdefault(metric, []).append(span.failed)
+    return {metric: sum(each) / len(each) for metric, each in failures.items()}
+
+
+def _version(spans: list[Span], by_id: dict[str, Span]) -> dict[str, Any]:
+    """That of the first model call. Later ones depend on the task, which is no part of the version."""
+    first = next((span for span in spans if span.role == "model"), None)
+    call = [
+        span
+        for span in spans
+        if first
+        and span.role == "model"
+        and (span is first or any(up is first for up in _above(span, by_id)))
+    ]
+    around = [*_above(first, by_id)] if first else spans
+    version: dict[str, Any] = {}
+    for span in reversed([*call, *around]):
+        version |= span.version
+    return version

@@ -1,0 +1,213 @@
+"""The little that is kept of a span, under the GenAI and OpenInference conventions.
+
+Messages are not kept, and a prompt only as its digest. All else is redacted here, before it is stored.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Final, Literal, NamedTuple
+
+import msgspec
+
+from glassmind_platform.reading.fields import as_count
+from glassmind_platform.recorder.values import encode_value, omitted, to_json_text, to_json_value
+from glassmind_platform.redaction.redactor import Redactor
+from glassmind_platform.traces.scores import Score, evaluations_of
+from glassmind_platform.traces.setup import prompt_of, tools_of
+
+Attributes = Mapping[str, Any]
+Role = Literal["tool", "model", "agent", "other"]
+
+VERSION_PARTS: Final = ("service.version", "model", "prompt", "tools")
+TOOL_ARGUMENTS: Final = (
+    "gen_ai.tool.call.arguments",
+    "gen_ai.tool.args",
+    "gcp.vertex.agent.tool_call_args",
+    "input.value",
+    "tool.parameters",
+)
+TOOL_RESULTS: Final = (
+    "gen_ai.tool.call.result",
+    "gen_ai.output",
+    "gcp.vertex.agent.tool_response",
+    "output.value",
+)
+_TOKENS: Final = (
+    ("gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"),
+    ("gen_ai.usage.prompt_tokens", "gen_ai.usage.completion_tokens"),
+    ("llm.token_count.prompt", "llm.token_count.completion"),
+    ("llm.token_count.total",),
+)
+_TOOL_NAMES: Final = ("gen_ai.tool.name", "tool.name", "")
+_MODELS: Final = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
+_MODEL_OPERATIONS: Final = ("chat", "text_completion", "generate_content", "call_llm")
+_GENAI_PREFIXES: Final = ("gen_ai.", "llm.", "openinference.")
+_LONGEST_NAME: Final = 200
+_MOST_VALUE_BYTES: Final = 1024
+_KNOWS_ITS_PARENT, _HAS_A_REMOTE_PARENT = 0x100, 0x200
+
+
+class Sent(NamedTuple):
+    """A span as it came, out of whichever container. Ids are hex, and times microseconds or 0."""
+
+    trace: str
+    id: str
+    parent: str
+    name: str
+    attributes: Attributes
+    resource: Attributes
+    events: Sequence[tuple[str, Attributes]]
+    failed: bool
+    start: int
+    end: int
+    flags: int = 0
+
+
+class Span(msgspec.Struct, omit_defaults=True, gc=False):
+    trace: str
+    id: str
+    role: Role
+    parent: str = ""
+    has_remote_parent: bool | None = None
+    start: int = 0
+    end: int = 0
+    failed: bool = False
+    agent: str = ""
+    service: str = ""
+    conversation: str = ""
+    response: str = ""
+    tokens: float | None = None
+    version: dict[str, Any] = {}
+    tags: dict[str, Any] = {}
+    tool: str = ""
+    arguments: Any = None
+    result: Any = None
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """What the config says to keep."""
+
+    redactor: Redactor = field(default_factory=Redactor)
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """For each tag, its attribute."""
+    version: Sequence[str] = VERSION_PARTS
+
+
+@dataclass
+class Delivery:
+    """What one request or file holds."""
+
+    keeping: Keeping
+    spans: list[Span] = field(default_factory=list)
+    scores: list[Score] = field(default_factory=list)
+    rejected: int = 0
+    """Spans without a valid id, and evaluations that name neither a trace nor a response."""
+
+    @property
+    def is_of_an_agent(self) -> bool:
+        return bool(self.scores) or any(span.role != "other" for span in self.spans)
+
+    def add_span(self, sent: Sent) -> None:
+        if not sent.trace or not sent.id:
+            self.rejected += 1
+            return
+        self.spans.append(_kept(sent, self.keeping))
+        found = [sent.attributes, *(attributes for _, attributes in sent.events)]
+        self.scores += evaluations_of(found, sent.trace, sent.id, sent.start, self.keeping.redactor)
+
+    def add_log(self, trace: str, span: str, attributes: Attributes, at: int) -> None:
+        """Of all log records, only evaluations are kept."""
+        for score in evaluations_of([attributes], trace, span, at, self.keeping.redactor):
+            if score.episode or score.response:
+                self.scores.append(score)
+            else:
+                self.rejected += 1
+
+
+def _kept(sent: Sent, keeping: Keeping) -> Span:
+    own, redactor = sent.attributes, keeping.redactor
+    every = {**sent.resource, **own}
+    span = Span(sent.trace, sent.id, _role(own), sent.parent, None, sent.start, sent.end, sent.failed)
+    if sent.flags & _KNOWS_ITS_PARENT:
+        span.has_remote_parent = bool(sent.flags & _HAS_A_REMOTE_PARENT)
+    span.agent = _name(every, ("gen_ai.agent.name", "agent.name"), redactor)
+    span.service = _name(every, ("service.name",), redactor)
+    span.conversation = _name(own, ("gen_ai.conversation.id", "session.id"), redactor)
+    span.tags = _chosen(keeping.tags, every, redactor)
+    if span.role == "tool":
+        span.failed |= bool(own.get("error.type"))
+        span.tool = _name(
+            {**own, "": sent.name or "unnamed"}, ("gen_ai.tool.name", "tool.name", ""), redactor
+        )
+        span.arguments = _small(_first(own, TOOL_ARGUMENTS), redactor)
+        span.result = _small(_first(own, TOOL_RESULTS), redactor)
+    elif span.role != "other":
+        span.response = _name(own, ("gen_ai.response.id",), redactor)
+        span.tokens = _tokens(own)
+    span.version = _version(sent, every, span.role, keeping)
+    return span
+
+
+def _role(attributes: Attributes) -> Role:
+    operation = str(attributes.get("gen_ai.operation.name") or "").strip().lower()
+    kind = str(attributes.get("openinference.span.kind") or "").strip().upper()
+    if operation == "execute_tool" or kind == "TOOL":
+        return "tool"
+    requests_a_model = "gen_ai.request.model" in attributes or "llm.request.type" in attributes
+    if operation in _MODEL_OPERATIONS or kind == "LLM" or (requests_a_model and not operation and not kind):
+        return "model"
+    # A judge's own span is no run of the agent.
+    if kind == "EVALUATOR" or (not operation and not kind and "gen_ai.evaluation.name" in attributes):
+        return "other"
+    return "agent" if any(key.startswith(_GENAI_PREFIXES) for key in attributes) else "other"
+
+
+def _version(sent: Sent, every: Attributes, role: Role, keeping: Keeping) -> dict[str, Any]:
+    """Under the names that the profile has."""
+    parts, redactor, own = keeping.version, keeping.redactor, sent.attributes
+    found = _chosen({name: name for name in parts if name not in VERSION_PARTS}, every, redactor)
+    if role != "other" and "service.version" in parts:
+        found["versions"] = [*filter(None, [_name(every, ("service.version",), redactor)])]
+    if role == "model" or (role == "agent" and own.get("gen_ai.operation.name") != "embeddings"):
+        if "model" in parts:
+            found["models"] = [*filter(None, [_name(own, _MODELS, redactor)])]
+        if "prompt" in parts:
+            found["prompt"] = prompt_of(own, sent.events)
+        if "tools" in parts and (tools := tools_of(own)):
+            found["tools"] = [to_json_text(each, redactor) for each in tools]
+    return {name: value for name, value in found.items() if value not in ("", [])}
+
+
+def _chosen(names: Mapping[str, str], attributes: Attributes, redactor: Redactor) -> dict[str, Any]:
+    values = {name: (key, attributes[key]) for name, key in names.items() if attributes.get(key) is not None}
+    return {name: redactor.under([key], _small(value, redactor)) for name, (key, value) in values.items()}
+
+
+def _first(attributes: Attributes, keys: Sequence[str]) -> Any:
+    for key in keys:
+        if (value := attributes.get(key)) is not None:
+            return value
+    return None
+
+
+def _name(attributes: Attributes, keys: Sequence[str], redactor: Redactor) -> str:
+    value = _first(attributes, keys)
+    if not isinstance(value, str | int | float):
+        return ""
+    return to_json_text(str(value).strip(), redactor)[:_LONGEST_NAME]
+
+
+def _small(value: Any, redactor: Redactor) -> Any:
+    """The lake is for verdicts, not transcripts: a longer value is kept as its digest."""
+    if value is None:
+        return None
+    canonical = encode_value(value, redactor)
+    return to_json_value(value, redactor) if len(canonical) <= _MOST_VALUE_BYTES else omitted(canonical)
+
+
+def _tokens(attributes: Attributes) -> float | None:
+    for keys in _TOKENS:
+        if counts := [as_count(attributes[key]) for key in keys if key in attributes]:
+            return None if None in counts else float(sum(filter(None, counts)))
+    return None

@@ -1,0 +1,84 @@
+"""Which agent and version each trace is of, where its own spans do not say all of it.
+
+A trace that broke off shows only part of its version. As a version of its own, it would take its
+failure away from the one that serves. So it joins the known version that it fits best.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Final, NamedTuple
+
+from glassmind_platform.traces.episodes import Trace
+
+VARIES: Final = "varies"
+MOST_USED_ONCE: Final = 10
+_OF_A_CALL: Final = ("models", "prompt", "tools")
+
+
+class Known(NamedTuple):
+    """A version, and how many traces were seen of it."""
+
+    agent: str
+    service: str
+    profile: dict[str, Any]
+    traces: int
+
+
+def name_the_unfinished(traces: Sequence[Trace], known: Sequence[Known]) -> None:
+    """Often only the root names the agent. A trace without it is of the agent that its service last ran."""
+    agents = {each.service: each.agent for each in known}
+    agents |= {trace.service: trace.agent for trace in traces if trace.crashed is not None}
+    for trace in traces:
+        if trace.crashed is None and not trace.agent:
+            trace.agent = agents.get(trace.service, "")
+
+
+def profiles_of(traces: Sequence[Trace], known: Sequence[Known]) -> list[dict[str, Any]]:
+    """For one agent's traces in order of time. `known` is of that agent too, the newest last."""
+    profiles = [dict(trace.version) for trace in traces]
+    for part in ("prompt", "tools"):
+        _drop_what_varies(part, profiles, known)
+    shown = [each for each, trace in zip(profiles, traces, strict=True) if trace.is_answered]
+    # The last is the likeliest: one heard just before the trace, else soon after, else at any time.
+    versions: dict[str, dict[str, Any]] = {}
+    for profile in (*(each.profile for each in known), *reversed(shown)):
+        _heard(versions, profile)
+    for index, trace in enumerate(traces):
+        if not trace.is_answered:
+            profiles[index] = _best_fit(profiles[index], [*versions.values()], trace.crashed is not False)
+        _heard(versions, profiles[index])
+    return profiles
+
+
+def _heard(versions: dict[str, dict[str, Any]], profile: dict[str, Any]) -> None:
+    key = json.dumps(profile, sort_keys=True)
+    versions.pop(key, None)
+    versions[key] = profile
+
+
+def _best_fit(own: dict[str, Any], versions: list[dict[str, Any]], broke_off: bool) -> dict[str, Any]:
+    def differences(version: dict[str, Any]) -> list[str]:
+        return [part for part, value in own.items() if not _is_same(part, value, version.get(part))]
+
+    may_differ = set(_OF_A_CALL) if broke_off else set()
+    fitting = [each for each in reversed(versions) if may_differ.issuperset(differences(each))]
+    return min(fitting, key=lambda each: len(differences(each)), default=own)
+
+
+def _is_same(part: str, own: Any, other: Any) -> bool:
+    """A request names a model, and only the response its exact release."""
+    return bool(other[0].startswith(own[0]) if part == "models" and other else own == other)
+
+
+def _drop_what_varies(part: str, profiles: list[dict[str, Any]], known: Sequence[Known]) -> None:
+    """A prompt that is built anew for each request would make each trace a version, and none adoptable."""
+    uses: Counter[tuple[str, str]] = Counter()
+    for profile, count in (*((each.profile, each.traces) for each in known), *((p, 1) for p in profiles)):
+        if part in profile:
+            uses[str(profile.get("versions")), str(profile[part])] += count
+    used_once = Counter(release for (release, _), count in uses.items() if count == 1)
+    for profile in profiles:
+        release = str(profile.get("versions"))
+        if part in profile and (used_once[release] >= MOST_USED_ONCE or (release, VARIES) in uses):
+            profile[part] = VARIES

@@ -1,0 +1,231 @@
+import gzip
+import itertools
+import json
+import random
+import tomllib
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from support.cli import glassmind
+from support.lake import Lab
+from support.traces import logs, protobuf, request, trace, trace_id, traced_claim, traces
+
+DATA = Path(__file__).parents[1] / "data/traces"
+
+
+class Desk(Lab):
+    numbers = itertools.count()
+
+    def file(self, content):
+        path = self.home / f"export-{next(self.numbers)}"
+        content = request(content) if isinstance(content, list) else content
+        path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+        return path
+
+    def give(self, *contents, **options):
+        return self.run(*map(self.file, contents), **options)
+
+    def measured(self, metric):
+        rows = self.table("measurements").filter(metric=metric).drop_nulls("value")
+        return (rows["value"] * rows["n"]).sum() / rows["n"].sum(), rows["n"].sum()
+
+    def goal(self, claim_id="goal"):
+        claim = self.claim(claim_id, "helpdesk")
+        return claim.state, claim.measured_value, claim.n
+
+
+@pytest.fixture
+def desk(tmp_path):
+    return Desk(tmp_path).configure(traced_claim())
+
+
+def test_a_trace_counts_once_however_its_spans_are_split_sent_again_or_overlapped(desk):
+    spans = traces(range(30), score=1) + traces(range(30, 40), score=0, tool_fails=True)
+    random.Random(1).shuffle(spans)
+    for part in (spans[:50], spans[30:90], spans[90:], spans):
+        desk.give(part)
+    assert desk.table("episodes").select("agent").rows() == [("helpdesk",)] * 40
+    assert (desk.measured("success"), desk.measured("tool_error_rate")) == ((0.75, 40), (0.25, 40))
+    assert (desk.measured("tokens"), desk.measured("steps")) == ((120, 40), (2, 40))
+    # Also where the spans are long gone from the waiting room, and only some of them come again.
+    desk.wait(days=2)
+    desk.run()
+    before = desk.versions()
+    assert desk.give([span for span in spans if span["name"] != "execute_tool"]).taken == 0
+    assert desk.versions() == before
+
+
+def test_an_export_that_grows_gives_only_its_new_traces(desk):
+    for count in (200, 228):
+        (desk.inbox / "export.json").write_text(json.dumps(request(traces(range(count), score=1))))
+        desk.run()
+    assert desk.measured("success") == (1, 228)
+
+
+def test_a_trace_whose_root_never_comes_waits_and_then_counts_as_missing(desk):
+    desk.configure(traced_claim(metric="ended_without_error"))
+    intake = desk.give(traces(range(20)) + [span for n in range(20, 25) for span in trace(n)[:2]])
+    assert (intake.unfinished_traces, desk.goal()) == (5, ("live", 1, 20))
+    desk.wait(minutes=3)
+    desk.run()
+    claim = desk.claim("goal", "helpdesk")
+    assert (claim.state, claim.cause, claim.n_missing) == ("stale", "coverage", 5)
+    desk.give(traces(range(20, 25), crash=True))
+    assert desk.goal()[1:] == (0.8, 25)
+
+
+def framed(*documents):
+    return b"".join(len(each := protobuf(document)).to_bytes(4) + each for document in documents)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        pytest.param(lambda *both: map(protobuf, both), id="requests"),
+        pytest.param(lambda *both: [gzip.compress(framed(*both))], id="the Collector's file, zipped"),
+    ],
+)
+def test_protobuf_files_are_read_as_their_json_is(desk, files):
+    documents = request(traces(range(4))), logs({0: 1, 1: 0.5})
+    desk.give(*files(*documents))
+    assert (desk.measured("success"), desk.measured("latency_seconds")) == ((0.75, 2), (2, 4))
+    assert desk.give(*documents).taken == 0
+
+
+def test_a_protobuf_file_that_is_cut_off_and_a_file_without_an_agent_are_refused(desk):
+    bare = [span | {"attributes": []} for span in trace(9)]
+    intake = desk.give(protobuf(request(trace(1)))[:-9], bare)
+    assert [("cut off" in each.reason, "GenAI" in each.reason) for each in intake.refusals] == [
+        (True, False),
+        (False, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        pytest.param(["otel-evaluation-logs-console"], id="the console exporter"),
+        pytest.param(["otel-evaluation-logs-otlp"], id="one folder"),
+        pytest.param(
+            [f"otel-evaluation-logs-otlp/{each}.json" for each in ("logs", "traces")], id="logs first"
+        ),
+    ],
+)
+def test_each_evaluation_log_scores_the_trace_that_it_names(desk, runs):
+    for name in runs:
+        desk.run(DATA / name)
+    rows = desk.table("measurements").filter(metric="correctness").sort("agent")
+    assert rows.select("agent", "value", "n").rows() == [("helpdesk", 0.75, 4), ("triage", 0.5, 2)]
+    assert set(desk.table("sessions")["agent"]) == {"helpdesk", "triage"}
+
+
+def test_feedback_that_comes_hours_late_adopts_and_falsifies_and_counts_once(desk):
+    desk.give(traces(range(100)))
+    desk.give(traces(range(1000, 1010)))
+    assert desk.goal()[0] == "unsupported"
+    good = logs(dict.fromkeys(range(0, 60, 2), 1))
+    desk.give(good)
+    assert desk.goal() == ("live", 1, 30)
+    for number in range(3):
+        # Heard three times, these 15 would refute the claim.
+        assert desk.give(good, logs(dict.fromkeys(range(1, 30, 2), 0))).taken == (0 if number else 15)
+    assert desk.goal() == ("live", pytest.approx(30 / 45), 45)
+    desk.give(logs(dict.fromkeys(range(60, 100), 0), by_response=True))
+    assert desk.goal()[0] == "falsified"
+    assert desk.table("episodes").height == 110
+    bundle = desk.home / "bundle.json"
+    assert glassmind("bundle", "goal", "--out", bundle, home=desk.home).code == 0
+    assert [
+        glassmind("verify", *each, home=desk.home).code
+        for each in ([], ["--bundle", bundle, "--key", desk.workspace().key.key_id])
+    ] == [0, 0]
+
+
+def test_a_corrected_score_replaces_the_first_and_an_older_copy_does_not_undo_that(desk):
+    desk.give(traces(range(100)), first := logs(dict.fromkeys(range(100), 1)))
+    desk.give(logs({0: 0}, hours_later=6))
+    desk.give(first)
+    assert desk.goal() == ("live", 0.99, 100)
+    desk.give(logs(dict.fromkeys(range(100), 0), hours_later=7))
+    assert (desk.goal(), desk.claim("goal", "helpdesk").cause) == (("stale", 0, 100), "shortfall")
+
+
+def test_feedback_on_a_version_that_has_stopped_does_not_fell_its_successor(desk):
+    desk.give(traces(range(30), score=1) + traces(range(30, 90)))
+    desk.give(traces(range(100, 130), score=1, prompt="Be kind."), snapshot=True)
+    desk.give(logs(dict.fromkeys(range(30, 90), 0)))
+    assert desk.goal() == ("live", 1, 30)
+
+
+def test_unscored_traces_are_left_out_of_a_claim_and_crashes_are_not(desk):
+    desk.give(traces(range(38), score=1) + traces(range(40, 400)) + traces([38, 39], crash=True))
+    assert desk.goal() == ("live", 0.95, 40)
+    assert desk.measured("ended_without_error") == (398 / 400, 400)
+    desk.give(traces(range(400, 440), crash=True))
+    assert desk.goal()[0] == "falsified"
+
+
+def test_a_changed_prompt_makes_the_claim_stale_and_is_not_stored(desk):
+    secret = "sk-ant-api03-" + "Zq7x" * 12
+    desk.give(traces(range(30), score=1, result=f"the key is {secret}"))
+    desk.give(traces(range(30, 60), score=1, prompt="Be very verbose."))
+    assert desk.claim("goal", "helpdesk").cause == "profile"
+    assert "the key is [REDACTED]" in desk.table("receipts")["canonical"].str.join("").item()
+    kept = b"".join(path.read_bytes() for path in desk.home.glob(".glassmind/waiting*"))
+    kept += desk.table("receipts")["canonical"].str.join("").item().encode()
+    assert [text for text in (secret, "verbose", "ticket 7") if text.encode() in kept] == []
+
+
+def test_named_attributes_become_tags_and_a_conversation_is_one_unit(desk):
+    desk.configure('[traces]\ntags = ["app.language"]', traced_claim(where={'"app.language"': "de"}))
+
+    def turns(numbers, score, language="de"):
+        root = lambda number: {"app.language": language, "gen_ai.conversation.id": f"c{number // 20}"}  # noqa: E731
+        return [span for number in numbers for span in trace(number, score=score, root=root(number))]
+
+    desk.give(turns(range(0, 800, 10), 1) + turns([1, 2], 0, "en"))
+    assert desk.goal() == ("live", 1, 40)
+    # Sixty failures in a row, which are three conversations, one of them in two runs.
+    desk.give(turns(range(800, 830), 0))
+    desk.give(turns(range(830, 860), 0))
+    assert desk.goal() == ("live", pytest.approx(40 / 43), 43)
+
+
+def test_draft_proposes_claims_on_unscored_traces_and_a_broken_tool_fells_its_own(desk):
+    desk.configure()
+    desk.give(traces(range(60)) + traces(range(60, 120), tool="refund"))
+    assert glassmind("draft", "--write", home=desk.home).code == 0
+    blocks = {
+        each["metric"]: each for each in tomllib.loads((desk.home / "glassmind.toml").read_text())["claim"]
+    }
+    assert {name: blocks[name]["at_most"] for name in ("latency_seconds", "steps", "tokens")} == {
+        "latency_seconds": 3,
+        "steps": 3,
+        "tokens": 180,
+    }
+    assert "at_least" in blocks["ended_without_error"]
+    desk.run()
+    assert [claim.state for claim in desk.agent("helpdesk").claims] == ["live"] * 7
+    desk.give(traces(range(120, 160), tool="refund", tool_fails=True))
+    fallen = {claim.metric for claim in desk.agent("helpdesk").claims if claim.state != "live"}
+    assert fallen == {"tool_error_rate", "tool_error_rate.refund"}
+
+
+def test_a_pattern_that_matches_trace_ids_merges_no_traces(desk):
+    desk.configure('[redaction]\npatterns = ["[0-9a-f]{32}"]')
+    desk.give(traces(range(3)))
+    desk.give(traces(range(4)), logs({1: 1}))
+    assert (desk.table("episodes").height, desk.measured("success")) == (4, (1, 1))
+
+
+def test_the_traces_that_the_first_release_took_in_are_not_counted_again(desk):
+    """The receipts are those that it made of this file."""
+    desk.run(DATA / "first-release/receipts.jsonl")
+    assert desk.run(DATA / "first-release/traces.json").taken == 0
+    desk.give(logs({2: 0}))
+    assert desk.measured("success") == (pytest.approx(2 / 3), 3)
+    assert set(desk.table("episodes").filter(pl.col("status") == "scored")["episode"]) == {
+        trace_id(number) for number in range(3)
+    }

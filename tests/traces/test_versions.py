@@ -1,0 +1,90 @@
+import json
+
+import pytest
+
+from glassmind_platform.reading.interface import ImportOptions
+from glassmind_platform.traces.containers import read_resource
+from glassmind_platform.traces.episodes import trace_of
+from glassmind_platform.traces.sessions import sessions_of
+from glassmind_platform.traces.spans import Delivery, Keeping
+from support.traces import attributes, request, trace
+
+
+def read(spans):
+    delivery = Delivery(Keeping())
+    read_resource(delivery, request(spans)["resourceSpans"][0])
+    return trace_of(delivery.spans)
+
+
+def versions(*traces):
+    return len(sessions_of([read(each) for each in traces], ImportOptions()))
+
+
+def called_with(number, fields, *, failed=False):
+    chat, *rest = trace(number)
+    own = attributes({"gen_ai.operation.name": "chat", **fields})
+    return [chat | {"attributes": own, "status": {"code": 2 * failed}}, *rest]
+
+
+@pytest.mark.parametrize(
+    ("change", "count"),
+    [
+        pytest.param({"prompt": "Be brief on 2026-01-01!"}, 2, id="another prompt"),
+        pytest.param({"model": "large"}, 2, id="another model"),
+        pytest.param({"tools": ["search"]}, 2, id="a tool less"),
+        pytest.param({"tools": ["refund", "search"]}, 1, id="the tools in another order"),
+        pytest.param({"tool": "refund"}, 1, id="another tool called"),
+        pytest.param({"prompt": "Be brief on 2026-01-02."}, 1, id="another date in the prompt"),
+        pytest.param({"crash": True}, 1, id="a crash before the model"),
+    ],
+)
+def test_prompt_tools_and_model_make_the_version(change, count):
+    usual = {"prompt": "Be brief on 2026-01-01."}
+    assert versions(trace(2, **usual), trace(1, **usual | change)) == count
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        pytest.param(
+            lambda system, user: {
+                f"llm.input_messages.{index}.message.{key}": value
+                for index, message in enumerate([("system", system), ("user", user)])
+                for key, value in zip(("role", "content"), message, strict=True)
+            },
+            id="OpenInference",
+        ),
+        pytest.param(
+            lambda system, user: {
+                "gen_ai.input.messages": json.dumps(
+                    [{"role": "system", "parts": [system]}, {"role": "user", "parts": [user]}]
+                )
+            },
+            id="a system message",
+        ),
+        pytest.param(lambda system, _: {"llm.tools.0.tool.json_schema": system}, id="OpenInference's tools"),
+    ],
+)
+def test_each_convention_shows_the_prompt_apart_from_the_task(fields):
+    first = called_with(1, fields("Be brief.", "Hello"))
+    assert versions(first, called_with(2, fields("Be brief.", "Hi"))) == 1
+    assert versions(first, called_with(2, fields("Be kind.", "Hello"))) == 2
+
+
+def test_a_call_that_failed_names_only_the_model_that_was_asked_and_is_no_new_version():
+    asked = {"gen_ai.request.model": "small"}
+    answered = called_with(1, asked | {"gen_ai.response.model": "small-2026"})
+    assert versions(answered, called_with(2, asked, failed=True)) == 1
+    assert versions(answered, called_with(2, asked | {"gen_ai.response.model": "small-2027"})) == 2
+
+
+def test_a_prompt_that_is_new_in_every_trace_is_no_part_of_the_version():
+    assert versions(*(trace(number, prompt=f"You serve user {number}.") for number in range(12))) == 1
+    assert versions(*(trace(number, prompt=f"Draft {number // 2}.") for number in range(24))) == 12
+
+
+def test_an_agent_that_raised_has_crashed_even_if_its_web_server_answered():
+    (agent,) = trace(1, crash=True)
+    server = agent | {"spanId": "f" * 16, "attributes": [], "status": {}}
+    assert read([agent | {"parentSpanId": "f" * 16}, server]).crashed is True
+    assert read(trace(1, tool_fails=True)).crashed is False
