@@ -6,7 +6,7 @@ PYTEST = pytest --numprocesses auto --dist loadgroup $(ARGS)
 # As a wheel would be, also where PYTHONDONTWRITEBYTECODE is set.
 COMPILE := $(RUN) python -m compileall -q glassmind_platform assets checks
 
-.PHONY: install demo test test-quick test-core test-oldest test-newest lint types format bench
+.PHONY: test-harnesses install demo test test-quick test-core test-oldest test-newest lint types format bench
 
 install: $(UV)
 	$(UV) sync --frozen --all-extras --compile-bytecode --quiet
@@ -41,6 +41,16 @@ test-oldest: $(UV)
 test-newest: $(UV)
 	UV_PROJECT_ENVIRONMENT=.tools/newest $(UV) sync --frozen --all-extras --compile-bytecode --quiet --python 3.13
 	.tools/newest/bin/$(PYTEST)
+
+# Real output of other tools' current releases. Needs Node.js 22.22 or later, and Linux's unshare.
+HARNESSES ?= .tools/harnesses
+test-harnesses: install
+	for tool in inspect-ai lm-eval deepeval; do \
+		$(UV) venv --quiet --allow-existing $(HARNESSES)/$$tool && \
+		$(UV) pip install --quiet --upgrade --python $(HARNESSES)/$$tool $$tool || exit 1; done
+	npm install --silent --ignore-scripts --no-audit --no-fund --prefix $(HARNESSES)/promptfoo promptfoo@latest
+	GLASSMIND_TEST_HARNESSES=$(abspath $(HARNESSES)) $(RUN) pytest \
+		tests/importers/harnesses/compare.py tests/importers/test_real_harnesses.py $(ARGS)
 
 bench: install
 	$(RUN) python benchmarks/run.py $(ARGS)

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 from typing import Any, Final
@@ -14,6 +14,7 @@ from glassmind_platform.receipts.receipt import ENDED_WITHOUT_ERROR
 
 # Two runs differ by noise of √2 standard errors, and three of those trip about 1 comparison in 700.
 _MARGIN_IN_STANDARD_ERRORS: Final = 3 * math.sqrt(2)
+NOT_A_RATE: Final = "it is not a rate, so it needs a range and a direction that only you know"
 _LOWER_IS_BETTER = re.compile(
     r"(^|[^a-z])(ppl|perplexity|loss|errors?|latency|cost|toxicity|hallucinations?|violations?|failures?|"
     r"wer|cer|ter|mae|r?mse|brier|bits_per_byte|resets|actions|steps|tokens|duration|seconds)($|[^a-z])"
@@ -30,16 +31,18 @@ class Draft:
         return "\n".join([f"# {self.basis}", "[[claim]]", *lines, ""])
 
 
-def draft_claim(names: dict[str, str], measured: Measurement, *, is_fixture: bool) -> Draft | str:
+def draft_claim(
+    names: dict[str, str], measured: Measurement, *, is_fixture: bool, at_most: bool | None = None
+) -> Draft | str:
     """`names` holds id, agent, suite and metric. Returns the reason where no honest claim can be drafted."""
     value, n = measured.value, measured.n
     if value is None or measured.coverage is None or measured.coverage < 0.95:
         return f"only {n} of {measured.size} units have a value"
     if not 0 <= value <= 1 or measured.low is None or measured.high is None or measured.high > 1:
-        return "it is not a rate, so it needs a range and a direction that only you know"
+        return NOT_A_RATE
     if n < (2 if is_fixture else DEFAULT_MIN_N):
         return f"n = {n} is too few"
-    at_most = is_lower_better(names["metric"])
+    at_most = is_lower_better(names["metric"]) if at_most is None else at_most
     goodness = 1 - value if at_most else value
     threshold = math.floor(round(100 * wilson_interval(goodness, n)[0], 6)) / 100
     # Wilson's interval stands in for the standard error, which is 0 at a perfect score.
@@ -76,7 +79,11 @@ def draft_ceiling(names: dict[str, str], values: Sequence[float]) -> Draft | str
     )
 
 
-def is_lower_better(metric: str) -> bool:
+def is_lower_better(metric: str, stated: Mapping[str, Any] | None = None) -> bool:
+    """As a session's `higher_is_better` has it, where a filter may follow a comma, or else by the name."""
+    word = (stated or {}).get(metric, (stated or {}).get(metric.partition(",")[0]))
+    if isinstance(word, bool):
+        return not word
     return metric != ENDED_WITHOUT_ERROR and _LOWER_IS_BETTER.search(metric.lower()) is not None
 
 

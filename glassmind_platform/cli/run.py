@@ -37,6 +37,9 @@ def run(
             "--history", help="The input is the past: its failures do not count against newer evidence."
         ),
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be read from each file, and write nothing.")
+    ] = False,
     summary: Summary = None,
     home: Home = None,
     as_json: Json = False,
@@ -46,7 +49,10 @@ def run(
     Exit codes: 0 all well, 1 the platform failed, 2 wrong usage or config, 3 a claim is falsified,
     4 stale, 5 unsupported, 6 some input was refused or too thin to judge.
     """
-    start_checks()
+    if dry_run and (snapshot or summary):
+        raise UsageError("--dry-run writes nothing.\nLeave out --snapshot and --summary.")
+    if not dry_run:
+        start_checks()
     from glassmind_platform.ingest.files import Source, require_paths
 
     source = Source(
@@ -56,6 +62,10 @@ def run(
         _profile(profile or []),
         is_history=history,
     )
+    if dry_run:
+        from glassmind_platform.cli import dry_run as previewing
+
+        return previewing.dry_run(source, home, as_json)
     workspace = open_workspace(home)
     require_paths(source.paths)
     return finish(run_job(workspace, source, snapshot=snapshot), summary, as_json)

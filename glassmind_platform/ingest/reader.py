@@ -197,13 +197,7 @@ class Reader:
 
     @cached_property
     def _spellings(self) -> tuple[Spellings, Spellings]:
-        """Of agents and of suites. A claim's spelling comes first, since the claim must find its evidence."""
-        claims, agents = self.workspace.config.claim, self.workspace.state.agents
-        suites = [suite for agent in agents.values() for suite in agent.timelines]
-        return (
-            Spellings([*(claim.agent for claim in claims), *(agent for agent, _ in self.known_sessions)]),
-            Spellings([*(claim.suite for claim in claims), *suites]),
-        )
+        return known_names(self.workspace)
 
     def _notice(self, file: InputFile, message: str) -> None:
         text = self.redactor.text(f"{file.name}: {message}")
@@ -255,6 +249,16 @@ class Reader:
     def _advance(self, count: int) -> None:
         self._bytes_done += count
         self.workspace.watcher.progress("Reading", self._bytes_done, self._bytes_in_all)
+
+
+def known_names(workspace: Workspace) -> tuple[Spellings, Spellings]:
+    """Of agents and of suites. A claim's spelling comes first, since the claim must find its evidence."""
+    claims, state = workspace.config.claim, workspace.state
+    suites = [suite for agent in state.agents.values() for suite in agent.timelines]
+    return (
+        Spellings([*(claim.agent for claim in claims), *(agent for agent, _ in state.sessions)]),
+        Spellings([*(claim.suite for claim in claims), *suites]),
+    )
 
 
 def _hash_of_first(count: int, content: IO[bytes]) -> "hashlib._Hash":

@@ -57,7 +57,7 @@ def read_sessions(
     refusals = []
     for path in files:
         try:
-            imported, receipts = _read_file(path, options)
+            imported, receipts = read_file(path, options)
         except (RefusedFileError, CutOffError, OSError) as error:
             line, cause = getattr(error, "line", None), getattr(error, "strerror", None) or error
             refusals.append(f"{shown_name(path, Path.cwd())}{f':{line}' if line else ''}: {cause}")
@@ -72,12 +72,12 @@ def read_sessions(
     return sessions, refusals
 
 
-def _read_file(path: Path, options: ImportOptions) -> tuple[Sessions, list[bytes]]:
+def read_file(path: Path, options: ImportOptions) -> tuple[Sessions, list[bytes]]:
     if path.is_fifo() or path.is_char_device():  # Recognising a format takes more than one look.
         with tempfile.TemporaryDirectory() as folder, path.open("rb") as pipe:
             with (copy := Path(folder, path.name)).open("wb") as target:
                 shutil.copyfileobj(pipe, target)
-            return _read_file(copy, options)
+            return read_file(copy, options)
     if not path.is_dir():
         if (lines := import_file(path, options)) is not None:
             return _imported_sessions(lines), []

@@ -1,24 +1,27 @@
 """Drafting claims from each suite's current evidence."""
 
+import json
 import re
 import tomllib
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 import polars as pl
 
 from glassmind_platform.audit.state import AgentState
-from glassmind_platform.claims.drafting import Draft, draft_ceiling, draft_claim, is_lower_better
+from glassmind_platform.claims.drafting import NOT_A_RATE, Draft, draft_ceiling, draft_claim, is_lower_better
 from glassmind_platform.claims.measuring import measure
 from glassmind_platform.config.claims import ClaimBlock
 from glassmind_platform.errors import UsageError
 from glassmind_platform.home import CONFIG_NAME
 from glassmind_platform.judging.candidacy import candidacy
 from glassmind_platform.judging.readings import Reading
+from glassmind_platform.reading.fields import USAGE_METRICS, as_object
 from glassmind_platform.review.evidence import LakeEvidence
 from glassmind_platform.text import nearest_names
 from glassmind_platform.traces.episodes import AMOUNTS
-from glassmind_platform.views.evidence import MEASUREMENTS
+from glassmind_platform.views.evidence import MEASUREMENTS, SESSIONS
 from glassmind_platform.workspace import Workspace
 
 
@@ -29,11 +32,12 @@ def draft_claims(
     claimed = {(block.agent, block.suite, block.metric) for block in workspace.config.claim}
     taken_ids = {(block.agent, block.id) for block in workspace.config.claim}
     evidence, drafts, passed_over = LakeEvidence(workspace), [], []
-    for key in _measured(workspace, agent, suite, metric):
+    measured, directions = _measured(workspace, agent, suite, metric), _stated_directions(workspace)
+    for key in measured:
         if key in claimed:
             continue
         names = dict(zip(("id", "agent", "suite", "metric"), (_free_id(key, taken_ids), *key), strict=True))
-        drafted = _draft(workspace, evidence, names)
+        drafted = _draft(workspace, evidence, names, is_lower_better(key[2], directions.get(key[:2])))
         if isinstance(drafted, Draft):
             drafts.append(drafted)
             taken_ids.add((key[0], names["id"]))
@@ -42,7 +46,19 @@ def draft_claims(
     return drafts, passed_over
 
 
-def _draft(workspace: Workspace, evidence: LakeEvidence, names: dict[str, str]) -> Draft | str:
+def _stated_directions(workspace: Workspace) -> dict[tuple[str, str], dict[str, Any]]:
+    """What the result files say is better, by agent and suite. The newest has the last word."""
+    sessions = workspace.table(SESSIONS.table).read(["agent", "suite", "conditions", "ended_at"])
+    stating = sessions.filter(pl.col("conditions").str.contains("higher_is_better")).sort("ended_at")
+    directions: dict[tuple[str, str], dict[str, Any]] = {}
+    for agent, suite, conditions, _ in stating.iter_rows():
+        directions.setdefault((agent, suite), {}).update(
+            as_object(json.loads(conditions).get("higher_is_better"))
+        )
+    return directions
+
+
+def _draft(workspace: Workspace, evidence: LakeEvidence, names: dict[str, str], at_most: bool) -> Draft | str:
     def read(**settings: object) -> Reading | None:
         probe = ClaimBlock.model_validate(names | {"tolerance": 0, "min_n": 1} | settings).to_claim()
         agent = AgentState(probe.agent, timelines=workspace.state.agent(probe.agent).timelines)
@@ -55,11 +71,15 @@ def _draft(workspace: Workspace, evidence: LakeEvidence, names: dict[str, str]) 
     if reading and reading.rule == "sequential" and names["metric"] in AMOUNTS:
         values = [unit.value for unit in reading.units if unit.value is not None]
         return reading.thin or draft_ceiling(names, values)
+    if names["metric"] in USAGE_METRICS:  # A cost under a dollar would pass for a rate.
+        return NOT_A_RATE
     if reading and all(0 <= unit.value <= 1 for unit in reading.units if unit.value is not None):
-        reading = read(at_most=0) if is_lower_better(names["metric"]) else read(at_least=1)
+        reading = read(at_most=0) if at_most else read(at_least=1)
     if reading is None:
         return "none of its evidence has settled yet"
-    return reading.thin or draft_claim(names, measure(reading.units), is_fixture=reading.rule == "fixture")
+    return reading.thin or draft_claim(
+        names, measure(reading.units), is_fixture=reading.rule == "fixture", at_most=at_most
+    )
 
 
 def append_to_config(workspace: Workspace, drafts: list[Draft]) -> None:

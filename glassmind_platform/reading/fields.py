@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import Any
 
 MAX_COUNT = 10**12
-USAGE_METRICS = ("input_tokens", "output_tokens", "total_tokens", "cost_usd", "latency_seconds")
+USAGE_METRICS = ("input_tokens", "output_tokens", "total_tokens", "cost_usd", "latency_ms")
 """What a unit used up, under the same names in every format."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_TAGS = 32
@@ -128,6 +128,11 @@ def total(values: Iterable[Any]) -> float | None:
 def usage(**amounts: Any) -> dict[str, float | None]:
     """Those of `USAGE_METRICS` that are given."""
     return {name: number for name in USAGE_METRICS if (number := as_number(amounts.get(name))) is not None}
+
+
+def milliseconds(seconds: Any) -> float | None:
+    number = as_number(seconds)
+    return None if number is None else number * 1000
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -113,7 +113,8 @@ def is_score_name(key: str) -> bool:
 
 def names_a_score(keys: Collection[str]) -> bool:
     keys = {usual_name(key.removeprefix(EXTRA_PREFIX)) for key in keys}
-    is_named = Layout.of(keys).metric or keys & {*NAME_COLUMNS, "data_type"} or {"trace_id", "name"} <= keys
+    has_units = keys & {*ID_COLUMNS, "trace_id", "question"} - {"name"}
+    is_named = keys & {*_ROLES["metric"], *NAME_COLUMNS} or (has_units and keys & {*LOOSE_NAME_COLUMNS})
     has_values = is_named and not keys.isdisjoint((*VALUE_COLUMNS, "string_value"))
     return bool(has_values) or any(is_score_name(key) or ANNOTATION.fullmatch(key) for key in keys)
 

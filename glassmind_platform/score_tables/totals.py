@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import astuple
+from itertools import takewhile
 
 from glassmind_platform.reading.limits import RefusedFileError
 from glassmind_platform.score_tables import cells
@@ -16,7 +17,9 @@ _MEANS = ("average", "averages", "avg", "mean", "means")
 _SUMS = ("sum",)
 _EITHER = ("total", "totals", "subtotal", "grand total", "overall")
 _SUMMARIES = frozenset((*_MEANS, *_SUMS, *_EITHER))
-_STATISTICS = re.compile(r"median|min(imum)?|max(imum)?|count|n|sd|std\.?( ?(dev|err))?|var(iance)?")
+_STATISTICS = re.compile(
+    r"median|min(imum)?|max(imum)?|count|n|sd|std\.?( ?(dev|err))?|var(iance)?|[257][05]%"
+)
 _CLOSE = 0.005
 
 
@@ -36,11 +39,7 @@ def without_totals(sheet: Sheet, notice: Callable[[str], None]) -> Sheet:
     dropped: set[int] = set()
     for index in totals.named:
         if totals.is_total(index, notice):
-            dropped.add(index)
-            # A total is often followed by the median and the like.
-            while index + 1 < len(sheet.rows) and _STATISTICS.fullmatch(totals.labels[index + 1]):
-                index += 1
-                dropped.add(index)
+            dropped |= {index, *totals.statistics_beside(index)}
     return (
         sheet.holding(row for index, row in enumerate(sheet.rows) if index not in dropped)
         if dropped
@@ -66,6 +65,13 @@ class _Totals:
             cells.is_verdict(cell) for cell in row.cells.values()
         )
 
+    def statistics_beside(self, index: int) -> set[int]:
+        """The median and the like, around a total. If hardly another row is left, they are the samples."""
+        found: set[int] = set()
+        for indexes in (range(index - 1, -1, -1), range(index + 1, len(self.rows))):
+            found.update(takewhile(lambda each: _STATISTICS.fullmatch(self.labels[each]), indexes))
+        return found if len(self.rows) - len(found) - len(self.named) > 1 else set()
+
     def is_total(self, index: int, notice: Callable[[str], None]) -> bool:
         row, label = self.rows[index], self.labels[index]
         figures = {key: number for key in row.cells if (number := self._figure(row, key)) is not None}
@@ -74,7 +80,8 @@ class _Totals:
             for key, cell in row.cells.items()
             if key not in figures and not cells.is_missing(cell) and cell.lower().strip(" .:*") != label
         }
-        peers = self._peers(described)
+        statistics = self.statistics_beside(index)
+        peers = [peer for peer in self._peers(described) if peer not in statistics]
         if not peers:
             return False
         usual = set.intersection(*(set(self.rows[peer].cells) for peer in peers))

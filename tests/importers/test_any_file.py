@@ -13,6 +13,7 @@ from glassmind_platform.reading import input_file
 from glassmind_platform.redaction.redactor import Redactor
 from support.receipts import Script
 
+from .kit.changed import CASES
 from .kit.files import INSPECT_LOG, TEXT_FILES, inspect_archive, inspect_log, inspect_sample, zipped
 from .kit.runs import imported, only_run, refusal, runs_of
 
@@ -29,6 +30,14 @@ SAVED = {
 }
 FILES = {name: text.encode() for name, text in TEXT_FILES.items()} | {
     "log.eval": inspect_archive(INSPECT_LOG)
+}
+FUZZED = FILES | {
+    name.replace("/", "-"): next(CASES.glob(name)).read_bytes()
+    for name in (
+        *("deepeval-run/*.json", "harbor-job/result.json", "harbor-job/count*/result.json"),
+        *("lm-eval-weighted-interval/*.json", "promptfoo-assert-set/*.json", "gtest-skipped/*.xml"),
+        *("phoenix-experiment/*.json", "langfuse-scores-csv/*.csv"),
+    )
 }
 STRANGE_VALUES = [
     None,
@@ -139,6 +148,13 @@ def test_an_array_of_receipts_is_never_taken_for_a_table(save, name, indent):
     assert "one receipt on each line" in str(refusal(save(name, json.dumps(receipts, indent=indent))))
 
 
+@pytest.mark.parametrize("name", [name for name in TEXT_FILES if not name.endswith(".xml")])
+@pytest.mark.parametrize("pasted", ["```json\n{}```\n", "# From last night\n{}", "{}// That is all\n"])
+def test_a_code_fence_or_a_comment_changes_no_receipt(save, name, pasted):
+    clean = imported(save(f"clean/{name}", TEXT_FILES[name]))
+    assert imported(save(name, pasted.replace("{}", TEXT_FILES[name]))) == clean
+
+
 def test_a_file_that_cannot_be_opened_is_refused(tmp_path):
     assert "cannot be read" in str(refusal(tmp_path / "absent.json"))
 
@@ -207,13 +223,13 @@ def with_a_strange_value(value, chance):
     return changed
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", FUZZED)
 def test_any_damage_ends_in_valid_receipts_or_a_refusal_that_knows_the_cause(save, name, caplog):
     chance = random.Random(name)
-    for attempt in range(300):
-        content = with_damaged_bytes(FILES[name], chance)
+    for attempt in range(300 if name in FILES else 40):
+        content = with_damaged_bytes(FUZZED[name], chance)
         if attempt % 2 and ".json" in name:
-            lines = FILES[name].splitlines() if name.endswith("l") else [FILES[name]]
+            lines = FUZZED[name].splitlines() if name.endswith("l") else [FUZZED[name]]
             records = with_a_strange_value([json.loads(line) for line in lines], chance)
             content = json.dumps(records)
         unforeseen = None

@@ -1,5 +1,5 @@
 from .kit.files import TEXT_FILES, arc_row, arc_win
-from .kit.runs import only_run
+from .kit.runs import only_run, refusal
 
 
 def test_actions_are_counted_as_the_scorecard_counts_them(save):
@@ -48,3 +48,8 @@ def test_a_request_that_the_server_refused_is_neither_an_action_nor_a_run(save):
     opening, *steps = arc_win()
     run = only_run(save("game.jsonl", [refused, opening, refused, *steps]))
     assert run == only_run(save("game.jsonl", arc_win()))
+
+
+def test_a_scorecard_that_the_steps_do_not_bear_out_is_refused(save):
+    card = {"data": {"cards": {"mz01-abc": {"scores": [1]}}}}
+    assert "scorecard as 1, but its results come to 2" in str(refusal(save("game.jsonl", [*arc_win(), card])))

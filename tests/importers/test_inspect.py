@@ -1,8 +1,9 @@
 import pytest
 from backports.zstd import zipfile
 
+from .kit.changed import grouped_log
 from .kit.files import INSPECT_LOG, inspect_archive, inspect_log, inspect_sample
-from .kit.runs import only_run, refusal
+from .kit.runs import imported, only_run, refusal
 
 
 def samples(*values):
@@ -122,3 +123,96 @@ def test_zstd_and_deflate_give_the_same_receipts(save):
         for name in old.namelist():
             new.writestr(name, old.read(name))
     assert only_run(packed) == only_run(deflated)
+
+
+def test_a_group_counts_its_own_samples_and_a_bound_is_no_metric(save):
+    run = only_run(save("log.json", grouped_log()))
+    assert run.metrics == {"match/accuracy", "match/all", "match/big", "match/small", "latency_ms"}
+    assert (run.measure("match/big"), run.measure("match/small", size="small")) == (
+        (0.5, 4, 6),
+        (5 / 6, 6, 0),
+    )
+    assert only_run(save("log.json", grouped_log() | {"samples": []})).metrics == {
+        "match/accuracy",
+        "match/all",
+    }
+
+
+def test_a_stock_mean_that_the_samples_do_not_bear_out_is_refused(save):
+    log = inspect_log(samples("C", "I"), {"accuracy": 0.9})
+    assert "match/accuracy as 0.9, but its results come to 0.5" in str(refusal(save("log.json", log)))
+
+
+@pytest.mark.parametrize(
+    ("values", "spec"),
+    [
+        pytest.param(
+            ["C", "I"], {"scorers": [{"name": "match", "metrics": [{"name": "accuracy"}]}]}, id="a metric"
+        ),
+        pytest.param(["C", "I"], {"config": {"epochs_reducer": ["mine"]}}, id="a reducer"),
+        pytest.param(["good", "fair"], {}, id="grades"),
+    ],
+)
+def test_the_users_own_code_explains_another_headline(save, values, spec):
+    log = inspect_log(samples(*values), {"accuracy": 0.9}, **spec)
+    assert only_run(save("log.json", log)).measure("match/accuracy") == (0.9, 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("spec", "is_same_agent", "is_same_eval"),
+    [
+        ({"model_generate_config": {"stream_idle_timeout": 30, "max_connections": 9}}, True, True),
+        ({"model_args": {"streaming": True, "client_timeout": 9}}, True, True),
+        ({"model_generate_config": {"reasoning_effort": "low"}}, False, True),
+        (
+            {
+                "model_roles": {
+                    "critic": {"model": "m", "config": {"temperature": 1}},
+                    "grader": {"model": "m"},
+                }
+            },
+            False,
+            True,
+        ),
+        (
+            {"model_roles": {"critic": {"model": "m"}, "grader": {"model": "m", "config": {"top_p": 1}}}},
+            True,
+            False,
+        ),
+    ],
+    ids=str,
+)
+def test_a_setting_changes_the_agent_the_eval_or_neither(save, spec, is_same_agent, is_same_eval):
+    roles = {"model_roles": {"critic": {"model": "m"}, "grader": {"model": "m"}}}
+    one, other = (
+        only_run(save("log.json", inspect_log(samples("C"), **each))) for each in (roles, roles | spec)
+    )
+    assert (one.profile == other.profile, one.eval == other.eval) == (is_same_agent, is_same_eval)
+
+
+def test_what_a_sample_used_is_summed_over_models_and_missing_where_unknown(save):
+    priced, unpriced = {"total_tokens": 10, "total_cost": 0.5}, {"total_tokens": 30}
+    used = [{"a": priced, "b": priced}, {"a": priced, "b": unpriced}, {"a": {"total_tokens": 0}}]
+    log = inspect_log(
+        [inspect_sample(n, "C", model_usage=each, total_time=1.5) for n, each in enumerate(used)]
+    )
+    run = only_run(save("log.json", log))
+    assert [run.measure(name) for name in ("total_tokens", "cost_usd", "latency_ms")] == [
+        (30, 2, 1),
+        (1, 1, 2),
+        (1500, 3, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "index"),
+    [
+        ("logs.json", {"a.eval": INSPECT_LOG}),
+        ("eval-set.json", {"eval_set_id": "s", "tasks": []}),
+        ("listing.json", {"a.eval": {"task_id": "t", "run_id": "r", "status": "success"}}),
+    ],
+)
+def test_an_index_of_logs_is_passed_over_beside_them_and_refused_alone(save, name, index):
+    assert "give the folder" in str(refusal(save(name, index)))
+    save("a.eval", inspect_archive(INSPECT_LOG))
+    assert imported(save(name, index)) == []

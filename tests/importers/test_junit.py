@@ -1,5 +1,6 @@
 import pytest
 
+from .kit.changed import PLAYWRIGHT
 from .kit.files import junit
 from .kit.runs import only_run, refusal
 
@@ -76,3 +77,63 @@ def test_a_suite_that_broke_outside_its_tests_makes_the_run_partial(save):
     run = only_run(save("report.xml", junit(PASSING + '<error message="the class did not load"/>')))
     assert (run.partial, run.measure("pass_rate")) == (True, (1, 1, 0))
     assert not only_run(save("report.xml", junit('<testcase name="t"><error/></testcase>'))).partial
+
+
+def test_projects_with_equal_test_names_are_tests_of_their_own(save):
+    run = only_run(save("report.xml", PLAYWRIGHT))
+    assert (run.measure("pass_rate"), run.measure("pass_rate", place="webkit")) == ((2 / 3, 3, 0), (0, 1, 0))
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        pytest.param(
+            junit('<testcase name="t" file="a.js"/><testcase name="t" file="b.js"><error/></testcase>'),
+            id="files",
+        ),
+        pytest.param(
+            junit(
+                '<testcase name="t"/></testsuite><testsuite name="unit">'
+                '<testcase name="t"><error/></testcase>'
+            ),
+            id="a suite twice",
+        ),
+    ],
+)
+def test_equal_names_in_two_places_are_not_merged(save, report):
+    assert only_run(save("report.xml", report)).measure("pass_rate") == (0.5, 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "measured", "partial"),
+    [
+        ('name="b" result="suppressed"', (1, 1, 0), False),
+        ('name="b" status="PENDING"', (1, 1, 0), False),
+        ('name="b" status="run" result="interrupted"', (1, 1, 1), True),
+        ('name="b" status="timeout"', (0.5, 2, 0), False),
+        ('name="" time="0"', (1, 1, 1), True),
+    ],
+)
+def test_a_test_that_did_not_finish_is_no_pass(save, attributes, measured, partial):
+    run = only_run(save("report.xml", junit(f"{PASSING}<testcase {attributes}/>")))
+    assert (run.measure("pass_rate"), run.partial) == (measured, partial)
+
+
+@pytest.mark.parametrize(
+    ("counts", "cause"),
+    [
+        ('tests="1" failures="1"', "failures and errors of the suite 's' as 1, but its results come to 0"),
+        ('tests="9"', "tests of the suite 's' as 9, but its results come to 1"),
+    ],
+)
+def test_counts_that_the_tests_do_not_bear_out_are_refused(save, counts, cause):
+    assert cause in str(refusal(save("report.xml", f'<testsuite name="s" {counts}>{PASSING}</testsuite>')))
+
+
+@pytest.mark.parametrize(
+    "counts", ['name="pytest" tests="9"', 'hostname="tbd" tests="9"', 'tests="3" skipped="2"']
+)
+def test_subtests_assertions_and_skips_explain_a_larger_count(save, counts):
+    assert only_run(save("report.xml", f"<testsuite {counts}>{PASSING}</testsuite>")).measure(
+        "pass_rate"
+    ) == (1, 1, 0)

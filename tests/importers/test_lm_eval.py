@@ -149,3 +149,84 @@ def test_the_lake_holds_results_and_samples_from_two_folders_as_one_session(save
     for given in [files] if together else [files[:1], files[1:]]:
         lab.run(*given)
     assert lab.table("sessions").height == 1
+
+
+def grouped(value, **configs):
+    """`quiz` has 3 of 4 right, and `other` 3 of 12."""
+    document = lm_eval_results() | {
+        "configs": configs,
+        "group_subtasks": {"all": ["sub"], "sub": ["quiz", "other"]},
+    }
+    document["results"] |= {"all": {"acc,none": value}, "other": {"acc,none": 0.25}}
+    document["n-samples"]["other"] = {"effective": 12}
+    return document
+
+
+def group_run(save, document):
+    return next(run for run in imported(save(RESULTS, document)) if run.suite == "all")
+
+
+@pytest.mark.parametrize(
+    ("value", "n"), [(6 / 16, 16), (0.5, 2**2 / (1 / 4 + 1 / 12))], ids=["pooled", "unweighted"]
+)
+def test_a_groups_count_follows_how_it_is_weighted(save, value, n):
+    assert group_run(save, grouped(value)).measure("acc") == (value, round(n), 0)
+
+
+def test_a_group_that_is_no_mean_of_its_tasks_is_refused(save):
+    assert "group all as 0.7, but its results come to 0.375" in str(refusal(save(RESULTS, grouped(0.7))))
+
+
+def test_a_groups_metric_counts_only_the_tasks_that_have_it(save):
+    document = grouped(6 / 16)
+    for task in ("all", "quiz"):
+        document["results"][task]["f1,none"] = 0.5
+    run = group_run(save, document)
+    assert (run.measure("acc"), run.measure("f1")) == ((6 / 16, 16, 0), (0.5, 4, 12))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"doc_to_text": "Q: {{question}}"},
+        {"dataset_name": "hard"},
+        {"metric_list": [{"metric": "acc", "ignore_case": True}]},
+        {"filter_list": [{"name": "none", "filter": [{"function": "regex", "regex_pattern": "[A-D]"}]}]},
+    ],
+    ids=lambda config: next(iter(config)),
+)
+def test_a_change_to_a_task_changes_its_eval_and_that_of_every_group_above(save, config):
+    plain = {"metric_list": [{"metric": "acc"}], "filter_list": [{"name": "none"}]}
+    before, after = (imported(save(RESULTS, grouped(0.5, quiz=each))) for each in (plain, plain | config))
+    assert {one.suite for one, other in zip(before, after, strict=True) if one.eval != other.eval} == {
+        "all",
+        "quiz",
+    }
+
+
+ROW = {"acc": 0.25, "acc_stderr": math.sqrt(0.25 * 0.75 / 199)}
+PROMPTED = {"task_name": "quiz", "prompt_name": "guess", "prompt_original_task": True, "subset": None}
+
+
+@pytest.mark.parametrize(
+    ("document", "agent", "suite"),
+    [
+        pytest.param({"results": {"quiz": ROW}, "versions": {"quiz": 0}}, "default", "quiz", id="no config"),
+        pytest.param(
+            {"results": {"quiz": ROW}, "config_general": {"model_name": "a/b"}}, "b", "quiz", id="general"
+        ),
+        pytest.param(
+            {
+                "results": [PROMPTED | ROW, PROMPTED | {"f1": 0.5}],
+                "config": {"model_args": "pretrained=big/bloom"},
+            },
+            "bloom",
+            "quiz+guess",
+            id="BigScience",
+        ),
+    ],
+)
+def test_older_releases_and_forks_are_read(save, document, agent, suite):
+    run = only_run(save("old.json", document))
+    assert (run.agent, run.suite, run.measure("acc")) == (agent, suite, (0.25, 200, 0))
+    assert run.metrics <= {"acc", "f1"}

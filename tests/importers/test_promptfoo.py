@@ -1,7 +1,7 @@
 import pytest
 
 from .kit.files import promptfoo_export, promptfoo_row
-from .kit.runs import imported, only_run
+from .kit.runs import imported, only_run, refusal
 
 ROWS = [
     promptfoo_row("Lima", True, namedScores={"polite": 1}),
@@ -54,3 +54,76 @@ def test_repeats_of_a_test_are_units_of_their_own(save):
 
 def test_fewer_rows_than_the_summary_counts_make_the_run_partial(save):
     assert only_run(save("out.json", {"results": ROWS[:2], "stats": {"successes": 2, "failures": 1}})).partial
+
+
+def exported(rows, named=None, **config):
+    export = promptfoo_export([row | {"promptIdx": 0} for row in rows])
+    metrics = {"testPassCount": len(rows), "namedScores": named or {}}
+    export["results"]["prompts"] = [{"raw": "Greet {{city}}", "metrics": metrics}]
+    export["config"] |= config
+    return export
+
+
+def graded(city, passed, count, *, has_weights):
+    """A test that passes so many of its assertions on `facts`."""
+    fields = {
+        "testCase": {"vars": {"city": city}, "assert": [{"type": "contains", "metric": "facts"}] * count}
+    }
+    if has_weights:
+        fields["gradingResult"] = {"namedScoreWeights": {"facts": count}}
+    return promptfoo_row(
+        city, True, namedScores={"facts": passed / count if has_weights else passed}, **fields
+    )
+
+
+@pytest.mark.parametrize("has_weights", [False, True], ids=["sums", "means"])
+def test_a_named_score_is_the_share_of_its_assertions_and_a_derived_one_is_kept(save, has_weights):
+    rows = [graded("Lima", 1, 1, has_weights=has_weights), graded("Oslo", 1, 3, has_weights=has_weights)]
+    export = exported(rows, {"facts": 2, "half": 1}, derivedMetrics=[{"name": "half", "value": "facts / 2"}])
+    run = only_run(save("out.json", export))
+    assert (run.measure("facts"), run.measure("half")) == ((2 / 4, 2, 0), (1, 2, 0))
+    assert run.opening["conditions"]["whole_run_metrics"] == ["facts", "half"]
+    assert "'facts' as 3, but its results come to 2" in str(
+        refusal(save("out.json", exported(rows, {"facts": 3})))
+    )
+
+
+def test_successes_that_the_rows_do_not_bear_out_are_refused(save):
+    export = {"results": ROWS[:2], "stats": {"successes": 2, "failures": 0}}
+    assert "successes as 2, but its results come to 1" in str(refusal(save("out.json", export)))
+
+
+@pytest.mark.parametrize(
+    ("config", "is_same"), [({"temperature": 1}, False), ({"apiKey": "k", "maxRetries": 2}, True)]
+)
+@pytest.mark.parametrize("is_keyed", [False, True])
+def test_a_providers_config_is_in_the_profile_less_how_it_is_reached(save, config, is_same, is_keyed):
+    provider = {"acme:small": {"config": config}} if is_keyed else {"id": "acme:small", "config": config}
+    one, other = (
+        only_run(save("out.json", exported(ROWS[:2], providers=[each]))) for each in ("acme:small", provider)
+    )
+    assert (one.profile == other.profile) == is_same
+
+
+def test_two_prompts_under_one_label_are_two_prompts_of_one_agent(save):
+    rows = [
+        promptfoo_row("Lima", not n, promptIdx=n, id=n + 1) | {"prompt": {"label": "main", "raw": raw}}
+        for n, raw in enumerate("ab")
+    ]
+    assert only_run(save("out.jsonl", rows)).measure("pass_rate", prompt_number=2) == (0, 1, 0)
+
+
+def test_what_an_answer_used_is_missing_where_promptfoo_does_not_know_it(save):
+    response = {"tokenUsage": {"prompt": 7, "completion": 3, "total": 10}, "cost": 0.5}
+    rows = [
+        promptfoo_row("Lima", True, response=response, cost=0.5, latencyMs=200),
+        promptfoo_row("Oslo", True, response={"tokenUsage": {"total": 0}}, cost=0, latencyMs=400),
+        promptfoo_row("Rome", True, response=response | {"cached": True}, cost=0, latencyMs=1),
+    ]
+    run = only_run(save("out.jsonl", rows))
+    assert [run.measure(name) for name in ("input_tokens", "total_tokens", "cost_usd", "latency_ms")] == [
+        (7, 1, 2),
+        (10, 1, 2),
+        (0.5, 1, 2),
+        (300, 2, 1),
+    ]

@@ -130,7 +130,8 @@ def test_inspects_own_conversion_to_json_changes_no_receipt(inspect_logs):
 def test_an_inspect_log_without_samples_still_gives_the_headline(inspect_logs):
     summary, whole = only_run(inspect_logs["header_only"]), only_run(inspect_logs["eval"])
     assert summary.measure("match/accuracy") == (0.75, 4, 1)
-    assert (summary.metrics, summary.eval, summary.profile) == (whole.metrics, whole.eval, whole.profile)
+    assert (summary.eval, summary.profile) == (whole.eval, whole.profile)
+    assert summary.metrics == whole.metrics - {"latency_ms"}
     assert summary.session != whole.session
 
 
@@ -140,13 +141,23 @@ def test_an_inspect_run_that_failed_is_partial(inspect_logs):
     assert failed.eval == only_run(inspect_logs["eval"]).eval
 
 
-def test_a_pytest_report_counts_each_test_once(tmp_path):
-    (tmp_path / "test_things.py").write_text(PYTEST_FILE)
+def pytest_report(tmp_path, tests):
+    (tmp_path / "test_things.py").write_text(tests)
     command = [sys.executable, "-m", "pytest", "--junitxml=report.xml"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
     environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=False)
-    run = only_run(tmp_path / "report.xml")
+    return only_run(tmp_path / "report.xml")
+
+
+def test_a_pytest_report_counts_each_test_once(tmp_path):
+    run = pytest_report(tmp_path, PYTEST_FILE)
     assert (run.agent, run.suite, run.measure("pass_rate")) == ("default", "pytest", (0.5, 4, 0))
     assert run.outcomes["test_things::test_small[3]"]["scores"] == {"pass_rate": 0}
     assert run.outcomes["test_things::test_known_fault"]["status"] == "skipped"
+
+
+def test_an_interrupted_pytest_counts_only_the_tests_that_finished(tmp_path):
+    tests = "def test_a(): pass\ndef test_b(): assert 0\ndef test_c(): raise KeyboardInterrupt\n"
+    run = pytest_report(tmp_path, tests)
+    assert (run.partial, run.measure("pass_rate")) == (True, (0.5, 2, 1))

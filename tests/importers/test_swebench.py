@@ -1,7 +1,7 @@
 import pytest
 
 from .kit.files import swebench_report
-from .kit.runs import only_run, refusal
+from .kit.runs import notices, only_run, refusal
 
 
 def test_the_rate_is_taken_over_the_whole_data_set(save):
@@ -37,3 +37,9 @@ def test_an_instance_report_is_named_by_its_key_or_its_folder(save):
     assert keyed.outcomes == bare[0].outcomes
     assert keyed.measure("resolved_rate") == (0, 1, 0)
     assert bare[0].session != bare[1].session
+
+
+def test_two_unknown_data_sets_are_not_one_eval(save):
+    other = {"total_instances": 1, "resolved_ids": ["other__app-1"]}
+    assert only_run(save("a.json", swebench_report())).eval != only_run(save("b.json", other)).eval
+    assert "--suite" in notices(save("b.json", other))

@@ -18,6 +18,7 @@ from glassmind_platform.reading.fields import (
     dig,
     fingerprint,
     mean,
+    milliseconds,
     settings,
     short_labels,
     usage,
@@ -95,7 +96,7 @@ def _case(value: Any) -> _Case:
         input_tokens=case.get("inputTokenCount"),
         output_tokens=case.get("outputTokenCount"),
         cost_usd=case.get("tokenCost"),
-        latency_seconds=case.get("completionTime"),
+        latency_ms=milliseconds(case.get("completionTime")),
     )
     labels = [*(as_text(tag) for tag in as_list(case.get("tags"))), *(f"has_{name}" for name in names)]
     tags = short_labels(case.get("metadata") or case.get("additionalMetadata")) | dict.fromkeys(labels, True)

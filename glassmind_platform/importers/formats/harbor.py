@@ -183,7 +183,7 @@ def _trial(result: dict[str, Any]) -> _Trial:
         task=as_text(result["task_name"]),
         rewards=_numbers(dig(result, "verifier_result", "rewards")) if is_valid else {},
         error=as_text(dig(result, "exception_info", "exception_type")),
-        used=usage(**amounts, latency_seconds=(ended - began).total_seconds() if began and ended else None),
+        used=usage(**amounts, latency_ms=(ended - began).total_seconds() * 1000 if began and ended else None),
         profile=settings(
             {
                 "harness": dig(result, "agent_info", "name"),

@@ -30,6 +30,7 @@ from glassmind_platform.reading.fields import (
     as_time,
     dig,
     mean,
+    milliseconds,
     settings,
     short_labels,
     total,
@@ -232,10 +233,14 @@ def _record(value: Any, spool: TurnSpool) -> Record:
 
 
 def _usage(sample: dict[str, Any]) -> dict[str, float | None]:
-    """Of all the models that the sample called, as in Inspect's own totals."""
-    models = as_object(sample.get("model_usage")).values()
+    """Of all the models that the sample called, as in Inspect's own totals. 0 tokens means uncounted."""
+    models = as_object(sample.get("model_usage")).values() if _has_counts(sample) else ()
     amounts = {name: total(dig(model, key) for model in models) for name, key in _USAGE_KEYS.items()}
-    return usage(**amounts, latency_seconds=sample.get("total_time"))
+    return usage(**amounts, latency_ms=milliseconds(sample.get("total_time")))
+
+
+def _has_counts(sample: dict[str, Any]) -> bool:
+    return all(dig(model, "total_tokens") for model in as_object(sample.get("model_usage")).values())
 
 
 def _tool_calls(sample: dict[str, Any]) -> Iterator[Turn]:

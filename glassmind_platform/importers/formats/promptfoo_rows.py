@@ -131,13 +131,13 @@ def _usage(row: dict[str, Any], response: dict[str, Any]) -> dict[str, float | N
     """promptfoo writes 0 for what it does not know, and for what a cached answer once took."""
     if response.get("cached") or _errored(row):
         return {}
-    tokens, milliseconds = as_object(response.get("tokenUsage")), as_number(row.get("latencyMs"))
+    tokens = as_object(response.get("tokenUsage"))
     return usage(
         input_tokens=tokens.get("prompt") or None,
         output_tokens=tokens.get("completion") if tokens.get("prompt") else tokens.get("completion") or None,
         total_tokens=tokens.get("total") or None,
         cost_usd=response.get("cost", row.get("cost") or None),
-        latency_seconds=None if milliseconds is None else milliseconds / 1000,
+        latency_ms=row.get("latencyMs"),
     )
 
 

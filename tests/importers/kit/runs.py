@@ -76,6 +76,12 @@ def runs_of(lines):
     return runs
 
 
+def notices(path, **options):
+    heard = []
+    imported(path, notice=heard.append, **options)
+    return "\n".join(heard)
+
+
 def only_run(path, **options):
     (run,) = imported(path, **options)
     return run

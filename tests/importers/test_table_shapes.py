@@ -1,0 +1,240 @@
+"""Long tables, annotations, leaderboards, totals and workbooks."""
+
+import csv
+import io
+import json
+from datetime import date
+
+import openpyxl
+import pytest
+
+from .kit.changed import CASES
+from .kit.runs import imported, notices, only_run, refusal
+
+
+def measured(run):
+    return {metric: run.measure(metric) for metric in run.metrics}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "sample_id,metric,value",
+        "Sample ID,Scorer,Score",
+        "exampleId,scoreName,scoreValue",
+        "id,name,score",
+        "trace_id,key,value",
+        "question,criterion,result",
+    ],
+)
+def test_a_long_table_has_a_metric_for_each_name(save, header):
+    run = only_run(save("scores.txt", f"{header}\na,tone,1\na,safe,true\nb,tone,0.5\nb,safe,false\n"))
+    assert measured(run) == {"tone": (0.75, 2, 0), "safe": (0.5, 2, 0)}
+
+
+def test_a_row_number_is_not_taken_for_the_unit_of_a_long_table(save):
+    run = only_run(save("scores.csv", "id,sample_id,metric,value\n1,a,f1,1\n2,a,ms,9\n3,b,f1,0\n4,b,ms,7\n"))
+    assert (list(run.outcomes), run.measure("f1")) == (["a", "b"], (0.5, 2, 0))
+
+
+def test_a_name_that_may_be_a_tests_is_said_to_be_read_as_a_scores(save):
+    assert "rename it" in notices(save("a.csv", "id,name,score\n1,x,1\n1,y,0\n2,x,1\n"))
+    assert only_run(save("b.csv", "id,name,score\n1,x,1\n2,y,0\n3,x,1\n")).metrics == {"score"}
+
+
+def score(trace, name, kind, value, label=None, **fields):
+    fields = {"id": f"{trace}{name}{value}", "traceId": trace, "sessionId": f"chat-{trace}", **fields}
+    return fields | {"name": name, "dataType": kind, "value": value, "stringValue": label}
+
+
+SCORES = [
+    *[score("a", "safe", "BOOLEAN", 1, "True"), score("b", "safe", "BOOLEAN", 0, "False")],
+    *[score("a", "tone", "CATEGORICAL", 0, "polite"), score("b", "tone", "CATEGORICAL", 0, "rude")],
+    *[score("a", "right", "CATEGORICAL", 0, "correct"), score("b", "right", "CATEGORICAL", 0, "correct")],
+    *[
+        score("a", "step", "NUMERIC", 1, observationId="o1"),
+        score("a", "step", "NUMERIC", 0.5, observationId="o2"),
+    ],
+    score("a", "note", "TEXT", 0, "Looks fine"),
+]
+
+
+def in_version_3(each):
+    subject = {"kind": "trace", "id": each["traceId"]}
+    value = bool(each["value"]) if each["dataType"] == "BOOLEAN" else each["stringValue"] or each["value"]
+    return {key: each[key] for key in ("id", "name", "dataType")} | {"value": value, "subject": subject}
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        pytest.param(SCORES, id="export"),
+        pytest.param(SCORES + SCORES[:1], id="overlapping"),
+        pytest.param({"data": SCORES, "meta": {"totalItems": 9}}, id="API"),
+        pytest.param({"data": list(map(in_version_3, SCORES)), "meta": {"limit": 50}}, id="API version 3"),
+    ],
+)
+def test_boolean_and_categorical_scores_keep_their_meaning(save, export):
+    run = only_run(save("scores.json", export))
+    assert measured(run) == {
+        "safe": (0.5, 2, 0),
+        "tone=polite": (0.5, 2, 0),
+        "tone=rude": (0.5, 2, 0),
+        "right": (1, 2, 0),
+        "right=correct": (1, 2, 0),
+        "step": (0.75, 1, 1),
+    }
+    assert run.measure("step", has_step=True) == (0.75, 1, 0)
+
+
+def test_one_page_of_many_is_refused(save):
+    page = {"data": SCORES, "meta": {"totalItems": 120}}
+    assert "as 120, but its results come to 9" in str(refusal(save("page.json", page)))
+
+
+def test_the_json_and_the_csv_of_a_phoenix_experiment_are_one_run(save):
+    path = CASES / "phoenix-experiment/sums-baseline.json"
+    rows = json.loads(path.read_text())
+    for row in rows:
+        (annotation,) = row.pop("annotations")
+        row |= {f"annotation_correctness_{key}": value for key, value in annotation.items() if key != "name"}
+    text = io.StringIO()
+    writer = csv.DictWriter(text, rows[0])
+    writer.writeheader()
+    writer.writerows(rows)
+    assert only_run(save("sums.csv", text.getvalue())) == only_run(path)
+    assert "repetition_number" not in only_run(path).metrics
+
+
+def test_an_annotation_that_errored_is_missing_and_a_label_is_a_category(save):
+    rows = [
+        {"example_id": 1, "annotations": [{"name": "f1", "score": 1}, {"name": "tone", "label": "kind"}]},
+        {
+            "example_id": 2,
+            "annotations": [{"name": "f1", "error": "boom"}, {"name": "tone", "label": "curt"}],
+        },
+    ]
+    assert measured(only_run(save("a.json", rows))) == {
+        "f1": (1, 1, 1),
+        "tone=kind": (0.5, 2, 0),
+        "tone=curt": (0.5, 2, 0),
+    }
+
+
+@pytest.mark.parametrize("first", ["", "name", "model", "Unnamed: 0"])
+def test_each_row_of_a_leaderboard_is_an_agent(save, first):
+    text = f"{first},win_rate,standard_error,n_wins,n_total,mode\n"
+    text += "alpha,25.0,1.5,200,800,minimal\nbeta,50.0,3.1,128,256,dev\n"
+    runs = imported(save("leaderboard.csv", text))
+    assert {run.agent: measured(run) for run in runs} == {
+        "alpha": {"win_rate": (25, 800, 0)},
+        "beta": {"win_rate": (50, 256, 0)},
+    }
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        ("state", ["success", "failed"]),
+        ("execution_status", ["success", "success"]),
+        ("status", ["ok", "ok"]),
+        ("statusCode", [200, 500]),
+        ("exit_code", [0, 1]),
+        ("retries", [0, 2]),
+        ("cached", ["true", "false"]),
+        ("temperature", [0.7, 0.7]),
+        ("bleu_stderr", [0.1, 0.2]),
+    ],
+)
+def test_bookkeeping_is_no_metric(save, column, cells):
+    run = only_run(save("scores.csv", f"id,{column},bleu\na,{cells[0]},1\nb,{cells[1]},0.5\n"))
+    assert measured(run) == {"bleu": (0.75, 2, 0)}
+
+
+def test_a_state_is_a_result_only_where_it_is_a_verdict(save):
+    assert measured(only_run(save("a.csv", "id,state\na,passed\nb,failed\nc,skipped\n"))) == {
+        "pass_rate": (0.5, 2, 0)
+    }
+    assert "no column" in str(refusal(save("b.csv", "id,execution_status\na,success\nb,success\n")))
+
+
+@pytest.mark.parametrize(
+    ("text", "figures"),
+    [
+        pytest.param("id,score\nq1,1\nq2,1\nq3,0\nMean,0.7\n", [(2 / 3, 3)], id="rounded"),
+        pytest.param("id;score\nq1;0,5\nq2;1\nTotal;1,5\n", [(0.75, 2)], id="decimal commas"),
+        pytest.param("id,passed\nq1,true\nq2,false\nAverage,50%\n", [(0.5, 2)], id="of verdicts"),
+        pytest.param("id,score\nOverall,0.75\nq1,1\nq2,0.5\n", [(0.75, 2)], id="on top"),
+        pytest.param(
+            "id,score\nq1,1\nq2,0.5\ncount,2\nmean,0.75\nstd,0.35\n", [(0.75, 2)], id="with statistics"
+        ),
+        pytest.param("id,n,acc\nx,30,1\ny,10,0\nOverall,40,0.75\n", [(0.75, 40)], id="weighted"),
+        pytest.param(
+            "model,id,score\nx,a,1\nx,b,0.5\nx,mean,0.75\ny,a,0\ny,b,0.5\ny,mean,0.25\n",
+            [(0.75, 2), (0.25, 2)],
+            id="for each model",
+        ),
+        pytest.param("id,score\nmin,1\nmax,0.8\nmean,0.3\n", [(0.7, 3)], id="a sample"),
+        pytest.param("id,score\nmin,1\nmax,0\nmode,0\nmean,1\n", [(0.5, 4)], id="a sample that is the sum"),
+        pytest.param("metric,id,value\nx,a,1\noverall,a,1\n", [], id="a score so named"),
+    ],
+)
+def test_a_total_is_left_out_only_where_it_adds_up(save, text, figures):
+    runs = imported(save("scores.csv", text))
+    if figures:
+        assert [run.measure(*run.metrics)[:2] for run in runs] == figures
+    else:
+        assert runs[0].metrics == {"x", "overall"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("id,model,score\na,m,1\nb,m,0.4\nmean,,0.9\n", id="it lacks cells"),
+        pytest.param("id,score\nq1,1\nq2,0.4\nmean,0.9\n", id="the others are numbered"),
+        pytest.param("id,score\nadd,1\nsub,0.4\nAverage,0.9\n", id="it alone has a capital"),
+    ],
+)
+def test_a_total_that_does_not_add_up_is_refused_with_both_numbers(save, text):
+    error = refusal(save("scores.csv", text))
+    assert ("as 0.9, but the rows come to 0.7" in str(error), error.line) == (True, 4)
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_gives_the_same_receipts_as_its_csv(save, tmp_path):
+    day = date(2026, 1, 31)
+    rows = [
+        ["Nightly"],
+        [],
+        ["ID", "Score", "Passed", "Date", "Note"],
+        [1, 0.5, True, day, "x"],
+        [2, 1, False, day],
+    ]
+    path = workbook(tmp_path / "renamed", Notes=[["Ask Ann"]], Results=[*rows, ["Total", "=SUM(B4:B5)"]])
+    text = "id,score,passed,date,note\n1,0.5,true,2026-01-31,x\n2,1,false,2026-01-31,\n"
+    assert only_run(path) == only_run(save("scores.csv", text))
+    assert "'Notes' is left out" in notices(path)
+
+
+def test_each_table_of_a_workbook_is_a_suite(tmp_path):
+    rows = [["id", "score"], ["a", 1]]
+    runs = imported(workbook(tmp_path / "book.xlsx", sums=rows, products=rows), suite="mine")
+    assert [(run.suite, run.measure("score")) for run in runs] == [
+        ("sums", (1, 1, 0)),
+        ("products", (1, 1, 0)),
+    ]
+
+
+def test_a_formula_without_a_value_is_refused(tmp_path):
+    error = refusal(workbook(tmp_path / "book.xlsx", a=[["id", "score"], ["a", 1], ["b", "=1/2"]]))
+    assert ("a formula has no value" in str(error), error.line) == (True, 3)
