@@ -8,6 +8,7 @@ import json
 import tempfile
 from pathlib import Path
 
+import builds
 import gate
 import peers
 import pipeline
@@ -23,6 +24,8 @@ BENCHMARKS = {
     "mlflow": peers.mlflow,
     "gate": lambda _: gate.measure(),
     "streams": lambda _: streams.simulate(),
+    "builds": lambda _: builds.simulate(),
+    "check": builds.speed,
 }
 
 
