@@ -1,25 +1,19 @@
 """Every metric and slice of some suites against their baselines, under one budget of false alarms."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Any
 
+import numpy as np
+
 from glassmind_platform.builds.alarms import alarm_level, level_among, takes_a_share
 from glassmind_platform.builds.lock import Kind, Suite
-from glassmind_platform.builds.pairing import (
-    Figures,
-    Pairing,
-    as_a_whole,
-    chances_of_crashes,
-    pair_up,
-    slice_up,
-    unpaired,
-)
+from glassmind_platform.builds.pairing import Figures, Pairing, as_a_whole, unpaired
 from glassmind_platform.builds.pooling import mean_of, sample_means
 from glassmind_platform.builds.scales import Better, Scale, Scales
-from glassmind_platform.builds.shuffling import Chances, Pairs, chances_of, smallest_visible_fall
+from glassmind_platform.builds.shuffling import Chances, smallest_visible_fall
 from glassmind_platform.claims.measuring import Z_95
 
 
@@ -38,7 +32,7 @@ class Change:
     """One sample, with its mean over the runs of each side. None is no value."""
 
     id: str
-    before: float | None
+    before: float
     after: float | None
     is_flaky: bool = False
 
@@ -90,11 +84,10 @@ class Comparison(Figures):
 @dataclass(frozen=True)
 class _Tested:
     comparison: Comparison
-    scale: Scale
+    pairing: Pairing
     wholes: list[Chances]
     crashes: Chances
     slices: list[Chances]
-    pairs: Pairs
     error: float
     """The standard error of an unpaired difference."""
 
@@ -126,27 +119,20 @@ def _test(match: Match, metric: str, scale: Scale) -> _Tested:
     baseline, build, waived = match.baseline, match.build, match.waived.get(metric, ())
     level = baseline.metrics[metric]
     is_paired = level.held != "as_a_whole"
-    pairing = pair_up(baseline, build, metric, scale, waived) if is_paired else Pairing(scale)
-    counts = Counter(pairing.sides.values())
-    figures, pairs = pairing.figures(counts), pairing.tested(counts)
-    wholes, error = [chances_of(pairs)], 0.0
+    pairing = Pairing(baseline, build, metric, scale, waived)
+    figures, wholes, error = pairing.figures(pairing.rows), [pairing.chances(pairing.rows)], 0.0
     if level.held != "by_sample" and metric in build.metrics:
         of_all, chances, error = unpaired(level, as_a_whole(baseline, build, metric, waived), scale)
         figures = figures if is_paired else of_all
         wholes.append(chances)
-    slices = sorted(
-        (
-            (
-                Slice(where=dict([label]), **asdict(pairing.figures(inside))),
-                chances_of(pairing.tested(inside)),
-            )
-            for label, inside in slice_up(baseline, build, pairing.sides).items()
-        ),
-        key=lambda each: (each[1].worse, scale.sign * (each[0].difference or 0), str(each[0].where)),
-    )
-    broke = sorted(_broken(pairing, baseline, build, metric), key=lambda each: each[:2])
+    slices = [
+        (Slice(where=dict([label]), **vars(pairing.figures(rows))), pairing.chances(rows))
+        for label, rows in pairing.slices().items()
+    ]
+    slices.sort(key=lambda each: (each[1].worse, scale.sign * (each[0].difference or 0), str(each[0].where)))
+    broke, new = _broken(pairing, baseline, build, metric), pairing.new if is_paired else []
     comparison = Comparison(
-        **asdict(figures),
+        **vars(figures),
         agent=build.agent,
         suite=build.suite,
         metric=metric,
@@ -155,17 +141,17 @@ def _test(match: Match, metric: str, scale: Scale) -> _Tested:
         kind=level.kind,
         is_paired=is_paired,
         slices=[each for each, _ in slices],
-        broke=[change for _, _, change in broke],
-        crashed=sum(change.after is None for _, _, change in broke),
+        broke=broke,
+        crashed=sum(change.after is None for change in broke),
         gone=[name_of(build, name) for name in pairing.gone] if match.run is None else [],
-        new=[name_of(build, name) for name in pairing.new],
-        new_value=mean_of(tuple(sample_means(build, metric, pairing.new))),
+        new=[name_of(build, name) for name in new],
+        new_value=mean_of(tuple(sample_means(build, metric, new))),
         waived=len(waived),
         best=level.value if level.best is None else level.best,
         given_up=level.given_up,
     )
     return _Tested(
-        comparison, scale, wholes, chances_of_crashes(counts), [test for _, test in slices], pairs, error
+        comparison, pairing, wholes, pairing.chances_of_crashes(), [test for _, test in slices], error
     )
 
 
@@ -174,15 +160,22 @@ def name_of(build: Suite, key: str) -> str:
     return (sample and sample.name) or key
 
 
-def _broken(
-    pairing: Pairing, baseline: Suite, build: Suite, metric: str
-) -> Iterator[tuple[bool, float, Change]]:
-    for name, sides in pairing.sides.items():
-        if sides[0] != sides[1]:
-            change, (before, after) = pairing.change(sides) or 0, map(mean_of, sides)
-            if change < 0 or (after is None and before is not None):
-                is_flaky = baseline.is_flaky(baseline.samples[name], metric)
-                yield is_flaky, change, Change(name_of(build, name), before, after, is_flaky)
+def _broken(pairing: Pairing, baseline: Suite, build: Suite, metric: str) -> list[Change]:
+    gains = pairing.scale.sign * pairing.changes
+    rows = np.flatnonzero((gains < 0) | (np.isnan(pairing.after) & ~np.isnan(pairing.before)))
+    rows = rows[np.argsort(gains[rows], kind="stable")]
+    names = [pairing.names[row] for row in rows.tolist()]
+    sides = zip(names, pairing.before[rows].tolist(), pairing.after[rows].tolist(), strict=True)
+    changes = (
+        Change(
+            name_of(build, name),
+            was,
+            None if math.isnan(now) else now,
+            baseline.is_flaky(baseline.samples[name], metric),
+        )
+        for name, was, now in sides
+    )
+    return sorted(changes, key=lambda each: each.is_flaky)
 
 
 def _judged(tested: _Tested, level: float, slice_level: float, rivals: int) -> Comparison:
@@ -201,7 +194,7 @@ def _judged(tested: _Tested, level: float, slice_level: float, rivals: int) -> C
 
 
 def _visible_fall(tested: _Tested, level: float) -> float | None:
-    comparison, scale = tested.comparison, tested.scale
+    comparison, scale = tested.comparison, tested.pairing.scale
     slack = scale.slack(comparison.before or 0)
     if not comparison.is_paired:
         return slack - NormalDist().inv_cdf(level) * tested.error
@@ -209,5 +202,4 @@ def _visible_fall(tested: _Tested, level: float) -> float | None:
         low, high = comparison.interval or (0, 0)
         return slack - NormalDist().inv_cdf(level) * (high - low) / (2 * Z_95)
     full_fall = 1.0 if scale.is_rate else abs(comparison.before or 0)
-    fall = smallest_visible_fall(tested.pairs, level, full_fall)
-    return fall and fall / sum(tested.pairs.values())
+    return smallest_visible_fall(*tested.pairing.tested(), level, full_fall)

@@ -24,6 +24,7 @@ _CATEGORY: Final = re.compile(
     r"(^|[^a-z])(category|categories|topic|subject|domain|difficulty|level|language|lang|locale|type|kind|"
     r"group|slice|split|subset|tags?|classname|suite|repo)$"
 )
+_SCALARS: Final = (str, int, float)
 _FEWEST_ALIKE: Final = 5
 _MOST_WORDS: Final = 6
 _SPELLED_VARIABLE: Final = re.compile(r"[^=]+=")
@@ -37,7 +38,9 @@ def stored_id(name: str, format_name: str) -> str:
 
 def labels_of(tags: Mapping[str, Any]) -> Iterator[Label]:
     for name, values in tags.items():
-        yield from ((name, value) for value in as_choices(values) if isinstance(value, str | int | float))
+        for value in as_choices(values):
+            if isinstance(value, _SCALARS):
+                yield name, value
 
 
 def slices_of(samples: Iterable[Sample]) -> set[Label]:

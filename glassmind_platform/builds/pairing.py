@@ -1,20 +1,22 @@
 """One metric of two suites, side by side: the samples that they share, and what became of the others."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from statistics import NormalDist
 
+import numpy as np
+from numpy.typing import NDArray
+
 from glassmind_platform.builds.labels import Label, labels_of, slices_of
-from glassmind_platform.builds.lock import Level, Suite, Values
-from glassmind_platform.builds.pooling import mean_of, sample_means, standard_error
+from glassmind_platform.builds.lock import Level, Sample, Suite
+from glassmind_platform.builds.pooling import sample_means, standard_error
 from glassmind_platform.builds.scales import Scale
-from glassmind_platform.builds.shuffling import Chances, Pair, chances_of
+from glassmind_platform.builds.shuffling import UNMOVED, Chances, Table, chances_of, means
 from glassmind_platform.claims.measuring import student_t_95
 
-Sides = tuple[Values, Values]
-"""A sample's values in the baseline, and in the build."""
+Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,106 +36,88 @@ class Figures:
     """Two-sided, and for this one test alone."""
 
 
-@dataclass
 class Pairing:
-    scale: Scale
-    sides: dict[str, Sides] = field(default_factory=dict)
-    gone: list[str] = field(default_factory=list)
-    """Scored in the baseline, and now absent or skipped."""
-    new: list[str] = field(default_factory=list)
+    """The shared samples are its rows, in the order of `names`."""
 
-    def change(self, sides: Sides) -> float | None:
-        """Positive for better. None where the sample cannot be given a value on both sides."""
-        shown = self._shown(sides)
-        return shown and self.scale.sign * _difference(*shown, self.scale)
+    def __init__(
+        self, baseline: Suite, build: Suite, metric: str, scale: Scale, waived: Collection[str]
+    ) -> None:
+        self.scale = scale
+        self.names: list[str] = []
+        self.gone: list[str] = []
+        """Scored in the baseline, and now absent or skipped."""
+        for name, was in baseline.samples.items():
+            if metric in was.scores and name not in waived:
+                if (now := build.samples.get(name)) and now.scores:
+                    self.names.append(name)
+                elif _was_relied_on(baseline.values(was, metric), is_absent=now is None):
+                    self.gone.append(name)
+        known = {*self.names, *waived}
+        self.new = [name for name, now in build.samples.items() if metric in now.scores and name not in known]
+        self.rows: Rows = np.arange(len(self.names))
+        self._samples = [[side.samples[name] for name in self.names] for side in (baseline, build)]
+        self._raw = [
+            _table(each, side, metric) for each, side in zip(self._samples, (baseline, build), strict=True)
+        ]
+        self.before, self.after = (means(_filled(each, None)) for each in self._raw)
+        """NaN for a sample that crashed."""
+        self._shown = [_filled(each, scale.worst) for each in self._raw]
+        self._was, self._now = map(means, self._shown)
+        self._is_shown = ~np.isnan(self.before + self._now)
+        is_steady = ~self._is_shown | _is_close(self._was, self._now, scale)
+        self.changes = np.where(is_steady, 0, self._now - self._was)
+        self._shown_moved = self._is_shown & _moved(self._shown, scale)
+        self._tested = self._as_tested()
+        self._tested_moved = _moved(self._tested, scale)
 
-    def figures(self, counts: Mapping[Sides, int]) -> Figures:
-        shown: Counter[Pair] = Counter()
-        for sides, count in counts.items():
-            if pair := self._shown(sides):
-                shown[pair] += count
-        if not (n := shown.total()):
+    def figures(self, rows: Rows) -> Figures:
+        if not len(rows := rows[self._is_shown[rows]]):
             return Figures()
-        changes = [(_difference(*pair, self.scale), count) for pair, count in shown.items()]
-        before, after = (
-            math.fsum(_mean(pair[i]) * count for pair, count in shown.items()) / n for i in (0, 1)
-        )
+        changes, moved = self.changes[rows], rows[self._shown_moved[rows]]
         return Figures(
-            shared=n,
-            worse=sum(count for change, count in changes if self.scale.sign * change < 0),
-            better=sum(count for change, count in changes if self.scale.sign * change > 0),
-            before=before,
-            after=after,
-            difference=math.fsum(change * count for change, count in changes) / n,
-            interval=_interval(changes, n, self.scale),
-            p_value=chances_of({pair: n for pair, n in shown.items() if _moved(pair, self.scale)}).two_sided,
+            shared=len(rows),
+            worse=int(np.count_nonzero(self.scale.sign * changes < 0)),
+            better=int(np.count_nonzero(self.scale.sign * changes > 0)),
+            before=math.fsum(self._was[rows].tolist()) / len(rows),
+            after=math.fsum(self._now[rows].tolist()) / len(rows),
+            difference=math.fsum(changes.tolist()) / len(rows),
+            interval=_interval(changes, self.scale),
+            p_value=_chances(self._shown, moved).two_sided,
         )
 
-    def tested(self, counts: Mapping[Sides, int]) -> Counter[Pair]:
-        """What the gate tests. A crash is a failure on either side, or chance crashes would all be losses."""
-        scale, pairs = self.scale, Counter[Pair]()
-        top = 1.0 if scale.sign > 0 else 0.0
-        worst = scale.worst
+    def chances(self, rows: Rows) -> Chances:
+        return _chances(self._tested, rows[self._tested_moved[rows]])
+
+    def chances_of_crashes(self) -> Chances:
+        """Having a value at all is tested by itself, so that neither noise nor gains hide crashes."""
+        return chances_of(*(np.where(np.isnan(each), np.nan, np.isfinite(each)) for each in self._raw))
+
+    def tested(self) -> tuple[Table, Table]:
+        """With what did not move made equal."""
+        before, after = (np.where(self._tested_moved[:, None], each, 0.0) for each in self._tested)
+        return before, after
+
+    def slices(self) -> dict[Label, Rows]:
+        """Either side can put a sample in a slice. One side alone would bias a tag that tells how it did."""
+        labels, rows = slices_of(self._samples[0]), defaultdict(list)
+        for row, (was, now) in enumerate(zip(*self._samples, strict=True)) if labels else ():
+            tags = (
+                labels_of(was.tags) if was.tags == now.tags else (*labels_of(was.tags), *labels_of(now.tags))
+            )
+            for label in labels.intersection(tags):
+                rows[label].append(row)
+        return {label: np.array(each) for label, each in rows.items() if len(each) < len(self.names)}
+
+    def _as_tested(self) -> list[Table]:
+        """A crash is a failure on either side, or chance crashes would all be losses."""
+        scale, worst = self.scale, self.scale.worst
         if worst is None and not (scale.share or scale.margin):
-            seen = (each for before, after in counts for each in (*before, *after) if each is not None)
-            worst = min(seen, key=lambda each: scale.sign * each, default=None)
-        for (before, after), count in counts.items():
-            was = tuple(scale.sign * each - scale.slack(each) for each in _filled(before, worst))
-            now = tuple(scale.sign * each for each in _filled(after, worst))
-            if scale.is_rate:  # A score beyond the scale makes up for nothing.
-                now = tuple(min(each, top) for each in now)
-            if was and now:
-                pairs[(was, now) if _moved((was, now), scale) else ((0,) * len(was), (0,) * len(now))] += (
-                    count
-                )
-        return pairs
-
-    def _shown(self, sides: Sides) -> Pair | None:
-        before, after = sides
-        if before.count(None) == len(before):
-            return None
-        was, now = _filled(before, self.scale.worst), _filled(after, self.scale.worst)
-        return (was, now) if now else None
-
-
-def pair_up(baseline: Suite, build: Suite, metric: str, scale: Scale, waived: Collection[str]) -> Pairing:
-    pairing = Pairing(scale)
-    for name, was in baseline.samples.items():
-        if metric not in was.scores or name in waived:
-            continue
-        before, now = baseline.values(was, metric), build.samples.get(name)
-        if now is not None and now.scores:
-            pairing.sides[name] = before, build.values(now, metric)
-        elif None not in before or (now is None and mean_of(before) is not None):
-            pairing.gone.append(name)
-    pairing.new = [
-        name
-        for name, now in build.samples.items()
-        if metric in now.scores and name not in pairing.sides and name not in waived
-    ]
-    return pairing
-
-
-def slice_up(baseline: Suite, build: Suite, sides: Mapping[str, Sides]) -> dict[Label, Counter[Sides]]:
-    """Either side can put a sample in a slice. One side alone would bias a tag that tells how it did."""
-    labels = slices_of(baseline.samples.values())
-    slices: dict[Label, Counter[Sides]] = defaultdict(Counter)
-    for name, values in sides.items() if labels else ():
-        was, now = baseline.samples[name].tags, build.samples[name].tags
-        for label in labels.intersection(
-            labels_of(was) if was == now else (*labels_of(was), *labels_of(now))
-        ):
-            slices[label][values] += 1
-    return {label: counts for label, counts in slices.items() if counts.total() < len(sides)}
-
-
-def chances_of_crashes(counts: Mapping[Sides, int]) -> Chances:
-    """Having a value at all is tested by itself, so that neither noise nor gains hide a wave of crashes."""
-    pairs: Counter[Pair] = Counter()
-    for (before, after), count in counts.items():
-        if None in before or None in after:
-            pairs[_presence(before), _presence(after)] += count
-    return chances_of(pairs)
+            seen = scale.sign * np.concatenate([each[np.isfinite(each)] for each in self._raw])
+            worst = scale.sign * seen.min() if len(seen) else None
+        before, after = (scale.sign * _filled(each, worst) for each in self._raw)
+        if scale.worst is not None:  # A score beyond the scale makes up for nothing.
+            after = np.minimum(after, 1 - scale.worst)
+        return [before - scale.share * abs(before) - scale.margin, after]
 
 
 def as_a_whole(baseline: Suite, build: Suite, metric: str, waived: Collection[str]) -> Level:
@@ -164,40 +148,51 @@ def unpaired(before: Level, after: Level, scale: Scale) -> tuple[Figures, Chance
     return figures, Chances(worse, 1 - worse, 0), error
 
 
-def _interval(changes: list[tuple[float, int]], n: int, scale: Scale) -> tuple[float, float] | None:
+def _was_relied_on(values: Sequence[float | None], *, is_absent: bool) -> bool:
+    """A sample that some accepted run skipped may be skipped again."""
+    return values.count(None) < len(values) if is_absent else None not in values
+
+
+def _table(samples: Sequence[Sample], suite: Suite, metric: str) -> Table:
+    """Infinity stands for a crash, and NaN for a run that did not hold the sample."""
+    table = np.full((len(samples), suite.runs), np.nan)
+    scores = [each.scores.get(metric) for each in samples]
+    table[:] = np.array([each if isinstance(each, float | int) else np.inf for each in scores])[:, None]
+    for row, values in enumerate(scores):
+        if isinstance(values, tuple):
+            known = [np.inf if each is None else each for each in values[: suite.runs]]
+            table[row] = known + [np.nan] * (suite.runs - len(known))
+    return table
+
+
+def _filled(table: Table, worst: float | None) -> Table:
+    return np.where(np.isinf(table), np.nan if worst is None else worst, table)
+
+
+def _chances(sides: Sequence[Table], rows: Rows) -> Chances:
+    return chances_of(sides[0][rows], sides[1][rows]) if len(rows) else UNMOVED
+
+
+def _interval(changes: NDArray[np.float64], scale: Scale) -> tuple[float, float] | None:
     """Student's, with one gain and one loss added after Bonett and Price, so that it always has a width."""
-    size = max(abs(change) for change, _ in changes) or float(scale.is_rate)
+    n, size = len(changes), float(abs(changes).max()) or float(scale.is_rate)
     if n < 2 or not size:
         return None
-    padded = [*changes, (size, 1), (-size, 1)]
-    mean = math.fsum(change * count for change, count in padded) / (n + 2)
-    spread = math.hypot(*((change - mean) * math.sqrt(count) for change, count in padded))
-    margin, plain = student_t_95(n + 1) * spread / (n + 2), mean * (n + 2) / n
-    low, high = min(mean - margin, plain), max(mean + margin, plain)
+    total = float(changes.sum())
+    centre, mean = total / (n + 2), total / n
+    squares = float(np.square(changes - centre).sum()) + 2 * (size**2 + centre**2)
+    margin = student_t_95(n + 1) * math.sqrt(squares) / (n + 2)
+    low, high = min(centre - margin, mean), max(centre + margin, mean)
     return (max(low, -1), min(high, 1)) if scale.is_rate and size <= 1 else (low, high)
 
 
-def _filled(values: Values, worst: float | None) -> tuple[float, ...]:
-    return tuple([each for value in values if (each := worst if value is None else value) is not None])
+def _moved(sides: Sequence[Table], scale: Scale) -> NDArray[np.bool_]:
+    both, has_both = np.hstack(sides), ~np.isnan(means(sides[0]) + means(sides[1]))
+    return np.asarray(
+        has_both & ~_is_close(np.fmin.reduce(both, axis=1), np.fmax.reduce(both, axis=1), scale)
+    )
 
 
-def _presence(values: Iterable[float | None]) -> tuple[float, ...]:
-    return tuple(float(value is not None) for value in values)
-
-
-def _mean(values: tuple[float, ...]) -> float:
-    return values[0] if len(values) == 1 else math.fsum(values) / len(values)
-
-
-def _difference(before: tuple[float, ...], after: tuple[float, ...], scale: Scale) -> float:
-    was, now = _mean(before), _mean(after)
-    return 0.0 if _is_close(was, now, scale) else now - was
-
-
-def _moved(pair: Pair, scale: Scale) -> bool:
-    return not _is_close(min(*pair[0], *pair[1]), max(*pair[0], *pair[1]), scale)
-
-
-def _is_close(first: float, second: float, scale: Scale) -> bool:
+def _is_close(first: NDArray[np.float64], second: NDArray[np.float64], scale: Scale) -> NDArray[np.bool_]:
     """Within a part per million, as everywhere: another machine's rounding is no change."""
-    return math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-6 * scale.is_rate)
+    return abs(first - second) <= 1e-6 * np.maximum(np.maximum(abs(first), abs(second)), scale.is_rate)

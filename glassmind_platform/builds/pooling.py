@@ -80,7 +80,7 @@ def standard_error(values: Sequence[float]) -> float | None:
     return math.hypot(*(value - mean for value in values)) / math.sqrt(len(values) * (len(values) - 1))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=2**14)
 def rounded(value: float) -> float:
     """Without the last digits, which depend on the order of a sum. Whole numbers are written as such."""
     short = float(f"{min(1e100, max(-1e100, value)):.12g}") if abs(value) > 1e-100 else 0.0
@@ -112,6 +112,13 @@ def _repeats_in(run: Run) -> _Repeats:
 def _scores(
     in_runs: Sequence[Sequence[Episode]], worst: Mapping[str, float | None], runs: int
 ) -> dict[str, float | Values | None]:
+    first = in_runs[0][0]
+    if runs == len(in_runs[0]) == 1 and first.status == "scored" and first.scores:  # By far the commonest.
+        return {
+            name: None if value is None else rounded(value)
+            for name, value in first.scores.items()
+            if name in worst
+        }
     counted = [[each for each in repeats if each.status != "skipped"] for repeats in in_runs]
     named = {metric for repeats in counted for each in repeats for metric in each.scores}
     has_crashed = any(each.status != "scored" or not each.scores for repeats in counted for each in repeats)

@@ -9,16 +9,14 @@ that cannot tell the two sides apart, which keeps the test exact.
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Pair = tuple[tuple[float, ...], tuple[float, ...]]
-"""A sample's values in the baseline and in the build, turned so that higher is better."""
-Pairs = Mapping[Pair, int]
+Table = NDArray[np.float64]
+"""A row for each sample and a column for each run, turned so that higher is better. NaN is no value."""
 _Pool = tuple[tuple[int, ...], int]
 """Both sides' places on the grid, in order, and how many of them are the build's."""
 
@@ -67,66 +65,77 @@ class _Sum(NamedTuple):
 
 
 _NOTHING: Final = _Sum(0, np.ones(1))
+UNMOVED: Final = Chances(1, 1, 1)
 
 
-def chances_of(pairs: Pairs) -> Chances:
-    pools, total, _ = _on_a_grid(pairs)
+def chances_of(before: Table, after: Table) -> Chances:
+    """Each row needs a value on both sides."""
+    pools, total, _ = _on_a_grid(before, after)
     null = _null(frozenset(pools.items()))
     return Chances(null.up_to(total), null.down_to(total), float(null.chances[0]))
 
 
-def smallest_visible_fall(pairs: Pairs, level: float, full_fall: float | None) -> float | None:
-    """The net loss, summed over the samples, at which the chance comes down to `level`.
+def smallest_visible_fall(before: Table, after: Table, level: float, full_fall: float) -> float | None:
+    """The net fall of the mean at which the chance comes down to `level`. None if the samples run out first.
 
     The gains stay as they are, and ever more samples fall: by as much as samples move here, or by `full_fall`
-    if none did. None where the samples run out first.
+    if none did.
     """
-    moved = {pair: count for pair, count in pairs.items() if _spread(pair)}
-    size = _root_mean_square(moved) if moved else full_fall
-    if not size or not pairs:
+    size = _usual_move(_gaps(before, after)) or full_fall
+    if not size or not len(before):
         return None
-    gains = Counter({pair: count for pair, count in moved.items() if _gain(pair) > 0})
-    runs_before, runs_after = (max(len(pair[side]) for pair in pairs) for side in (0, 1))
-    fall = ((size,) * runs_before, (0.0,) * runs_after)
-    pools, total, step = _on_a_grid(gains, also=size)
-    null = _null(frozenset(pools.items()))
-    one_fall = _draw((tuple(sorted(_place(each, step) for each in (*fall[0], *fall[1]))), runs_after))
+    changes = means(after) - means(before)
+    gains = changes > 0
+    pools, total, step = _on_a_grid(before[gains], after[gains], also=size)
+    null, runs = _null(frozenset(pools.items())), after.shape[1]
+    one_fall = _draw(((0,) * runs + (round(size / step),) * before.shape[1], runs))
 
     def is_seen(falls: int) -> bool:
         return null.plus(one_fall.times(falls)).up_to(total) <= level
 
-    gained, room = sum(_gain(pair) * count for pair, count in gains.items()), sum(pairs.values())
+    gained = float(changes[gains].sum())
     too_few, enough = int(gained / size), int(gained / size) + 8
     while not is_seen(enough):
         too_few, enough = enough, 3 * enough - 2 * too_few
     needed = too_few + bisect_left(range(too_few, enough), True, key=is_seen)
-    return needed * size - gained if needed + gains.total() <= room else None
+    return (needed * size - gained) / len(before) if needed + gains.sum() <= len(before) else None
 
 
-def _on_a_grid(pairs: Pairs, also: float = 0) -> tuple[Counter[_Pool], int, float]:
+def means(table: Table) -> NDArray[np.float64]:
+    """NaN for a row without a value."""
+    counts = np.count_nonzero(~np.isnan(table), axis=1)
+    return np.asarray(np.nansum(table, axis=1) / np.where(counts, counts, np.nan))
+
+
+def _on_a_grid(before: Table, after: Table, also: float = 0) -> tuple[Counter[_Pool], int, float]:
     """The samples that moved, the sum of the build's places, and the grid's step."""
-    moved = {pair: count for pair, count in pairs.items() if _spread(pair)}
-    gaps = {each - min(*before, *after) for before, after in moved for each in (*before, *after)} | {also}
-    if not any(gaps):
+    gaps = _gaps(before, after)
+    sizes = np.append(gaps[gaps > 0], also)
+    if not sizes.any():
         return Counter(), 0, 1.0
-    unit = 10.0 ** (math.floor(math.log10(max(gaps))) - 6)
-    step = unit * math.gcd(*(round(gap / unit) for gap in gaps))
+    unit = 10.0 ** (math.floor(math.log10(sizes.max())) - 6)
+    own_step = unit * int(np.gcd.reduce(np.rint(sizes / unit).astype(np.int64)))
     # The scores' own step, unless that is finer than the test could gain from.
-    size = max(_root_mean_square(moved), also)
-    step = max(step, size / max(4, 256 / math.sqrt(sum(moved.values()) or 1)))
+    step = max(own_step, max(_usual_move(gaps), also) / max(3, 256 / math.sqrt(len(gaps) or 1)))
+    # No difference is rounded away, so one outlier cannot hide all the rest.
+    places = np.nan_to_num(np.maximum(np.rint(gaps / step), gaps > 0), nan=-1).astype(np.int64)
+    of_the_build = places[:, before.shape[1] :]
+    rows = np.column_stack([np.count_nonzero(of_the_build >= 0, axis=1), np.sort(places, axis=1)])
     pools: Counter[_Pool] = Counter()
-    total = 0
-    for (before, after), count in moved.items():
-        lowest = min(*before, *after)
-        places = [_place(each - lowest, step) for each in (*after, *before)]
-        total += count * sum(places[: len(after)])
-        pools[tuple(sorted(places)), len(after)] += count
-    return pools, total, step
+    for (drawn, *pool), count in Counter(map(tuple, rows.tolist())).items():
+        pools[tuple(place for place in pool if place >= 0), drawn] = count
+    return pools, int(of_the_build.clip(0).sum()), step
 
 
-def _place(gap: float, step: float) -> int:
-    """No difference is rounded away, so one outlier cannot hide all the rest."""
-    return max(1, round(gap / step)) if gap else 0
+def _gaps(before: Table, after: Table) -> Table:
+    """For each sample that moved, how far each of its values lies above its lowest."""
+    both = np.hstack([before, after])
+    gaps = both - np.fmin.reduce(both, axis=1, keepdims=True)
+    return np.asarray(gaps[(gaps > 0).any(axis=1)])
+
+
+def _usual_move(gaps: Table) -> float:
+    return math.sqrt(np.square(np.fmax.reduce(gaps, axis=1)).mean()) if len(gaps) else 0
 
 
 @lru_cache(maxsize=256)
@@ -149,19 +158,6 @@ def _draw(pool: _Pool) -> _Sum:
         table[1:, place:] += drawn[:-1, : table.shape[1] - place]
     lowest = sum(places[:wanted])
     return _Sum(lowest, table[wanted, lowest:])
-
-
-def _spread(pair: Pair) -> float:
-    return max(*pair[0], *pair[1]) - min(*pair[0], *pair[1])
-
-
-def _gain(pair: Pair) -> float:
-    return sum(pair[1]) / len(pair[1]) - sum(pair[0]) / len(pair[0])
-
-
-def _root_mean_square(moved: Pairs) -> float:
-    samples = sum(moved.values())
-    return math.hypot(*(_spread(pair) * math.sqrt(count / samples) for pair, count in moved.items()))
 
 
 def _as_chance(total: float) -> float:
