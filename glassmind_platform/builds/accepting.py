@@ -82,7 +82,7 @@ def accept(
         accepted=[_accepted(each) for each in suites.values()],
         gives_up=gives_up,
         comparisons=comparisons,
-        notes=[*notes, *_warnings(build, lock)],
+        notes=[*build.notices, *notes, *_warnings(build, lock)],
     )
 
 

@@ -70,7 +70,7 @@ def check(lock: Lock | None, build: Build, terms: Terms) -> Verdict:
     findings = [Finding("refused", each) for each in build.refusals]
     findings += _lacking_a_baseline(lock, baselines, terms.only)
     matches: list[Match] = []
-    notes: list[str] = []
+    notes = list(build.notices)
     for key, baseline in baselines.items():
         if key not in build.suites:
             findings.append(Finding("no_results", _why_absent(key, build, baselines), *key))

@@ -17,7 +17,8 @@ def contrast(first: Build, second: Build, scales: Scales) -> Verdict:
     matches = [Match(pool(first.suites[a], scales), pool(second.suites[b], scales)) for a, b in pairs]
     comparisons = [each for each in compare(matches, scales) if each.difference is not None or each.crashed]
     findings = [Finding("refused", each) for each in (*first.refusals, *second.refusals)]
-    notes = [finding.message for each in comparisons for finding in regressions_in(each)]
+    notes = [*first.notices, *second.notices]
+    notes += [finding.message for each in comparisons for finding in regressions_in(each)]
     for match in matches:
         name, (a, b) = suite_name(*match.build.key), (match.baseline, match.build)
         notes += [each.message for each in gone_from([c for c in comparisons if (c.agent, c.suite) == b.key])]

@@ -74,6 +74,8 @@ class Build:
     suites: Mapping[SuiteKey, Sequence[Run]]
     refusals: Sequence[str] = ()
     """A sentence for each file that could not be read."""
+    notices: Sequence[str] = ()
+    """What the user should know about files that were read nevertheless."""
 
 
 def runs_of(sessions: Iterable[Session]) -> dict[SuiteKey, list[Run]]:

@@ -35,7 +35,8 @@ def accept(
     if not reason.strip():
         raise UsageError('--reason is empty.\nSay why this is the new baseline, like --reason "new prompt".')
     project = Project.open(home, lock)
-    last, build = project.read_lock(), project.read_build(paths, agent, suite)
+    last = project.read_lock()
+    build = project.read_build(paths, project.options(agent, suite, last))
     new, acceptance = accepting.accept(last, build, project.scales(), project.redacted(reason), prune=prune)
     if new:
         project.write_lock(new)
@@ -70,7 +71,8 @@ def check(
     from glassmind_platform.cli.show_builds import outcome_of, tell
 
     project = Project.open(home, lock)
-    baseline, build = project.read_lock(), project.read_build(paths, agent, suite, summary, junit)
+    baseline = project.read_lock()
+    build = project.read_build(paths, project.options(agent, suite, baseline), summary, junit)
     verdict = checking.check(baseline, build, project.terms(agent, only or ()))
     return tell(verdict, outcome_of(verdict), summary, junit, as_json)
 
@@ -92,6 +94,7 @@ def compare(
     from glassmind_platform.cli.show_builds import contrast_of, tell
 
     project = Project.open(home, None)
-    a, b = (project.read_build([path], agent, suite, summary) for path in (first, second))
+    options = project.options(agent, suite)
+    a, b = (project.read_build([path], options, summary) for path in (first, second))
     verdict = contrast(a, b, project.scales())
     return tell(verdict, contrast_of(verdict), summary, None, as_json)

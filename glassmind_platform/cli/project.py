@@ -20,6 +20,7 @@ from glassmind_platform.home import CONFIG_NAME, LOCK_NAME, find_home
 from glassmind_platform.importers import ImportOptions
 from glassmind_platform.ingest.files import files_under
 from glassmind_platform.ingest.unstored import read_build
+from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.recorder.values import to_json_text
 from glassmind_platform.redaction.redactor import Redactor
 from glassmind_platform.redaction.showing import show_by
@@ -66,14 +67,21 @@ class Project:
             draft.unlink(missing_ok=True)
             raise UsageError(f"{self.lock}: {error.strerror}.\nIts folder must be writable.") from None
 
-    def read_build(
-        self, paths: Sequence[Path], agent: str | None, suite: str | None, *outputs: Path | None
-    ) -> Build:
+    def options(self, agent: str | None, suite: str | None, lock: Lock | None = None) -> ImportOptions:
+        """A name that a file spells in another way is still the claim's or the lock's, as it is for `run`."""
+        known = [(each.agent, each.suite) for each in (self.config.claim if self.config else ())]
+        known += [each.key for each in (lock.suites if lock else ())]
+        return ImportOptions(
+            given_name("--agent", agent),
+            given_name("--suite", suite),
+            redactor=self.redactor,
+            agents=Spellings(each[0] for each in known),
+            suites=Spellings(each[1] for each in known),
+        )
+
+    def read_build(self, paths: Sequence[Path], options: ImportOptions, *outputs: Path | None) -> Build:
         lake = self.home / (self.config.storage.lake if self.config else "lake")
         own = (self.lock, self.home / LOCK_NAME, self.home / CONFIG_NAME, lake, *outputs)
-        options = ImportOptions(
-            given_name("--agent", agent), given_name("--suite", suite), redactor=self.redactor
-        )
         files = files_under(paths, {path.resolve() for path in own if path})
         return read_build(files, options, self.config.trust.gate_keys if self.config else ())
 

@@ -8,6 +8,7 @@ from glassmind_platform.importers import ImportOptions
 from glassmind_platform.ingest.files import find_files
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.queries.status import AgentStatus, current_state
+from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.runs import Run
 
 
@@ -54,6 +55,8 @@ def _sessions_named(run: Run) -> Collection[SessionKey]:
         source.profile,
         workspace.redactor,
         known_sessions=workspace.state.sessions,
+        agents=Spellings(workspace.state.agents),
+        suites=Spellings(suite for agent in workspace.state.agents.values() for suite in agent.timelines),
     )
     files = [each.path for each in find_files(workspace, source) if each.path.is_file()]
     return read_sessions(files, options)[0].keys()

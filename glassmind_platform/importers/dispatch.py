@@ -5,15 +5,18 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from glassmind_platform.errors import LakeError
-from glassmind_platform.importers.receipts import session_receipts
+from glassmind_platform.importers.receipts import Outcomes, session_outcomes, session_receipts
 from glassmind_platform.importers.registry import load_registry
 from glassmind_platform.reading.input_file import InputFile
-from glassmind_platform.reading.interface import Importer, ImportOptions
+from glassmind_platform.reading.interface import Importer, ImportOptions, Session
 from glassmind_platform.reading.limits import RefusedFileError
 from glassmind_platform.recorder.values import to_json_value
+
+Part = TypeVar("Part")
+_Describe = Callable[[str, Session, ImportOptions], Iterator[Part]]
 
 _RECEIPT_FIELDS = frozenset(("v", "kind", "agent", "session", "source", "seq", "prev", "body"))
 _LINES_SEARCHED_FOR_A_RECEIPT = 1000
@@ -32,6 +35,17 @@ def import_file(
     Raises `RefusedFileError` and nothing else, here or while iterating; whatever the file yielded
     before must then be discarded. `progress` is called with the number of further bytes handled.
     """
+    return _import(path, options, progress, session_receipts)
+
+
+def import_outcomes(path: Path, options: ImportOptions) -> Iterator[Outcomes] | None:
+    """As `import_file`, for a reader that stores nothing, and so need not wait for the hashing."""
+    return _import(path, options, None, session_outcomes)
+
+
+def _import(
+    path: Path, options: ImportOptions, progress: Callable[[int], None] | None, describe: _Describe[Part]
+) -> Iterator[Part] | None:
     with _refusing("it could not be recognised", options):
         if path.exists() and not path.is_file():
             raise RefusedFileError("it is not a regular file; save it to one first")
@@ -51,13 +65,15 @@ def import_file(
             if _is_blank(file):
                 return None
             raise _unknown_format(file)
-        return _receipt_lines(importer, file, options)
+        return _parts(importer, file, options, describe)
 
 
-def _receipt_lines(importer: Importer, file: InputFile, options: ImportOptions) -> Iterator[bytes]:
+def _parts(
+    importer: Importer, file: InputFile, options: ImportOptions, describe: _Describe[Part]
+) -> Iterator[Part]:
     with _refusing(f"the {importer.name} importer could not read it", options):
         for session in importer.read(file, options):
-            yield from session_receipts(importer.name, session, options)
+            yield from describe(importer.name, session, options)
         file.advance_to(file.size)
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from glassmind_platform.reading.fields import as_number, as_time, large_fingerprint
 from glassmind_platform.reading.interface import ImportOptions, Session, Unit
@@ -23,18 +23,22 @@ _LABEL_LENGTH = 60
 _MODEL_FIELDS = ("model", "models", "providers")
 
 
+class Outcomes(NamedTuple):
+    """What a session's receipts would say, less its turns and its chain."""
+
+    key: tuple[str, str]
+    format: str
+    opening: dict[str, Any]
+    bodies: dict[str, dict[str, Any]]
+    """By episode. Equal ones may be one object."""
+    partial: bool
+
+
 def session_receipts(format_name: str, session: Session, options: ImportOptions) -> Iterator[bytes]:
     """One whole stream, from `session_open` to `session_close`."""
+    stream, opening = _opened(format_name, session, options)
+    yield stream.append("session_open", opening, at=_text(session.at))[1]
     redactor = options.redactor
-    suite = _given_suite(session, options) or _spelled(session.suite or format_name, "suite", options)
-    suite = to_json_text(suite, redactor)
-    as_written, session = session, _with_known_agent(session, options)
-    key = _session_key(format_name, session, options, redactor)
-    if options.known_sessions and key not in options.known_sessions:
-        former = _former_keys(format_name, as_written, key[0], options)
-        key = next((each for each in former if each in options.known_sessions), key)
-    stream = Stream(agent=key[0], session=key[1], source=IMPORT_SOURCE_PREFIX + format_name)
-    yield stream.append("session_open", _opening(session, suite, stream, options), at=_text(session.at))[1]
     episodes = _EpisodeNames()
     for unit in session.units:
         episode = episodes.claim(to_json_text(_composed(unit.name), redactor))
@@ -44,6 +48,36 @@ def session_receipts(format_name: str, session: Session, options: ImportOptions)
             yield stream.append("outcome", body, at=_text(unit.at or session.at), episode=episode)[1]
     last = max((moment for unit in session.units if (moment := as_time(unit.at))), default=session.at)
     yield stream.append("session_close", {"partial": True} if session.partial else {}, at=_text(last))[1]
+
+
+def session_outcomes(format_name: str, session: Session, options: ImportOptions) -> Iterator[Outcomes]:
+    stream, opening = _opened(format_name, session, options)
+    redactor, episodes = options.redactor, _EpisodeNames()
+    bodies: dict[str, dict[str, Any]] = {}
+    made: dict[tuple[object, ...], tuple[Unit, dict[str, Any]]] = {}
+    for unit in session.units:
+        episode = episodes.claim(to_json_text(_composed(unit.name), redactor))
+        if unit.scores is not None:
+            # Most rows of a table share their scores and tags with others. The unit is kept, so its ids stay.
+            if (like := (id(unit.scores), id(unit.tags), unit.status, unit.n)) not in made:
+                made[like] = unit, _outcome(unit, session.whole_run_scores, redactor)
+            bodies[episode] = made[like][1]
+        elif unit.turns:
+            bodies[episode] = {"scores": {}, "status": "no_outcome"}
+    yield Outcomes((stream.agent, stream.session), format_name, opening, bodies, session.partial)
+
+
+def _opened(format_name: str, session: Session, options: ImportOptions) -> tuple[Stream, dict[str, Any]]:
+    redactor = options.redactor
+    suite = _given_suite(session, options) or _spelled(session.suite or format_name, "suite", options)
+    suite = to_json_text(suite, redactor)
+    as_written, session = session, _with_known_agent(session, options)
+    key = _session_key(format_name, session, options, redactor)
+    if options.known_sessions and key not in options.known_sessions:
+        former = _former_keys(format_name, as_written, key[0], options)
+        key = next((each for each in former if each in options.known_sessions), key)
+    stream = Stream(agent=key[0], session=key[1], source=IMPORT_SOURCE_PREFIX + format_name)
+    return stream, _opening(session, suite, stream, options)
 
 
 def _composed(name: str) -> str:

@@ -3,48 +3,28 @@
 import codecs
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from glassmind_platform.builds.results import CUT_SHORT, Build, Episode, Session, runs_of
-from glassmind_platform.importers import ImportOptions, RefusedFileError, import_file
+from glassmind_platform.importers import ImportOptions, RefusedFileError
+from glassmind_platform.importers.dispatch import import_outcomes
+from glassmind_platform.importers.receipts import Outcomes
 from glassmind_platform.ingest.files import shown_name
 from glassmind_platform.ingest.lines import CutOffError, decode_chunks, whole_lines
 from glassmind_platform.receipts.parsing import InvalidReceiptError, parse_receipt
-from glassmind_platform.receipts.receipt import IMPORT_SOURCE_PREFIX
 
 Sessions = dict[tuple[str, str], Session]
 """By agent and id, so that a copy counts once."""
 
 
-class _Receipt(msgspec.Struct, gc=False):
-    kind: str
-    agent: str
-    session: str
-    source: str
-    body: msgspec.Raw
-    episode: str = ""
-
-
-class _Outcome(msgspec.Struct, gc=False):
-    scores: dict[str, float | None]
-    status: str = "scored"
-    tags: msgspec.Raw = msgspec.Raw()
-    n: int = 1
-
-
-_receipt_of = msgspec.json.Decoder(_Receipt).decode
-_outcome_of = msgspec.json.Decoder(_Outcome).decode
-
-
 def read_build(files: Sequence[Path], options: ImportOptions, gate_keys: Sequence[str] = ()) -> Build:
-    sessions, refusals = read_sessions(files, options, gate_keys)
-    return Build(runs_of(sessions.values()), refusals)
+    notices: list[str] = []
+    sessions, refusals = read_sessions(files, replace(options, notice=notices.append), gate_keys)
+    return Build(runs_of(sessions.values()), refusals, list(dict.fromkeys(notices)))
 
 
 def read_sessions(
@@ -79,8 +59,8 @@ def read_file(path: Path, options: ImportOptions) -> tuple[Sessions, list[bytes]
                 shutil.copyfileobj(pipe, target)
             return read_file(copy, options)
     if not path.is_dir():
-        if (lines := import_file(path, options)) is not None:
-            return _imported_sessions(lines), []
+        if (found := import_outcomes(path, options)) is not None:
+            return {each.key: _session(each) for each in found}, []
         if receipts := list(_receipts_in(path)):
             return {}, receipts
     what = "folder" if path.is_dir() else "file"
@@ -100,31 +80,13 @@ def _receipts_in(path: Path) -> Iterator[bytes]:
                 yield text
 
 
-def _imported_sessions(lines: Iterable[bytes]) -> Sessions:
-    """An importer's streams are whole and in order, so their outcomes say all."""
-    sessions: Sessions = {}
-    begun: dict[str, None] = {}
-    for receipt in map(_receipt_of, lines):
-        if receipt.kind == "session_open":
-            opening: dict[str, Any] = msgspec.json.decode(receipt.body)
-            session = Session(receipt.agent, receipt.source.removeprefix(IMPORT_SOURCE_PREFIX), opening)
-            sessions.setdefault((receipt.agent, receipt.session), session)
-        elif receipt.kind == "outcome":
-            body = _outcome_of(receipt.body)
-            scores = body.scores if body.status == "scored" else dict.fromkeys(body.scores)
-            session.episodes.append(
-                Episode(receipt.episode, body.status, scores, _text(bytes(body.tags)), body.n)
-            )
-            begun.pop(receipt.episode, None)
-        elif receipt.kind == "session_close":
-            session.episodes += (Episode(name, "no_outcome", {}) for name in begun)
-            session.flaw = CUT_SHORT if msgspec.json.decode(receipt.body).get("partial") else None
-            begun.clear()
-        else:
-            begun[receipt.episode] = None
-    return sessions
+def _session(found: Outcomes) -> Session:
+    episodes = [_episode(name, **body) for name, body in found.bodies.items()]
+    return Session(found.key[0], found.format, found.opening, episodes, CUT_SHORT if found.partial else None)
 
 
-@lru_cache(maxsize=4096)
-def _text(tags: bytes) -> str | None:
-    return tags.decode() or None
+def _episode(
+    name: str, scores: dict[str, float | None], status: str = "scored", tags: object = None, n: int = 1
+) -> Episode:
+    text = msgspec.json.encode(tags).decode() if tags else None
+    return Episode(name, status, scores if status == "scored" else dict.fromkeys(scores), text, n)
