@@ -14,7 +14,7 @@ Label = tuple[str, str | int | float | bool]
 """A tag with one of its values."""
 
 _CONTENT: Final = re.compile(
-    r"(^|[^a-z])(prompt|question|query|instruction|input|context|passage|document|text|content|message|body|"
+    r"(prompt|question|query|instruction|input|context|passage|document|text|content|message|body|"
     r"answer|output|response|reply|completion|generation|prediction|pred|actual|choice|solution|target|"
     r"expected|reference|gold|truth|label|ideal|reason|reasoning|rationale|explanation|feedback|comment)"
     r"s?[^a-z]*$"

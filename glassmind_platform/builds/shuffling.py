@@ -116,7 +116,7 @@ def _on_a_grid(before: Table, after: Table, also: float = 0) -> tuple[Counter[_P
     unit = 10.0 ** (math.floor(math.log10(sizes.max())) - 6)
     own_step = unit * int(np.gcd.reduce(np.rint(sizes / unit).astype(np.int64)))
     # The scores' own step, unless that is finer than the test could gain from.
-    step = max(own_step, max(_usual_move(gaps), also) / max(3, 256 / math.sqrt(len(gaps) or 1)))
+    step = max(own_step, max(_usual_move(gaps), also) / max(6, 256 / math.sqrt(len(gaps) or 1)))
     # No difference is rounded away, so one outlier cannot hide all the rest.
     places = np.nan_to_num(np.maximum(np.rint(gaps / step), gaps > 0), nan=-1).astype(np.int64)
     of_the_build = places[:, before.shape[1] :]

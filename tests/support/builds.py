@@ -62,7 +62,9 @@ def _command(name, given, options):
         each if isinstance(each, Path | str) else table(each, f"{name}-{n}.csv")
         for n, each in enumerate(given)
     ]
-    flags = [part for key, value in options.items() for part in (f"--{key}", value) if part is not True]
+    flags = [
+        part for key, value in options.items() if value for part in (f"--{key}", value) if part is not True
+    ]
     return glassmind(name, *paths, *flags)
 
 
