@@ -61,9 +61,7 @@ def accept(
         )
     olds = {each.key: each for each in (last.suites if last else ())}
     matches = [Match(olds[key], suite) for key, suite in pooled.items() if key in olds]
-    comparisons = compare(
-        [each for each in matches if not why_incomparable(each.baseline, each.build)], scales
-    )
+    comparisons = compare(matches, scales)
     suites = {
         key: _with_its_past(_as_stored(suite), olds.get(key), comparisons, last.reason if last else reason)
         for key, suite in pooled.items()
@@ -110,7 +108,9 @@ def _as_stored(suite: Suite) -> Suite:
             error = standard_error(sample_means(suite, metric, suite.samples))
             metrics[metric] = replace(level, held="as_a_whole", error=error and rounded(error))
     by_sample = {metric for metric, level in metrics.items() if level.held != "as_a_whole"}
-    labels = slices_of(suite.samples.values()) | ({("flaky", True)} if suite.holds_tests else set())
+    labels = slices_of(suite.samples.values(), suite.format) | (
+        {("flaky", True)} if suite.holds_tests else set()
+    )
     samples = {
         name: Sample(
             {metric: scores for metric, scores in suite.samples[name].scores.items() if metric in by_sample},
@@ -125,10 +125,10 @@ def _with_its_past(
     suite: Suite, old: Suite | None, comparisons: Sequence[Comparison], old_reason: str
 ) -> Suite:
     """Samples come and go, so the slide is summed over paired changes, and not read from the levels."""
-    changes = {each.metric: each.difference for each in comparisons if (each.agent, each.suite) == suite.key}
+    changes = {each.metric: each.difference for each in comparisons if each.key == suite.key}
     metrics = dict(suite.metrics)
     for metric, level in suite.metrics.items():
-        if old and (was := old.metrics.get(metric)):
+        if old and (was := old.metrics.get(metric)) and was.better == level.better:
             sign, best = 1 if level.better == "higher" else -1, was.value if was.best is None else was.best
             given_up = rounded(round(max(0, was.given_up - sign * (changes.get(metric) or 0)), 9))
             metrics[metric] = replace(level, given_up=given_up)
@@ -144,7 +144,7 @@ def _given_up(match: Match, stored: Suite, comparisons: Sequence[Comparison]) ->
     old, name = match.baseline, suite_name(*stored.key)
     if reason := why_incomparable(old, match.build):
         yield f"the old baseline of {name}, which cannot be compared: {reason}"
-    own = [each for each in comparisons if (each.agent, each.suite) == stored.key]
+    own = [each for each in comparisons if each.key == stored.key]
     for each in own:
         if each.broke or (each.difference or 0) * (1 if each.direction == "higher" else -1) < 0:
             names = f": {some_of([change.id for change in each.broke])}" if each.broke else ""
@@ -154,7 +154,11 @@ def _given_up(match: Match, stored: Suite, comparisons: Sequence[Comparison]) ->
         )
         yield from (finding.message for finding in failing_tests(match, each.metric) if old.holds_tests)
     yield from (each.message for each in gone_from(own))
-    yield from (f"{name} no longer has {metric}" for metric in old.metrics if metric not in stored.metrics)
+    for metric, was in old.metrics.items():
+        if metric not in stored.metrics:
+            yield f"{name} no longer has {metric}"
+        elif stored.metrics[metric].better != was.better:
+            yield f"{name} {metric} is no longer better when {was.better}"
 
 
 def _accepted(suite: Suite) -> Accepted:

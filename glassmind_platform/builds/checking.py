@@ -1,7 +1,7 @@
 """`check`: a build against the lock and the claims. It passes only if all that they name was seen to hold."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from glassmind_platform.builds.alarms import FALSE_ALARMS
@@ -57,7 +57,7 @@ class Verdict:
     notes: list[str]
 
     def blames(self, comparison: Comparison) -> bool:
-        about = comparison.agent, comparison.suite, comparison.metric
+        about = *comparison.key, comparison.metric
         is_named = any((each.agent, each.suite, each.metric) == about for each in self.findings)
         return is_named or any(regressions_in(comparison))
 
@@ -66,42 +66,44 @@ class Verdict:
 
 
 def check(lock: Lock | None, build: Build, terms: Terms) -> Verdict:
-    baselines = {each.key: each for each in (lock.suites if lock else ()) if terms.is_in_scope(each.key)}
+    locked = {each.key: each for each in (lock.suites if lock else ())}
+    if terms.agent not in {agent for agent, _ in locked}:
+        terms = replace(terms, agent=None)
+    baselines = {key: each for key, each in locked.items() if terms.is_in_scope(key)}
+    notes = [
+        *build.notices,
+        *(f"{suite_name(*key)} was not asked for" for key in locked if key not in baselines),
+    ]
     findings = [Finding("refused", each) for each in build.refusals]
-    findings += _lacking_a_baseline(lock, baselines, terms.only)
-    matches: list[Match] = []
-    notes = list(build.notices)
-    for key, baseline in baselines.items():
-        if key not in build.suites:
-            findings.append(Finding("no_results", _why_absent(key, build, baselines), *key))
-        elif reason := why_incomparable(baseline, suite := pool(build.suites[key], terms.scales)):
-            said = f"{suite_name(*key)} cannot be compared: {reason}. {_ACCEPT}"
-            findings.append(Finding("incomparable", said, *key))
-        else:
-            matches += _matches(baseline, suite, build, terms, notes)
+    findings += _unmatched(lock, baselines, build, terms)
+    suites = {key: pool(build.suites[key], terms.scales) for key in baselines if key in build.suites}
+    changed = {key: why for key in suites if (why := why_incomparable(baselines[key], suites[key]))}
+    findings += (
+        Finding("incomparable", f"{suite_name(*key)} cannot be compared: {why}. {_ACCEPT}", *key)
+        for key, why in changed.items()
+    )
+    # A changed eval is no regression, but what moved with it is worth seeing.
+    matches = [each for key in suites for each in _matches(baselines[key], suites[key], build, terms, notes)]
     comparisons = compare(matches, terms.scales)
-    for match in matches:
-        findings += _findings_in(match, comparisons, build, terms.scales) if match.run is None else ()
-    at_fault = {(each.agent, each.suite, each.metric) for each in findings if each.exit_code == 3}
-    # One run is shown alone only where the others hide its fall.
-    alone = [
-        each for each in comparisons if each.run and (each.agent, each.suite, each.metric) not in at_fault
-    ]
-    findings += [finding for each in alone for finding in regressions_in(each)]
-    shown = [each for each in comparisons if not each.run] + [
-        each for each in alone if any(regressions_in(each))
-    ]
-    incomparable = {(each.agent, each.suite) for each in findings if each.kind == "incomparable"}
-    claims = [each for each in terms.scales.claims if (each.agent, each.suite) not in incomparable]
-    held = list(_held(claims, baselines, build, terms, notes))
+    for match in (each for each in matches if not each.run and each.build.key not in changed):
+        findings += _findings_in(match, comparisons, build, terms.scales)
+    hidden = _hidden_falls([each for each in comparisons if each.key not in changed], findings)
+    findings += (finding for each in hidden for finding in regressions_in(each))
+    whole = [each for each in comparisons if not each.run and (each.key not in changed or each.shared)]
+    claims = [each for each in terms.scales.claims if (each.agent, each.suite) not in changed]
+    held = list(_held(claims, locked, build, terms, notes))
     findings += (_finding_of(each) for each in held if each.state != "holds")
     findings += weakened(lock.claims if lock else (), terms.scales.claims, f". {_ACCEPT}")
-    notes += _notes_on(shown, baselines, build, terms)
+    notes += _notes_on(whole, locked, build, terms)
     if build.refusals:  # What is absent may be in a file that was refused.
         findings = [each for each in findings if each.kind not in ("no_results", "gone")]
     findings.sort(key=lambda each: each.exit_code)
     return Verdict(
-        exit_code=exit_code_of(findings), findings=findings, comparisons=shown, claims=held, notes=notes
+        exit_code=exit_code_of(findings),
+        findings=findings,
+        comparisons=whole + hidden,
+        claims=held,
+        notes=notes,
     )
 
 
@@ -115,17 +117,22 @@ def weakened(accepted: Sequence[Claim], declared: Sequence[Claim], remedy: str =
             yield Finding("weakened", said, old.agent, old.suite, old.metric, old.claim_id)
 
 
-def _lacking_a_baseline(
-    lock: Lock | None, baselines: Collection[SuiteKey], only: Collection[str]
+def _unmatched(
+    lock: Lock | None, baselines: dict[SuiteKey, Suite], build: Build, terms: Terms
 ) -> Iterator[Finding]:
     if lock is None:
-        said = (
-            f"there is no {LOCK_NAME} to compare with. Run `glassmind accept` on a good build, and commit it"
-        )
-        yield Finding("incomparable", said)
-    elif not baselines or {*only} - {suite for _, suite in baselines}:
+        yield Finding("incomparable", f"there is no {LOCK_NAME}. Run `glassmind accept` on a good build")
+    elif unknown := sorted({*terms.only} - {suite for _, suite in baselines}):
         known = some_of([suite_name(*each.key) for each in lock.suites])
-        yield Finding("no_results", f"the lock lacks what --agent or --only names. It has {known}")
+        yield Finding("no_results", f"--only names {some_of(unknown)}, and the lock has {known}")
+    for key in baselines:
+        if key not in build.suites:
+            yield Finding("no_results", _why_absent(key, build, baselines), *key)
+    # The agent of the lock may be there only because an old file is.
+    compared = {key[1] for key in baselines if key in build.suites}
+    for key in build.suites:
+        if key[1] in compared and key not in baselines and terms.is_in_scope(key):
+            yield Finding("incomparable", f"{key[0]} has no baseline on {key[1]}. {_ACCEPT}", *key)
 
 
 def _why_absent(key: SuiteKey, build: Build, baselines: dict[SuiteKey, Suite]) -> str:
@@ -163,11 +170,7 @@ def _findings_in(
 ) -> Iterator[Finding]:
     key, name = match.build.key, suite_name(*match.build.key)
     metrics = list(filter(scales.is_gated, match.baseline.metrics))
-    own = [
-        each
-        for each in comparisons
-        if (each.agent, each.suite) == key and not each.run and each.metric in metrics
-    ]
+    own = [each for each in comparisons if each.key == key and not each.run and each.metric in metrics]
     for comparison in own:
         failing = list(failing_tests(match, comparison.metric)) if match.baseline.holds_tests else []
         yield from failing or regressions_in(comparison)
@@ -182,14 +185,23 @@ def _findings_in(
             yield Finding("no_results", f"{name} has no {metric} in this build. It has {now}", *key, metric)
 
 
+def _hidden_falls(comparisons: Sequence[Comparison], findings: Sequence[Finding]) -> list[Comparison]:
+    """The runs that fell, where the build's other runs hide that."""
+    found = {(each.agent, each.suite, each.metric) for each in findings if each.exit_code == 3}
+    alone = (each for each in comparisons if each.run and (*each.key, each.metric) not in found)
+    return [each for each in alone if any(regressions_in(each))]
+
+
 def _held(
     claims: Sequence[Claim], baselines: dict[SuiteKey, Suite], build: Build, terms: Terms, notes: list[str]
 ) -> Iterator[HeldClaim]:
-    for claim in (each for each in claims if terms.is_in_scope((each.agent, each.suite))):
-        baseline, runs = (
-            baselines.get((claim.agent, claim.suite)),
-            build.suites.get((claim.agent, claim.suite), ()),
-        )
+    agents = {agent for agent, _ in baselines}
+    for claim in claims:
+        key = claim.agent, claim.suite
+        # A claim on an agent that the lock does not know is no other job's to check.
+        if not (terms if claim.agent in agents else replace(terms, agent=None)).is_in_scope(key):
+            continue
+        baseline, runs = baselines.get(key), build.suites.get(key, ())
         if not is_fixed(claim, baseline, runs):
             notes.append(f"claim {claim.claim_id} is about a stream, which `glassmind run` judges")
             continue
@@ -212,8 +224,8 @@ def _finding_of(held: HeldClaim) -> Finding:
 def _notes_on(
     comparisons: Sequence[Comparison], baselines: dict[SuiteKey, Suite], build: Build, terms: Terms
 ) -> Iterator[str]:
-    for each in (each for each in comparisons if not each.run):
-        baseline = baselines[each.agent, each.suite]
+    for each in comparisons:
+        baseline = baselines[each.key]
         if not terms.scales.is_gated(each.metric):
             yield f"{title(each)}: the config says gate = false, so it can fail no build"
         elif baseline.holds_tests:
@@ -224,7 +236,7 @@ def _notes_on(
         if each.is_a_merit and each.better > each.worse and (each.p_value or 1) < FALSE_ALARMS:
             yield f"{title(each)} improved. Run `glassmind accept` to hold later builds to that"
     for key, baseline in baselines.items():
-        if "row 1" in baseline.samples:
+        if "row 1" in baseline.samples and key in build.suites:
             yield f"{suite_name(*key)} has no id column, so its rows are paired by their place"
     for key in (key for key in build.suites if key not in baselines and terms.is_in_scope(key) and baselines):
         yield f"{suite_name(*key)} is not in the lock, so it was not compared. `glassmind accept` adds it"

@@ -12,6 +12,7 @@ from glassmind_platform.builds.alarms import alarm_level, level_among, takes_a_s
 from glassmind_platform.builds.lock import Kind, Suite
 from glassmind_platform.builds.pairing import Figures, Pairing, as_a_whole, unpaired
 from glassmind_platform.builds.pooling import mean_of, sample_means
+from glassmind_platform.builds.results import SuiteKey
 from glassmind_platform.builds.scales import Better, Scale, Scales
 from glassmind_platform.builds.shuffling import Chances, smallest_visible_fall
 from glassmind_platform.claims.measuring import Z_95
@@ -74,6 +75,10 @@ class Comparison(Figures):
     """The best value that was ever accepted."""
     given_up: float
     """What earlier baselines gave up, on shared samples."""
+
+    @property
+    def key(self) -> SuiteKey:
+        return self.agent, self.suite
 
     @property
     def is_a_merit(self) -> bool:

@@ -21,7 +21,7 @@ def contrast(first: Build, second: Build, scales: Scales) -> Verdict:
     notes += [finding.message for each in comparisons for finding in regressions_in(each)]
     for match in matches:
         name, (a, b) = suite_name(*match.build.key), (match.baseline, match.build)
-        notes += [each.message for each in gone_from([c for c in comparisons if (c.agent, c.suite) == b.key])]
+        notes += [each.message for each in gone_from([c for c in comparisons if c.key == b.key])]
         notes += [f"{name}: {reason}" for reason in [why_incomparable(a, b)] if reason]
         notes += [f"{name}: only A has {metric}" for metric in a.metrics if not is_in(b, metric)]
         notes += [f"{name}: only B has {metric}" for metric in b.metrics if metric not in a.metrics]

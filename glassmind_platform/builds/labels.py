@@ -22,7 +22,7 @@ _CONTENT: Final = re.compile(
 _OUTCOME: Final = re.compile(r"result|outcome|status|state|flaky|has_.*|spans|error_spans|(model|tool)_calls")
 _CATEGORY: Final = re.compile(
     r"(^|[^a-z])(category|categories|topic|subject|domain|difficulty|level|language|lang|locale|type|kind|"
-    r"group|slice|split|subset|tags?|classname|suite|repo)$"
+    r"group|slice|split|subset|tags?|repo)$"
 )
 _SCALARS: Final = (str, int, float)
 _FEWEST_ALIKE: Final = 5
@@ -43,13 +43,14 @@ def labels_of(tags: Mapping[str, Any]) -> Iterator[Label]:
                 yield name, value
 
 
-def slices_of(samples: Iterable[Sample]) -> set[Label]:
+def slices_of(samples: Iterable[Sample], format_name: str) -> set[Label]:
     """The labels that sort samples into groups, as opposed to what they were asked or how they did."""
     counts = Counter(label for sample in samples for label in labels_of(sample.tags))
+    least = _FEWEST_ALIKE if format_name == "promptfoo" else 1  # Its `topic` may be what a prompt asks about.
     return {
         (name, value)
         for (name, value), count in counts.items()
-        if count >= _fewest_alike(name) and len(str(value).split()) <= _MOST_WORDS and len(str(value)) <= 200
+        if count >= max(least, _fewest_alike(name)) and _is_short(str(value))
     }
 
 
@@ -58,6 +59,10 @@ def tags_of(labels: Iterable[Label]) -> dict[str, Any]:
     for name, value in sorted(set(labels), key=str):
         grouped.setdefault(name, []).append(value)
     return {name: values if len(values) > 1 else values[0] for name, values in grouped.items()}
+
+
+def _is_short(text: str) -> bool:
+    return len(text.split()) <= _MOST_WORDS and len(text) <= (200 if text.isascii() else 40)
 
 
 @lru_cache(maxsize=1024)

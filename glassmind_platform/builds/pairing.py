@@ -42,7 +42,7 @@ class Pairing:
     def __init__(
         self, baseline: Suite, build: Suite, metric: str, scale: Scale, waived: Collection[str]
     ) -> None:
-        self.scale = scale
+        self.scale, self._format = scale, baseline.format
         self.names: list[str] = []
         self.gone: list[str] = []
         """Scored in the baseline, and now absent or skipped."""
@@ -99,7 +99,7 @@ class Pairing:
 
     def slices(self) -> dict[Label, Rows]:
         """Either side can put a sample in a slice. One side alone would bias a tag that tells how it did."""
-        labels, rows = slices_of(self._samples[0]), defaultdict(list)
+        labels, rows = slices_of(self._samples[0], self._format), defaultdict(list)
         for row, (was, now) in enumerate(zip(*self._samples, strict=True)) if labels else ():
             tags = (
                 labels_of(was.tags) if was.tags == now.tags else (*labels_of(was.tags), *labels_of(now.tags))

@@ -1,10 +1,11 @@
 """From the runs of a suite to one value for each sample, metric and run."""
 
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Final, Literal
+from typing import Any, Final
 
 import msgspec
 
@@ -158,21 +159,29 @@ def _level(
     suite: Suite, metric: str, kind: Kind, better: Better, runs: Sequence[Run], is_a_mean: bool
 ) -> Level:
     means = sample_means(suite, metric, suite.samples)
-    summed = [
-        (value, episode.units)
-        for run in runs
+    by_run = [figures for run in runs if (figures := _figures_in(run, metric, is_a_mean))]
+    summed = [each for figures in by_run for each in figures]
+    size = len(means) + sum(units for _, units in summed) / (len(by_run) or 1)
+    total = math.fsum(means) + math.fsum(each * units for each, units in summed) / (len(by_run) or 1)
+    level = Level(value=rounded(total / size), n=math.ceil(size), kind=kind, better=better)
+    if not summed:
+        return level
+    errors = []
+    if kind == "rate" and is_a_mean and level.n > 1:
+        # Two successes and two failures are added, after Agresti and Coull, so that 100% has an error too.
+        share = (total + 2) / (size + 4)
+        errors.append(math.sqrt(share * (1 - share) / (size + 4)))
+    if len(by_run) > 1:  # One more run may differ as much as these do.
+        errors.append(statistics.stdev(statistics.fmean(*zip(*each, strict=True)) for each in by_run))
+    error = rounded(max(errors, default=0)) or None
+    return msgspec.structs.replace(level, held="both" if means else "as_a_whole", error=error)
+
+
+def _figures_in(run: Run, metric: str, is_a_mean: bool) -> list[tuple[float, int]]:
+    """The values that are not one sample's own, each with the samples that it stands for."""
+    return [
+        (rounded(value), episode.units)
         for session in run
         for episode in session.episodes
         if not (is_a_mean and episode.is_a_sample) and (value := episode.scores.get(metric)) is not None
     ]
-    size = len(means) + sum(units for _, units in summed) / len(runs)
-    value = (math.fsum(means) + math.fsum(rounded(each) * units for each, units in summed) / len(runs)) / size
-    held: Literal["by_sample", "as_a_whole", "both"] = "both" if means else "as_a_whole"
-    level = Level(value=rounded(value), n=math.ceil(size), kind=kind, better=better)
-    if not summed:
-        return level
-    # Two successes and two failures are added, after Agresti and Coull, so that 100% has an error too.
-    share = (value * level.n + 2) / (level.n + 4)
-    has_an_error = kind == "rate" and is_a_mean and level.n > 1
-    error = rounded(math.sqrt(share * (1 - share) / (level.n + 4))) if has_an_error else None
-    return msgspec.structs.replace(level, held=held, error=error)

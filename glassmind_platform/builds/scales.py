@@ -14,9 +14,9 @@ Better = Literal["higher", "lower"]
 
 _SLACK: Final[Mapping[Kind, float]] = {"rate": 0, "score": 0, "amount": 0.1, "time": 0.5}
 _TIMES: Final = {"latency", "duration", "time", "seconds", "secs", "sec", "ms", "elapsed", "runtime"}
-_AMOUNTS: Final = {"cost", "costs", "price", "spend", "usd", "eur", "dollars", "tokens"}
+_AMOUNTS: Final = {"cost", "costs", "price", "spend", "usd", "eur", "dollars", "token", "tokens"}
 _UNITS: Final = {"seconds", "ms", "usd", "tokens"}
-_MERITS: Final = {"acc", "accuracy", "correct", "pass", "passed", "success", "free", "no", "non", "not"}
+_MERITS: Final = {"acc", "accuracy", "correct", "pass", "passed", "success", "free", "no", "non", "without"}
 _FAULTS: Final = {"failed", "fail", "crashed", "wrong", "incorrect", "toxic", "unsafe", "hallucinated"}
 
 
@@ -64,14 +64,15 @@ class Scales:
         return self.settings.get(metric, Setting()).better or (claimed if len(directions) == 1 else None)
 
     def of(self, baseline: Suite, metric: str) -> Scale:
-        level = baseline.metrics[metric]
-        sign = 1 if (self.declared_better(baseline.key, metric) or level.better) == "higher" else -1
+        """A claim's direction counts once it is accepted, so that a new ceiling turns no fall into a gain."""
+        level, setting = baseline.metrics[metric], self.settings.get(metric, Setting())
+        sign = 1 if (setting.better or level.better) == "higher" else -1
         share, margin = _SLACK[level.kind], 0.0
-        if (tolerance := self.settings.get(metric, Setting()).tolerance) is not None:
-            share, margin = 0.0, tolerance
+        if setting.tolerance is not None:
+            share, margin = 0.0, setting.tolerance
         elif level.kind == "time" and is_usage(baseline.format, level):
             margin = 1000 if "ms" in _words(metric) else 1  # A busy runner adds that to any sample.
-        elif level.held == "as_a_whole" and level.error is None:
+        elif level.held == "as_a_whole" and (level.error is None or level.kind == "score"):
             share = max(share, TOLERANCE_SHARE)
         return Scale(sign, level.kind == "rate", share, margin)
 

@@ -198,6 +198,25 @@ def test_a_claim_on_one_metric_leaves_the_others_gated():
     assert check(changed(changed(BASE, range(300), polite=1), range(9), polite=0)).code == 3
 
 
+def test_an_old_file_does_not_stand_in_for_a_renamed_model():
+    accept(old := changed(BASE, range(300), model="small"))
+    assert verdict(check(old, samples(model="tiny", correct=0))) == (4, ["incomparable"])
+
+
+def test_an_agent_is_checked_alone_only_if_the_lock_knows_the_others():
+    configure(claim(agent="small"))
+    accept(BASE, agent="tiny")
+    assert verdict(check(BASE, agent="tiny")) == (5, ["no_results"])
+    accept(BASE, agent="small")
+    assert verdict(check(BASE, agent="tiny")) == (0, [])
+
+
+def test_a_new_ceiling_turns_no_fall_into_a_gain():
+    accept(BASE)
+    configure(claim(0.9).replace("at_least", "at_most"))
+    assert verdict(check(changed(BASE, range(30), correct=0))) == (3, ["regression"])
+
+
 def test_nine_falls_are_caught_in_each_of_many_suites():
     def suites(rows):
         return [(name, row | {"suite": f"s{n}"}) for n in range(8) for name, row in rows.items()]
@@ -380,6 +399,14 @@ def test_a_metric_worsens_in_its_own_direction_and_beyond_its_slack(metric, befo
 def test_a_summary_is_compared_as_a_whole(metric, before, after, n, code):
     accept({"all": {"suite": "s", metric: before, "n": 1000}})
     assert check({"all": {"suite": "s", metric: after, "n": n}}).code == code
+
+
+def test_a_summary_may_move_as_much_as_its_accepted_runs_do():
+    def run(perplexity):
+        return {"all": {"suite": "s", "perplexity": perplexity, "n": 1000}}
+
+    accept(run(18), run(20), run(22))
+    assert (check(run(23)).code, check(run(30)).code) == (0, 3)
 
 
 @pytest.mark.parametrize("content", ["", "\n", "%PDF-1.7 \0\0", '{"id": "q1", "corr'])

@@ -142,4 +142,5 @@ def test_real_inspect_logs_go_from_nothing_to_a_failing_build():
     )
     log = next(Path("bad").glob("*.json")).read_text()
     Path("other.json").write_text(log.replace('"task_version": 0', '"task_version": 1'))
-    assert verdict(check("other.json")) == (4, ["incomparable"])
+    ran = check("other.json")
+    assert (verdict(ran), ran.json["comparisons"][0]["worse"]) == ((4, ["incomparable"]), 9)
