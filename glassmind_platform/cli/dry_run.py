@@ -8,10 +8,12 @@ from glassmind_platform.errors import UsageError
 from glassmind_platform.home import CONFIG_NAME, LOCK_NAME, find_home
 from glassmind_platform.importers import ImportOptions
 from glassmind_platform.ingest.files import Source, files_under
+from glassmind_platform.ingest.held import keeping_of
 from glassmind_platform.ingest.preview import FilePreview, preview_files
 from glassmind_platform.ingest.reader import known_names
 from glassmind_platform.redaction.showing import shown
 from glassmind_platform.text import count_of, figure, interval
+from glassmind_platform.traces.spans import Keeping
 from glassmind_platform.workspace import Workspace
 
 _EXIT_REFUSED = 6
@@ -24,6 +26,7 @@ def dry_run(source: Source, home: Path | None, as_json: bool) -> int:
         )
     options = ImportOptions(source.agent, source.suite, source.profile)
     own: set[Path] = set()
+    keeping = Keeping(options.redactor)
     gate_keys: list[str] = []
     if find_home(home):
         workspace = Workspace.open(home)
@@ -33,8 +36,8 @@ def dry_run(source: Source, home: Path | None, as_json: bool) -> int:
             options, redactor=workspace.redactor, known_sessions=known, agents=agents, suites=suites
         )
         own = {Path(workspace.store.root).resolve(), workspace.home / CONFIG_NAME, workspace.home / LOCK_NAME}
-        gate_keys = list(workspace.config.trust.gate_keys)
-    previews = preview_files(files_under(source.paths, own), options, gate_keys)
+        keeping, gate_keys = keeping_of(workspace), list(workspace.config.trust.gate_keys)
+    previews = preview_files(files_under(source.paths, own), options, keeping, gate_keys)
     exit_code = _EXIT_REFUSED if any(each.refusal for each in previews) else 0
     if as_json:
         print_json({"files": previews, "exit_code": exit_code})

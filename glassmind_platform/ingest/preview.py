@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -9,10 +10,15 @@ import msgspec
 from glassmind_platform.builds.results import Session
 from glassmind_platform.claims.measuring import Measurement, summarize
 from glassmind_platform.importers import ImportOptions, RefusedFileError
+from glassmind_platform.importers.receipts import session_receipts
 from glassmind_platform.ingest.files import shown_name
 from glassmind_platform.ingest.lines import CutOffError
 from glassmind_platform.ingest.recordings import recorded_sessions
-from glassmind_platform.ingest.unstored import read_file
+from glassmind_platform.ingest.unstored import imported_sessions, read_file
+from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.traces.containers import read_spans
+from glassmind_platform.traces.sessions import IMPORTER, sessions_in
+from glassmind_platform.traces.spans import Delivery, Keeping
 
 SessionKey = tuple[str, str]
 
@@ -44,9 +50,16 @@ class _OfSession(msgspec.Struct):
 
 
 def preview_files(
-    files: Sequence[Path], options: ImportOptions, gate_keys: Sequence[str]
+    files: Sequence[Path], options: ImportOptions, keeping: Keeping, gate_keys: Sequence[str]
 ) -> list[FilePreview]:
-    options = replace(options, is_given=set(files).__contains__, given_files=lambda: files)
+    traces, traced = Delivery(keeping), []
+
+    def hold(_: ImportOptions, file: InputFile) -> None:
+        """A trace's spans and scores may lie in several files."""
+        read_spans(file, traces)
+        traced.append(preview)
+
+    options = replace(options, is_given=set(files).__contains__, given_files=lambda: files, hold_traces=hold)
     previews = [FilePreview(shown_name(path, Path.cwd())) for path in files]
     seen = set(options.known_sessions)
     recorded: list[bytes] = []
@@ -64,6 +77,8 @@ def preview_files(
         recorded += receipts
         for of in map(msgspec.json.Decoder(_OfSession).decode, receipts):
             first_file.setdefault((of.agent, of.session), preview)
+    if traced:
+        _add_traces(traced, traces, options)
     # A recorded session may lie in several files, and may go on after the lake has taken its start.
     sessions = recorded_sessions(recorded, gate_keys, options.redactor)[0] if recorded else {}
     for key, preview in first_file.items():
@@ -72,6 +87,21 @@ def preview_files(
         else:
             preview.notices.append(f"the session {key[1]!r} has no opening in these files")
     return previews
+
+
+def _add_traces(previews: list[FilePreview], traces: Delivery, options: ImportOptions) -> None:
+    *others, last = previews
+    for other in others:
+        other.notices.append(f"its spans and scores are shown with those of {last.file}")
+    try:
+        found = (session_receipts(IMPORTER.name, each, options) for each in sessions_in(traces, options))
+        sessions = imported_sessions(chain.from_iterable(found))
+    except RefusedFileError as error:
+        last.refusal = str(error)
+    else:
+        last.sessions = [
+            _previewed(key, each, key in options.known_sessions) for key, each in sessions.items()
+        ]
 
 
 def _previewed(key: SessionKey, session: Session, repeated: bool) -> SessionPreview:

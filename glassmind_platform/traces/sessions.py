@@ -37,6 +37,11 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
         return
     delivery = Delivery(Keeping(options.redactor))
     read_spans(file, delivery)
+    yield from sessions_in(delivery, options)
+
+
+def sessions_in(delivery: Delivery, options: ImportOptions) -> Iterator[Session]:
+    """Where no further spans or scores are awaited."""
     if not delivery.is_of_an_agent:
         raise RefusedFileError(NO_AGENT)
     by_trace: dict[str, list[Span]] = defaultdict(list)

@@ -11,6 +11,7 @@ from support.cli import glassmind
 from support.lake import Lab, claim_block
 
 from .kit.changed import CASES, changed_files
+from .kit.files import evaluation, otlp, otlp_span
 from .kit.runs import imported, only_run
 
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -137,6 +138,13 @@ def test_a_dry_run_needs_no_workspace_and_names_what_it_would_refuse(save, tmp_p
     assert "bad.csv:2 would be refused: 'x' in the column 'score'" in ran.err
     assert set(tmp_path.iterdir()) == {*files, tmp_path / "reaches-goal.jsonl"}
     assert glassmind("run", "--dry-run", "--snapshot", ".").code == 2
+
+
+def test_a_dry_run_joins_the_scores_in_one_file_to_the_traces_in_another(save, lab):
+    log = {"traceId": f"{1:032x}", "spanId": f"{1:016x}", **evaluation("helpful", value=0.25)}
+    logs = save("logs.json", {"resourceLogs": [{"scopeLogs": [{"logRecords": [log]}]}]})
+    _, files = previewed(logs, save("traces.json", otlp(otlp_span(1, 1, "chat"))), home=lab.home)
+    assert [each["metrics"]["helpful"]["value"] for file in files for each in file["sessions"]] == [0.25]
 
 
 @pytest.mark.parametrize("written", ["ADDER-1", "\uff41\uff44\uff44\uff45\uff52-\uff11", "adder\u200b-1"])
