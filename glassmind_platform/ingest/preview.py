@@ -10,11 +10,11 @@ import msgspec
 from glassmind_platform.builds.results import Session
 from glassmind_platform.claims.measuring import Measurement, summarize
 from glassmind_platform.importers import ImportOptions, RefusedFileError
-from glassmind_platform.importers.receipts import session_receipts
+from glassmind_platform.importers.receipts import session_outcomes
 from glassmind_platform.ingest.files import shown_name
 from glassmind_platform.ingest.lines import CutOffError
 from glassmind_platform.ingest.recordings import recorded_sessions
-from glassmind_platform.ingest.unstored import imported_sessions, read_file
+from glassmind_platform.ingest.unstored import read_file, session_of
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.traces.containers import read_spans
 from glassmind_platform.traces.sessions import IMPORTER, sessions_in
@@ -94,8 +94,8 @@ def _add_traces(previews: list[FilePreview], traces: Delivery, options: ImportOp
     for other in others:
         other.notices.append(f"its spans and scores are shown with those of {last.file}")
     try:
-        found = (session_receipts(IMPORTER.name, each, options) for each in sessions_in(traces, options))
-        sessions = imported_sessions(chain.from_iterable(found))
+        found = (session_outcomes(IMPORTER.name, each, options) for each in sessions_in(traces, options))
+        sessions = {each.key: session_of(each) for each in chain.from_iterable(found)}
     except RefusedFileError as error:
         last.refusal = str(error)
     else:

@@ -60,7 +60,7 @@ def read_file(path: Path, options: ImportOptions) -> tuple[Sessions, list[bytes]
             return read_file(copy, options)
     if not path.is_dir():
         if (found := import_outcomes(path, options)) is not None:
-            return {each.key: _session(each) for each in found}, []
+            return {each.key: session_of(each) for each in found}, []
         if receipts := list(_receipts_in(path)):
             return {}, receipts
     what = "folder" if path.is_dir() else "file"
@@ -80,7 +80,7 @@ def _receipts_in(path: Path) -> Iterator[bytes]:
                 yield text
 
 
-def _session(found: Outcomes) -> Session:
+def session_of(found: Outcomes) -> Session:
     episodes = [_episode(name, **body) for name, body in found.bodies.items()]
     return Session(found.key[0], found.format, found.opening, episodes, CUT_SHORT if found.partial else None)
 

@@ -259,6 +259,10 @@ def _cut_off(line: int) -> CutOffError:
 def _not_json(cause: str, found: str, line: int) -> RefusedFileError:
     if found in REMARK_MARKS and cause.startswith("Expecting"):
         cause = "A comment or a code fence stands inside a value"
+    elif found in ("]", "}") and cause.startswith(
+        ("Expecting value", "Expecting property", "Expecting a key")
+    ):
+        cause = "A comma or a colon has nothing after it"
     return RefusedFileError(
         f"it is not valid JSON ({cause[0].lower()}{cause[1:]}); repair that line, or export the run again",
         line,

@@ -7,6 +7,7 @@ from typing import Final
 
 DEFAULT_AGENT: Final = "default"
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _RELEASE = re.compile(r"[-_]v\d+(?:\.\d+)+(?=$|[-_:])")
 _ANONYMOUS = re.compile(
     r"models?|final|latest|best|merged|hf|snapshots|[0-9a-f]{40}|(?:checkpoint|ckpt|(?:global_)?step)s?[-_]?\d*"
@@ -25,8 +26,10 @@ def agent_name(model: str) -> str | None:
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in Unicode form, width, letter case or invisible characters."""
-    visible = "".join(each for each in name if unicodedata.category(each) != "Cf")
+    """Equal for names that differ only in Unicode form, width, letter case, emphasis or what is unseen."""
+    visible = "".join(each for each in _COLOUR.sub("", name) if unicodedata.category(each) != "Cf").strip(
+        " .*`"
+    )
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).casefold())
 
 

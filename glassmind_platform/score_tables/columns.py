@@ -43,7 +43,7 @@ TAG_PREFIX = "tag_:"
 EXTRA_PREFIX = "extra_:"
 """Marks a cell that the first release did not read, so that the ids which it gave can be worked out."""
 INDEX = EXTRA_PREFIX + "index"
-"""A first column without a name, as pandas writes it."""
+"""The first column without a name, as pandas writes it."""
 COMMENT = EXTRA_PREFIX + "comment"
 
 ID_COLUMNS = _ROLES["id"]

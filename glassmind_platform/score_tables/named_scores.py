@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from glassmind_platform.reading.fields import as_number, mean
+from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.score_tables import cells
 from glassmind_platform.score_tables.columns import (
     ANNOTATION,
@@ -46,7 +47,7 @@ def from_long_rows(sheet: Sheet, notice: Notice) -> Sheet:
     unit = _TRACE if is_traced else next(iter(shared or units), "")
     if unit == _TRACE:
         sheet = _by_trace(sheet)
-    sheet = _with_numbers(sheet, name, value, notice)
+    sheet = _with_numbers(sheet.with_one_spelling(name, notice), name, value, notice)
     layout = sheet.layout
     if unit == _TRACE:
         sheet = _averaged(sheet, name, value)
@@ -151,6 +152,9 @@ def _averaged(sheet: Sheet, name: str, value: str) -> Sheet:
 
 def from_annotations(sheet: Sheet, notice: Notice) -> Sheet:
     """From `annotation_<name>_score` and `_label`, as Phoenix writes them, into a column for each score."""
+    written = sorted(filter(None, map(ANNOTATION.fullmatch, sheet.values)), key=lambda found: len(found[1]))
+    spellings = Spellings()
+    sheet = sheet.renamed({found[0]: f"annotation_{spellings.of(found[1])}_{found[2]}" for found in written})
     columns = {key: found for key in sheet.values if (found := ANNOTATION.fullmatch(key))}
     names = sorted({found[1] for found in columns.values() if found[2] in ("score", "label")})
     if not names:

@@ -46,7 +46,7 @@ _DELIMITERS = ",;\t"
 _ROWS_ABOVE_THE_HEADER = 20
 _LONGEST_HEADER = 100_000
 _TABLE_SUFFIXES = (".csv", ".tsv")
-_UNIT_OR_RULE = re.compile(r"-*|%|\(\D*\)|\[\D*\]")
+_UNIT_OR_RULE = re.compile(r"-*|[%$€£¥]|m?s|sec(?:onds)?|tokens|USD|EUR|\(\D*\)|\[\D*\]")
 _COMMENT = re.compile(r"```|(?:#|//) +[^\d ]")
 _REMEMBERED_TEXTS = 65_536
 
@@ -330,7 +330,8 @@ def _data_rows(keys: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterat
 
 
 def _named(keys: list[str], cells: list[str]) -> dict[str, str]:
-    named = zip([keys[0] or INDEX, *keys[1:]], cells, strict=False)
+    unnamed = keys.index("") if "" in keys else -1
+    named = zip((INDEX if index == unnamed else key for index, key in enumerate(keys)), cells, strict=False)
     return {key: text for key, cell in named if key and (text := _typed_cell(key, cell or None))}
 
 

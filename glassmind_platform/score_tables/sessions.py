@@ -224,7 +224,7 @@ class _Table:
         return Session(
             agent=first.get(layout.agent) or agent_name(first.get(layout.model, "")),
             suite=first.get(layout.suite, self.name or "scores"),
-            units=_with_has_tags(units) if layout.metric else units,
+            units=_with_has_tags(units, self._once) if layout.metric else units,
             identity=[
                 _run_key(rows[0], layout) + ((self.name,) if self.name and not layout.suite else ()),
                 sorted(fingerprint([unit.name, unit.scores, unit.status, unit.n, unit.at]) for unit in units),
@@ -308,11 +308,12 @@ def _without_empty_metrics(units: list[Unit]) -> list[Unit]:
     ]
 
 
-def _with_has_tags(units: list[Unit]) -> list[Unit]:
+def _with_has_tags(units: list[Unit], once: Callable[[dict[str, Any]], dict[str, Any]]) -> list[Unit]:
     """So that a score which only some units were given can be claimed among those."""
     return [
         replace(
-            unit, tags={**unit.tags, **{f"has_{name.partition('=')[0]}": True for name in unit.scores or ()}}
+            unit,
+            tags=once({**unit.tags, **{f"has_{name.split('=')[0]}": True for name in unit.scores or ()}}),
         )
         for unit in units
     ]

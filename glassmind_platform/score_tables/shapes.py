@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import astuple
 
 from glassmind_platform.reading.limits import RefusedFileError
-from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.score_tables import cells
 from glassmind_platform.score_tables.columns import (
     COMMENT,
@@ -27,6 +26,7 @@ from glassmind_platform.score_tables.totals import without_totals
 from glassmind_platform.score_tables.workbook import UNCALCULATED
 
 _AMOUNT = re.compile(r"(?:.+_)?(?:time|duration|latency|seconds|ms|s|cost|usd|tokens)(?:_.+)?")
+_UNIT = re.compile(r"^[$€£¥] ?(?=[\d.-])|(?<=\d)\s?(?:[$€£¥]|USD|EUR|ms|s|sec|min|tokens)$")
 _STATE = re.compile(r"(?:.+_)?(?:state|status)")
 _ENDINGS = {"success": "completed", "ok": "completed", "failure": "error", "failed": "error", "fail": "error"}
 
@@ -35,8 +35,8 @@ Notice = Callable[[str], None]
 
 def plain(sheet: Sheet, notice: Notice) -> Sheet:
     steps = (
-        *(_without_comments, _with_usual_names, _with_one_spelling, _from_a_leaderboard),
-        *(without_totals, _calculated, from_annotations, from_long_rows, _without_bookkeeping),
+        *(_without_comments, _with_usual_names, _with_one_spelling, _without_units, without_totals),
+        *(_calculated, _from_a_leaderboard, from_annotations, from_long_rows, _without_bookkeeping),
     )
     for step in steps:
         sheet = step(sheet, notice)
@@ -58,15 +58,23 @@ def _with_one_spelling(sheet: Sheet, notice: Notice) -> Sheet:
     layout = sheet.layout
     # Where there is no id, `task` may well be one.
     suite = layout.suite if layout.id or layout.n or not layout.suite.startswith("task") else ""
-    for key in filter(None, (layout.agent, layout.model, suite)):
-        spellings, written = (
-            Spellings(),
-            dict.fromkeys(row.cells[key] for row in sheet.rows if key in row.cells),
-        )
-        known = {cell: spellings.of(cell) for cell in written}
-        if len(set(known.values())) < len(known):
-            notice(f"names in the column {key!r} that differ only in letter case or form are taken to be one")
-        sheet = sheet.respelled(key, known)
+    for key in filter(None, (layout.agent, layout.model, suite, layout.run)):
+        sheet = sheet.with_one_spelling(key, notice)
+    return sheet
+
+
+def _without_units(sheet: Sheet, notice: Notice) -> Sheet:
+    """`$0.25` and `120 ms` are numbers. One column in two units could be read in two ways."""
+    described = {*astuple(sheet.layout), *PROFILE_COLUMNS, *LABEL_COLUMNS}
+    for key, column in sheet.values.items():
+        filled = (cell for cell in column if key not in described and not cells.is_missing(cell))
+        if all(cells.is_score(_UNIT.sub("", cell)) for cell in filled) and key not in described:
+            units = sorted({found[0].strip() for cell in column if (found := _UNIT.search(cell))})
+            if len(units) > 1:
+                raise RefusedFileError(
+                    f"the column {key[:40]!r} mixes {units[0]} and {units[1]}; use one unit"
+                )
+            sheet = sheet.respelled(key, {cell: _UNIT.sub("", cell) for cell in column} if units else {})
     return sheet
 
 
@@ -84,7 +92,7 @@ def _from_a_leaderboard(sheet: Sheet, notice: Notice) -> Sheet:
                 for row in sheet.rows
             )
     layout = sheet.layout
-    names = {INDEX: "id" if has_names and not layout.id else ""}
+    names = {INDEX: "id" if has_names and not layout.id and len(index) == len(sheet.rows) else ""}
     if not layout.id and not layout.n:
         names[sheet.first_of(COUNT_COLUMNS)] = "n"
     if is_ranked:

@@ -1,10 +1,11 @@
 """A table's rows, and changes to whole columns that leave the original as it was."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.score_tables.columns import Layout
 
 
@@ -52,6 +53,15 @@ class Sheet:
         return self.holding(
             row.holding({names.get(key, key): cell for key, cell in row.cells.items()}) for row in self.rows
         )
+
+    def with_one_spelling(self, key: str, notice: Callable[[str], None]) -> "Sheet":
+        """The shortest, and of those the first."""
+        written = dict.fromkeys(row.cells[key] for row in self.rows if key in row.cells)
+        spellings = Spellings()
+        known = {cell: spellings.of(cell) for cell in sorted(written, key=len)}
+        if len(set(known.values())) < len(known):
+            notice(f"names in the column {key!r} that differ only in letter case or form are taken to be one")
+        return self.respelled(key, known)
 
     def respelled(self, key: str, spellings: Mapping[str, str]) -> "Sheet":
         if all(spellings.get(cell, cell) == cell for cell in self.values.get(key, ())):

@@ -1,8 +1,9 @@
 """Rows of totals among a table's data. They are left out only if they add up: a test may be named so."""
 
+import bisect
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import astuple
@@ -20,6 +21,8 @@ _SUMMARIES = frozenset((*_MEANS, *_SUMS, *_EITHER))
 _STATISTICS = re.compile(
     r"median|min(imum)?|max(imum)?|count|n|sd|std\.?( ?(dev|err))?|var(iance)?|[257][05]%"
 )
+_MOST_ALIKE = 50
+"""More rows of one name in one run are a category, and no subtotals."""
 _CLOSE = 0.005
 
 
@@ -37,9 +40,13 @@ def count_last_labelled(sheet: Sheet) -> int:
 def without_totals(sheet: Sheet, notice: Callable[[str], None]) -> Sheet:
     totals = _Totals(sheet)
     dropped: set[int] = set()
-    for index in totals.named:
-        if totals.is_total(index, notice):
+    start = 0
+    for index in list(totals.named):
+        if totals.is_total(index, start, notice):
             dropped |= {index, *totals.statistics_beside(index)}
+            start = index
+        else:
+            totals.count_as_a_sample(index)
     return (
         sheet.holding(row for index, row in enumerate(sheet.rows) if index not in dropped)
         if dropped
@@ -57,8 +64,25 @@ class _Totals:
             for index, label in enumerate(self.labels)
             if label in _SUMMARIES and not self._names_a_group(self.rows[index], label)
         }
+        uses = Counter(map(self._kind, self.named))
+        self.named = {
+            index: label for index, label in self.named.items() if uses[self._kind(index)] <= _MOST_ALIKE
+        }
         self._groups: dict[tuple[str, ...], dict[tuple[str | None, ...], list[int]]] = {}
         self._marks: dict[str, set[str]] = {}
+
+    @property
+    def _run_columns(self) -> tuple[str, ...]:
+        layout = self.layout
+        return layout.agent, layout.model, layout.suite, layout.run, layout.metric, *PROFILE_COLUMNS
+
+    def _kind(self, index: int) -> tuple[str | None, ...]:
+        return self.labels[index], *map(self.rows[index].cells.get, self._run_columns)
+
+    def count_as_a_sample(self, index: int) -> None:
+        del self.named[index]
+        for keys, groups in self._groups.items():
+            bisect.insort(groups[tuple(map(self.rows[index].cells.get, keys))], index)
 
     def _names_a_group(self, row: Row, label: str) -> bool:
         return row.cells.get(self.layout.metric, "").lower() == label or any(
@@ -72,7 +96,8 @@ class _Totals:
             found.update(takewhile(lambda each: _STATISTICS.fullmatch(self.labels[each]), indexes))
         return found if len(self.rows) - len(found) - len(self.named) > 1 else set()
 
-    def is_total(self, index: int, notice: Callable[[str], None]) -> bool:
+    def is_total(self, index: int, start: int, notice: Callable[[str], None]) -> bool:
+        """Of all its peers, or of those since the total at `start`."""
         row, label = self.rows[index], self.labels[index]
         figures = {key: number for key in row.cells if (number := self._figure(row, key)) is not None}
         described = {
@@ -81,13 +106,14 @@ class _Totals:
             if key not in figures and not cells.is_missing(cell) and cell.lower().strip(" .:*") != label
         }
         statistics = self.statistics_beside(index)
-        peers = [peer for peer in self._peers(described) if peer not in statistics]
+        # A spreadsheet's total may also sum a column of run numbers.
+        named = {key: cell for key, cell in described.items() if not cell.isdigit()}
+        peers = [peer for peer in self._peers(described) or self._peers(named) if peer not in statistics]
         if not peers:
             return False
         usual = set.intersection(*(set(self.rows[peer].cells) for peer in peers))
         has_gaps = not usual <= row.cells.keys()
-        start = max((other for other in self.named if other < index), default=-1)
-        block = [peer for peer in peers if start < peer < index] if len(self.named) > 1 else []
+        block = [peer for peer in peers if start <= peer < index] if len(self.named) > 1 else []
         is_in_place = has_gaps or index > peers[-1] or (index < peers[0] and len(peers) > 1)
         if not figures:
             return has_gaps or any(cell.startswith("#") for cell in row.cells.values())
@@ -120,9 +146,7 @@ class _Totals:
 
     def _peers(self, described: dict[str, str]) -> list[int]:
         """The rows of the same model, suite and run, as far as this one names any."""
-        layout = self.layout
-        run = (layout.agent, layout.model, layout.suite, layout.run, layout.metric, *PROFILE_COLUMNS)
-        keys = tuple(key for key in described if key in run)
+        keys = tuple(key for key in described if key in self._run_columns)
         if keys not in self._groups:
             self._groups[keys] = defaultdict(list)
             for index, row in enumerate(self.rows):

@@ -111,7 +111,7 @@ def test_an_annotation_that_errored_is_missing_and_a_label_is_a_category(save):
         {"example_id": 1, "annotations": [{"name": "f1", "score": 1}, {"name": "tone", "label": "kind"}]},
         {
             "example_id": 2,
-            "annotations": [{"name": "f1", "error": "boom"}, {"name": "tone", "label": "curt"}],
+            "annotations": [{"name": "\uff461", "error": "boom"}, {"name": "tone", "label": "curt"}],
         },
     ]
     assert measured(only_run(save("a.json", rows))) == {
@@ -164,6 +164,9 @@ def test_a_state_is_a_result_only_where_it_is_a_verdict(save):
         pytest.param("id,score\nq1,1\nq2,1\nq3,0\nMean,0.7\n", [(2 / 3, 3)], id="rounded"),
         pytest.param("id;score\nq1;0,5\nq2;1\nTotal;1,5\n", [(0.75, 2)], id="decimal commas"),
         pytest.param("id,passed\nq1,true\nq2,false\nAverage,50%\n", [(0.5, 2)], id="of verdicts"),
+        pytest.param(
+            "id,model,run,passed\na,m,1,true\nb,m,1,false\nTotal,,2,\n", [(0.5, 2)], id="of run numbers"
+        ),
         pytest.param("id,score\nOverall,0.75\nq1,1\nq2,0.5\n", [(0.75, 2)], id="on top"),
         pytest.param(
             "id,score\nq1,1\nq2,0.5\ncount,2\nmean,0.75\nstd,0.35\n", [(0.75, 2)], id="with statistics"
@@ -174,6 +177,13 @@ def test_a_state_is_a_result_only_where_it_is_a_verdict(save):
             [(0.75, 2), (0.25, 2)],
             id="for each model",
         ),
+        pytest.param(
+            "id,score\nmin,1\nmax,0.8\nmean,0.3\nTotal,2.1\n", [(0.7, 3)], id="a sample, and a total"
+        ),
+        pytest.param(
+            "id,score\na,1\nb,0.5\nSubtotal,1.5\nc,0\nd,0.5\nSubtotal,0.5\n", [(0.5, 4)], id="blocks"
+        ),
+        pytest.param(",win_rate\nx,20\ny,30\nAverage,25\n", [(20, 1), (30, 1)], id="of a leaderboard"),
         pytest.param("id,score\nmin,1\nmax,0.8\nmean,0.3\n", [(0.7, 3)], id="a sample"),
         pytest.param("id,score\nmin,1\nmax,0\nmode,0\nmean,1\n", [(0.5, 4)], id="a sample that is the sum"),
         pytest.param("metric,id,value\nx,a,1\noverall,a,1\n", [], id="a score so named"),
@@ -198,6 +208,23 @@ def test_a_total_is_left_out_only_where_it_adds_up(save, text, figures):
 def test_a_total_that_does_not_add_up_is_refused_with_both_numbers(save, text):
     error = refusal(save("scores.csv", text))
     assert ("as 0.9, but the rows come to 0.7" in str(error), error.line) == (True, 4)
+
+
+@pytest.mark.parametrize("rows", ["a,1,$0.5\nb,1,$1.5", "a,1,0.5 €\nb,1,1.5 €", ",-,$\na,1,0.5\nb,1,1.5"])
+def test_an_amount_keeps_its_value_beside_a_unit(save, rows):
+    assert only_run(save("scores.csv", f"id,score,cost\n{rows}\n")).measure("cost") == (1, 2, 0)
+
+
+def test_one_column_in_two_units_is_refused(save):
+    assert "mixes ms and s" in str(refusal(save("scores.csv", "id,score,time\na,1,900 ms\nb,1,2 s\n")))
+
+
+@pytest.mark.parametrize("spell", [str.upper, "**{}**".format, "\x1b[32m{}\x1b[0m".format, "{}.".format])
+def test_a_model_or_a_score_in_two_spellings_is_one(save, spell):
+    run = only_run(
+        save("a.csv", f"id,model,metric,value\na,adder,f1,1\nb,{spell('adder')},{spell('f1')},0\n")
+    )
+    assert (run.agent, measured(run)) == ("adder", {"f1": (0.5, 2, 0)})
 
 
 def workbook(path, **sheets):

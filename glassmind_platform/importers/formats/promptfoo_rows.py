@@ -131,12 +131,12 @@ def _usage(row: dict[str, Any], response: dict[str, Any]) -> dict[str, float | N
     """promptfoo writes 0 for what it does not know, and for what a cached answer once took."""
     if response.get("cached") or _errored(row):
         return {}
-    tokens = as_object(response.get("tokenUsage"))
+    tokens = {key: as_number(count) for key, count in as_object(response.get("tokenUsage")).items()}
     return usage(
         input_tokens=tokens.get("prompt") or None,
         output_tokens=tokens.get("completion") if tokens.get("prompt") else tokens.get("completion") or None,
         total_tokens=tokens.get("total") or None,
-        cost_usd=response.get("cost", row.get("cost") or None),
+        cost_usd=response.get("cost", as_number(row.get("cost")) or None),
         latency_ms=row.get("latencyMs"),
     )
 
