@@ -138,8 +138,15 @@ def test_many_small_runs_leave_status_few_files_to_open_and_empty_runs_commit_no
     assert (lab.claim().state, lab.claim().n) == ("live", 68)
 
 
-def test_six_of_seven_with_three_errors_is_shown_and_not_adopted(lab):
+def test_six_successes_a_failure_and_three_crashes_are_six_of_ten(lab):
     lab.configure(claim_block(rule="fixture", at_least=0.8, min_n=5))
+    lab.run(run_of(0, [1] * 6 + [0] + [None] * 3), snapshot=True)
+    claim = lab.claim()
+    assert (claim.state, claim.measured_value, claim.n, claim.coverage) == ("unsupported", 0.6, 10, 1)
+
+
+def test_six_of_seven_with_three_errors_is_shown_and_not_adopted(lab):
+    lab.configure(claim_block(rule="fixture", at_least=0.8, min_n=5, errors="missing"))
     lab.run(run_of(0, [1] * 6 + [0] + [None] * 3), snapshot=True)
     claim = lab.claim()
     assert (claim.state, claim.measured_value, claim.n, claim.coverage) == ("unsupported", 6 / 7, 7, 0.7)

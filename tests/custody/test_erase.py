@@ -128,6 +128,14 @@ def unflattering():
     return script.scores([1] * 3).close(partial=True)
 
 
+def with_digests(unit):
+    """An erasure keeps the words of an episode's tags only as digests."""
+    tags = unit.tags
+    for word in ("split", "hard", "dev") if tags else ():
+        tags = tags.replace(f'"{word}"', f'"{digest_of(word)}"')
+    return unit._replace(tags=tags)
+
+
 def test_claims_see_the_same_whatever_is_erased_and_in_whatever_order(lab):
     script = unflattering()
     lab.configure(
@@ -141,11 +149,15 @@ def test_claims_see_the_same_whatever_is_erased_and_in_whatever_order(lab):
         workspace = lab.workspace()
         evidence = LakeEvidence(workspace)
         facts = evidence.facts("walker", "s1")
-        units = {claim.claim_id: evidence.units(claim, "s1") for claim in workspace.state.config.claims}
+        units = {
+            claim.claim_id: {name: with_digests(unit) for name, unit in evidence.units(claim, "s1").items()}
+            for claim in workspace.state.config.claims
+        }
         return units, facts.partial, facts.lost_receipts, facts.units
 
     before = seen()
-    assert (before[0]["goal"]["wrong"], before[0]["hard"]["tagged"].value) == (("wrong", 0, 7), 0)
+    wrong = before[0]["goal"]["wrong"]
+    assert (wrong.episode, wrong.value, wrong.weight, before[0]["hard"]["tagged"].value) == ("wrong", 0, 7, 0)
     for kinds in (["afterstate", "session_close"], ["session_open"], ["outcome", "forecast", "action"]):
         erase_receipts(lab.workspace(), [id_of(each) for each in script.receipts if each["kind"] in kinds])
         assert seen() == before, kinds

@@ -43,13 +43,14 @@ def test_a_plain_turn_is_a_linked_forecast_action_and_afterstate(tmp_path):
     with recorder_in(tmp_path) as recorder, recorder.episode("e1") as episode:
         episode.forecast({"cell": 0}, "right", expect=after.cell == 1).act(step)
         episode.outcome({"success": True})
-    opening, forecast, action, afterstate, outcome, closing = receipts = read(tmp_path)
+    opening, begun, forecast, action, afterstate, outcome, closing = receipts = read(tmp_path)
     assert is_whole(receipts)
     assert opening["body"] == {
         "profile": {"policy": "v1"},
         "suite": {"name": "corridor"},
         "producers": {"forecast": "agent", "action": "agent", "afterstate": "agent"},
     }
+    assert (begun["kind"], begun["episode"], begun["body"]) == ("episode_open", "e1", {})
     assert forecast["body"] == {
         "observation": {"cell": 0},
         "selected_candidate": "right",
@@ -59,12 +60,13 @@ def test_a_plain_turn_is_a_linked_forecast_action_and_afterstate(tmp_path):
     assert afterstate["body"] == {"action_sha256": id_of(action), "sealed_afterstate": {"cell": 1}}
     assert outcome["body"] == {"scores": {"success": 1}, "status": "scored"}
     assert closing["body"] == {}
-    assert [(each["episode"], each["turn"]) for each in receipts[1:4]] == [("e1", 0)] * 3
+    assert [(each["episode"], each["turn"]) for each in receipts[2:5]] == [("e1", 0)] * 3
     assert start <= datetime.fromisoformat(forecast["at"]) <= datetime.now(UTC)
 
 
 def test_forecast_and_action_are_in_the_file_before_the_action_runs(episode, tmp_path):
-    assert episode.forecast(0, 1).act(lambda _: kinds(tmp_path)) == ["session_open", "forecast", "action"]
+    written = episode.forecast(0, 1).act(lambda _: kinds(tmp_path))
+    assert written == ["session_open", "episode_open", "forecast", "action"]
 
 
 def test_the_action_its_result_and_the_random_state_are_untouched(episode):
@@ -210,7 +212,10 @@ def refused_by_exception(episode):
 def test_the_recorder_writes_the_published_cases(tmp_path, case, play, producers):
     with recorder_in(tmp_path, session=case, producers=producers) as recorder:
         play(recorder.episode("e1"))
-    published = map(json.loads, (CASES / f"{case}.jsonl").read_text().splitlines())
+    opening, *rest = map(json.loads, (CASES / f"{case}.jsonl").read_text().splitlines())
+    # The format leaves `episode_open` to the writer, and the cases do without it.
+    begun = opening | {"kind": "episode_open", "episode": "e1", "body": {}}
+    published = [opening, *(each | {"seq": each["seq"] + 1} for each in (begun, *rest))]
     assert list(map(without_ids, read(tmp_path))) == list(map(without_ids, published))
 
 
@@ -298,7 +303,7 @@ def test_a_receipt_that_cannot_be_made_leaves_a_gap_or_raises_if_strict(tmp_path
 def test_a_closed_recorder_still_runs_the_action(recorder, episode, tmp_path):
     recorder.close()
     assert episode.forecast(0, 1).act(step) == {"cell": 1}
-    assert (kinds(tmp_path), recorder.lost) == (["session_open", "session_close"], 3)
+    assert (kinds(tmp_path), recorder.lost) == (["session_open", "episode_open", "session_close"], 3)
 
 
 @pytest.mark.parametrize(

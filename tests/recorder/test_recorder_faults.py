@@ -178,9 +178,16 @@ def test_each_forked_child_records_a_session_of_its_own(tmp_path, script):
         ("pass", 0, [{}]),
     ],
 )
-def test_five_receipts_outlive_any_exit(tmp_path, ending, status, closings):
+def test_six_receipts_outlive_any_exit(tmp_path, ending, status, closings):
     assert run_agent(tmp_path, f"turn(1); episode.outcome(); {ending}").returncode == status
-    assert kinds(tmp_path)[:5] == ["session_open", "forecast", "action", "afterstate", "outcome"]
+    assert kinds(tmp_path)[:6] == [
+        "session_open",
+        "episode_open",
+        "forecast",
+        "action",
+        "afterstate",
+        "outcome",
+    ]
     assert bodies(tmp_path, "session_close") == closings
 
 
@@ -196,7 +203,7 @@ def test_a_signal_handler_can_close_the_recorder_in_the_middle_of_a_write(tmp_pa
         episode.forecast(0, 1)
         """
     assert run_agent(tmp_path, script).returncode == 0
-    assert kinds(tmp_path) == ["session_open", "forecast", "session_close"]
+    assert kinds(tmp_path) == ["session_open", "episode_open", "forecast", "session_close"]
     assert is_whole(read(tmp_path))
 
 
@@ -241,9 +248,9 @@ def test_a_full_disk_leaves_a_loud_gap_and_a_cut_line_does_not_swallow_the_next(
     assert (agent.returncode, agent.stdout) == (0, "3\n")
     assert "File too large" in agent.stderr
     assert "closed without 3 of its receipts" in agent.stderr
-    opening, cut, *rest = next(tmp_path.iterdir()).read_bytes().splitlines()
+    opening, begun, cut, *rest = next(tmp_path.iterdir()).read_bytes().splitlines()
     assert len(cut) == 20
-    assert [checked(line)["seq"] for line in (opening, *rest)] == [0, 4, 5, 6, 7]
+    assert [checked(line)["seq"] for line in (opening, begun, *rest)] == [0, 1, 5, 6, 7, 8]
 
 
 def test_an_inbox_that_cannot_be_made_stops_only_a_strict_agent_and_is_tried_again(tmp_path):
@@ -254,8 +261,8 @@ def test_an_inbox_that_cannot_be_made_stops_only_a_strict_agent_and_is_tried_aga
     with recorder_in(inbox, session="lenient") as recorder:
         assert recorder.episode().forecast(0, 1).act(str) == "1"
         inbox.unlink()
-    assert recorder.lost == 4
-    assert [each["seq"] for each in read(inbox) if each["session"] == "lenient"] == [4]
+    assert recorder.lost == 5
+    assert [each["seq"] for each in read(inbox) if each["session"] == "lenient"] == [5]
 
 
 def test_a_file_deleted_under_the_recorder_is_reported(tmp_path, caplog):

@@ -18,7 +18,7 @@ def test_a_sudden_exit_shows_as_an_unclosed_session(lab):
     ended = run_agent(lab.inbox, "turn(1); episode.outcome(); os.kill(os.getpid(), signal.SIGTERM)")
     assert ended.returncode == -signal.SIGTERM
     lab.run()
-    assert lab.table("sessions").select("state", "receipts").rows() == [("unclosed", 5)]
+    assert lab.table("sessions").select("state", "receipts").rows() == [("unclosed", 6)]
     assert integrities(lab) == ["complete"]
 
 
@@ -30,7 +30,7 @@ def test_a_torn_line_is_quarantined_once_the_agent_starts_again(lab):
     record_results(lab.inbox, "second", session="s2")
     lab.run()
     ((file, line),) = lab.table("quarantine").select("file", "line").rows()
-    assert (file.endswith(torn.name), line) == (True, 6)
+    assert (file.endswith(torn.name), line) == (True, 7)
     assert lab.table("sessions").sort("session")["state"].to_list() == ["unclosed", "whole"]
     assert integrities(lab) == ["complete", "complete"]
 
@@ -80,11 +80,11 @@ def test_a_huge_value_is_a_complete_packet_between_its_neighbours(lab):
 
 
 def test_a_burst_of_a_hundred_thousand_receipts_loses_none(lab):
-    turns = 33_333  # With the opening, the outcome and the closing, 100,002 receipts.
+    turns = 33_333  # With the two openings, the outcome and the closing, 100,003 receipts.
     with recorder_in(lab.inbox) as recorder, recorder.episode() as episode:
         for number in range(turns):
             episode.forecast(number, 1).act(str)
     lab.run()
     assert recorder.lost == 0
-    assert lab.table("sessions").select("state", "receipts").rows() == [("whole", 100_002)]
+    assert lab.table("sessions").select("state", "receipts").rows() == [("whole", 100_003)]
     assert integrities(lab) == ["complete"] * turns

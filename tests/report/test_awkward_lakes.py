@@ -74,12 +74,12 @@ def test_results_without_dates_are_told_apart_by_their_profile(lab, report_of):
 
 
 def test_a_run_that_measured_nothing_is_not_drawn_at_zero(lab, report_of):
-    lab.configure(claim_block(rule="fixture"))
+    lab.configure(claim_block(rule="fixture", errors="missing"))
     lab.run(run_of("a", [1] * 20), run_of("b", [None] * 20, day=1))
     page = report_of(lab)
     chart = page.locator("#claim-1 [role=img]")
     assert (chart.locator(".mark use").count(), chart.locator(".unmeasured").count()) == (1, 1)
-    assert page.inner_text("h1") == "The claim holds, with a warning"
+    assert (page.inner_text("h1"), lab.claim().cause) == ("The claim needs checking again", "coverage")
     assert page.locator("#claim-1 td[data-heading=Value]").all_text_contents() == ["not observed", "1.000"]
 
 

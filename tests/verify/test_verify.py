@@ -18,7 +18,7 @@ from glassmind_platform.review.decisions import review_claims
 from glassmind_platform.verify import receipt_proof, view_proof
 from glassmind_platform.verify.outside import first_difference
 from glassmind_platform.views import refresh
-from glassmind_platform.views.catalog import all_tables
+from glassmind_platform.views.catalog import all_tables, all_views
 from support.cli import glassmind
 from support.lake import claim_block
 from support.receipts import Script, id_of, write_lines
@@ -91,7 +91,7 @@ def test_editing_removing_or_adding_a_row_fails_in_every_table(lake, name, monke
         assert failure_of(lake).place == name
         # The whole of `verify` has found this table once. For speed, the other views are now left out.
         monkeypatch.setattr(
-            view_proof, "VIEWS", [each for each in view_proof.VIEWS if each.table.name == name]
+            view_proof, "all_views", lambda: [each for each in all_views() if each.table.name == name]
         )
 
 
@@ -112,7 +112,7 @@ def test_every_column_of_every_view_counts(told):
 
 
 def test_rows_that_another_tool_rewrote_unchanged_still_verify(lake):
-    for name in all_tables():
+    for name in lake.versions():
         overwrite(lake, name, lake.table(name).reverse())
     assert verify(lake).verified
 
@@ -185,8 +185,9 @@ def test_rebuild_refuses_to_spread_a_forged_receipt(told, lake):
 
 
 def test_rebuild_gives_equal_views_from_the_truth_alone_with_no_key(told, lake):
-    for name in VIEWS:
-        shutil.rmtree(lake.home / "lake" / name)
+    for folder in (lake.home / "lake").iterdir():
+        if folder.name in (*VIEWS, ".marks"):
+            shutil.rmtree(folder)
     shutil.rmtree(lake.home / ".glassmind")
     session("waiting", [0, 0, 0, 0]).write(lake.inbox)
     lake.wait(days=400)
@@ -235,7 +236,7 @@ def test_a_view_that_trails_is_told_from_an_edited_one_and_never_passes(lake):
 
 
 def test_a_view_restored_to_an_older_version_fails(lake):
-    DeltaTable(lake.home / "lake" / "selfmodel_records").restore(1)
+    DeltaTable(lake.home / "lake" / "selfmodel_records").restore(0)
     assert failure_of(lake).place == "selfmodel_records"
 
 

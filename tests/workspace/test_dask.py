@@ -8,7 +8,7 @@ import pytest
 
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.ingest import batches, lines
-from glassmind_platform.ingest.intake import _Haul
+from glassmind_platform.ingest.intake import _NewBatches
 from glassmind_platform.lake.store import Store
 from glassmind_platform.views import refresh
 from glassmind_platform.views.catalog import session_views
@@ -66,20 +66,20 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_tables_as_one_machine(
     monkeypatch.setattr(lines, "READ_BYTES", 10_000)
     monkeypatch.setattr(batches, "BATCH_BYTES", 20_000)
     monkeypatch.setattr(refresh, "RECEIPTS_PER_TASK", 450)
-    add, busy_at_the_kill = _Haul.add, []
+    add, busy_at_the_kill = _NewBatches.add, []
 
     with Client(f"tcp://{HOST}:{port}", timeout=120, set_as_default=False) as watcher:
         eventually(lambda: len(watcher.nthreads()) == 2, "both workers")
 
-        def add_and_kill_a_worker(haul, parsed):
+        def add_and_kill_a_worker(new, parsed):
             if workers[0].poll() is None:
                 held = (watcher.has_what(), watcher.processing())
                 busy_at_the_kill.extend(any(each[address] for each in held) for address in watcher.nthreads())
                 workers[0].kill()
                 workers[0].wait()
-            add(haul, parsed)
+            add(new, parsed)
 
-        monkeypatch.setattr(_Haul, "add", add_and_kill_a_worker)
+        monkeypatch.setattr(_NewBatches, "add", add_and_kill_a_worker)
         spread = on_cluster(Lab(tmp_path / "spread"), port)
         spread.run(*inputs)
 
