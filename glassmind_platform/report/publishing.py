@@ -50,6 +50,8 @@ def publish(
         for path in (out or workspace.home / REPORT_NAME, badge, card, consensus_badge)
     )
     assert out is not None
+    if consensus_badge and not any(each.badge for each in all_sections()):
+        raise UsageError("This installation lacks the diagnostics extension.\nLeave out --consensus-badge.")
     makers: list[tuple[str, Path | None, Callable[[Scope], str]]] = [
         ("--out", out, report_html),
         ("--badge", badge, lambda scope: claims_badge(scope.agents)),

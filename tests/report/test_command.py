@@ -65,6 +65,12 @@ def test_a_wrong_argument_is_explained_and_nothing_is_written(lab, capsys, monke
     assert contents(lab.home) == before
 
 
+def test_a_badge_that_no_section_draws_is_refused(lab, capsys, monkeypatch):
+    monkeypatch.setattr("glassmind_platform.report.publishing.all_sections", list)
+    assert report(lab, "--consensus-badge", lab.home / "badge.svg") == 2
+    assert "lacks the diagnostics extension" in capsys.readouterr().err
+
+
 def test_a_link_stays_a_link_and_a_private_file_stays_private(lab):
     target, link = lab.home / "served.html", lab.home / "report.html"
     target.touch(mode=0o600)
