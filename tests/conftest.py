@@ -28,6 +28,16 @@ def _no_redaction_rules_from_an_earlier_test():
     show_by(DEFAULT_RULES)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a fixture of their module go to one worker, which then builds it only once."""
+    for item in items:
+        fixtures = item._fixtureinfo.name2fixturedefs
+        shared = {name for name, defined in fixtures.items() if defined[-1].scope == "module"}
+        if shared - {"no_run_history"} and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

@@ -11,6 +11,8 @@ from glassmind_platform.orchestration.watching import Cursor, Outcome, Tick
 from support.lake import claim_block
 from support.receipts import Script
 
+pytestmark = pytest.mark.usefixtures("no_run_history")
+
 GOAL = claim_block(rule="fixture")
 
 

@@ -13,6 +13,8 @@ from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import Script, digest_of
 
+pytestmark = pytest.mark.usefixtures("no_run_history")
+
 BINDING = "[governance]\nselfmodel_binding = true\n"
 
 
@@ -56,6 +58,7 @@ def test_a_run_in_the_background_can_still_be_terminated_after_its_job(lab):
         signal.signal(signal.SIGINT, interrupt)
 
 
+@pytest.mark.usefixtures("run_history")
 def test_run_goes_from_receipts_to_a_falsified_claim_as_a_dagster_run(lab):
     lab.configure(BINDING, claim_block())
     walks("good", 1, [1] * 20).write(lab.inbox)

@@ -15,6 +15,8 @@ from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.reference import reference_folder
 
+pytestmark = pytest.mark.usefixtures("no_run_history")
+
 NAMES = {"id": "c", "agent": "a", "suite": "s", "metric": "acc"}
 INSPECT_TASK = """
 from pathlib import Path

@@ -5,20 +5,20 @@ over. In a `console` block, each `$` line is run, and the lines under it must ap
 where `…` stands for any text.
 """
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from glassmind_platform.config.loading import load_config
 from support.cli import glassmind
-from support.pages import BLOCK, blocks, run_shell_line, walk_through
+from support.pages import blocks, check_configs, check_links, run_python_blocks, run_shell_line, walk_through
+
+pytestmark = pytest.mark.usefixtures("no_run_history")
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# Those of docs/research/ are tested with the extensions that they describe.
+PAGES = [ROOT / "README.md", *sorted({*ROOT.glob("docs/**/*.md")} - {*ROOT.glob("docs/research/*.md")})]
 
 
 def pages(chosen):
@@ -40,31 +40,17 @@ def test_a_walkthrough_prints_what_it_shows(page, tmp_path, monkeypatch):
 
 @pages(lambda page: blocks(page, "python"))
 def test_python_blocks_run_in_order_in_an_empty_workspace(page, lab):
-    program = "\n".join(blocks(page, "python"))
-    environment = os.environ | {"PYTHONWARNINGS": "error::SyntaxWarning"}
-    done = subprocess.run(
-        [sys.executable, "-c", program], cwd=lab.home, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
+    run_python_blocks(page, lab.home)
 
 
 @pages(lambda page: blocks(page, "toml"))
 def test_toml_blocks_are_valid_configs(page, lab):
-    for text in blocks(page, "toml"):
-        assert load_config(lab.configure(text).home / "glassmind.toml").model_fields_set
+    check_configs(page, lab)
 
 
 @pages(lambda page: True)
 def test_links_lead_somewhere(page):
-    prose = BLOCK.sub("", page.read_text())
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", prose):
-        linked = page.parent / target if target else page
-        assert linked.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings], (
-                anchor
-            )
+    check_links(page)
 
 
 def test_the_template_config_is_valid_with_its_example_claim(lab):

@@ -16,6 +16,8 @@ from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import Script, write_lines
 
+pytestmark = pytest.mark.usefixtures("no_run_history")
+
 NOW = datetime.now(UTC)
 
 

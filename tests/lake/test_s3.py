@@ -21,7 +21,7 @@ from support.receipts import CASES, Script, id_of
 from support.s3 import BUCKET, BucketLab
 from support.servers import HOST, free_port
 
-pytestmark = pytest.mark.xdist_group("s3")
+pytestmark = [pytest.mark.xdist_group("s3"), pytest.mark.usefixtures("no_run_history")]
 
 
 def episodes(name, values, day=0):

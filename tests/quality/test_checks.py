@@ -22,6 +22,8 @@ from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import CASES, Script
 
+pytestmark = pytest.mark.usefixtures("no_run_history")
+
 CHECKS = {check.name: check for check in (*HONESTY_CHECKS, *HEALTH_CHECKS)}
 
 
@@ -118,7 +120,7 @@ def failing_warnings(run):
 
 
 def test_each_warning_fails_on_its_trouble_and_names_it(lab):
-    lab.configure(claim_block())
+    lab.configure(claim_block(errors="missing"))
     assert "none" in failing_warnings(take_in(lab))["claimed_suites_have_evidence"]
     Script().open().scores([1] * 20).close().write(lab.inbox)
     assert failing_warnings(take_in(lab)) == {}

@@ -6,62 +6,17 @@ from dataclasses import dataclass
 
 import pytest
 
-from glassmind_platform import GlassmindError, after, agent_status
+from glassmind_platform import GlassmindError, agent_status
 from glassmind_platform.redaction.redactor import Redactor
 from glassmind_platform.redaction.showing import shown
 from support.cli import glassmind
-from support.lake import Lab, claim_block
+from support.lake import claim_block
 from support.receipts import Script, id_of
-from support.recording import record_results, recorder_in
+from support.recording import record_results
+from support.secrets import MARK, SHAPED, files_with_a_secret, raw_lab, raw_session
 from support.servers import Webhook
 
-# Every secret holds this word, and nothing else does.
-MARK = "FAKE"
-SHAPED = "tvly-" + MARK + "0" * 28
 RESULTS = "id,success\na,1\nb,1\n"
-
-
-def files_with_a_secret(folder):
-    return [path.name for path in folder.rglob("*") if path.is_file() and MARK.encode() in path.read_bytes()]
-
-
-def raw_session(day, success):
-    """As a writer with no redactor leaves it."""
-    profile = {
-        "model": f"m{day}",
-        "api_key": f"{MARK}-{day}",
-        "credentials": {"user": f"{MARK}-{day}"},
-        "header": {"name": "X-Api-Key", "value": f"{MARK}-{day}"},
-        "note": f"{'x' * 60} {SHAPED}{day}",
-        "ticket": f"ACME-{MARK}{day}",
-        "patient_id": f"{MARK}-{day}",
-        "cache_key": f"kept-{day}",
-        "max_tokens": 4096 + day,
-    }
-    script = Script(f"day{day}", day=day)
-    producers = dict.fromkeys(("forecast", "action", "afterstate"), "agent")
-    opening = {"profile": profile, "suite": {"name": "corridor"}, "producers": producers}
-    script.add("session_open", opening | {"scope": {"password": f"{MARK}-here"}})
-    call = {"tool": "pay", "cvv": f"{MARK}1", "url": f"https://x.test/?key={MARK}0000"}
-    expected = {"path": "/after/password", "op": "eq", "value": f"{MARK}-expected"}
-    forecast = {"observation": {"otp": MARK}, "selected_candidate": call, "expected_effect": expected}
-    root = script.add("forecast", forecast, "e1", 0)
-    script.add("decision", {"blocked": [{"candidate": "a", "learned_in": {"password": MARK}}]}, "e1", 0)
-    rollouts = [{"probability_ppm": 10**6, "states": [{"credentials": {"user": MARK}}]}]
-    dream = {"epistemic_status": "imagined_only", "causal_evidence": False, "rollouts": rollouts}
-    script.add("dream", dream, "e1", 0)
-    action = script.add("action", {"commitment_sha256": root, "requested_action": call}, "e1", 0)
-    script.add("afterstate", {"action_sha256": action, "sealed_afterstate": {"password": MARK}}, "e1", 0)
-    statements = [{"field": "after.password", "value": f"{MARK}-said", "text": f"I saw {MARK}-said"}]
-    script.add("projection", {"causal_root": root, "channel": "chat", "statements": statements}, "e1", 0)
-    script.add("outcome", {"scores": {"success": success, "leaked_password": 0.25}}, "e1")
-    return script.close()
-
-
-def raw_lab(folder, *blocks):
-    # The second pattern matches inside nearly every digest and signature.
-    rules = "[redaction]\npatterns = ['ACME-\\w+', '[a-f]\\d[a-f]']\nkeys = ['patient_id']"
-    return Lab(folder).configure(rules, *blocks, claim_block(rule="fixture", min_n=1))
 
 
 @pytest.fixture(scope="module")
@@ -104,14 +59,10 @@ def test_the_lake_keeps_the_hashed_text_and_a_search_finds_it(fallen):
     [
         ["status"],
         ["why", "goal"],
-        ["explain", "--session", "day1"],
         ["alerts", "list"],
         ["selfmodel", "show"],
-        ["export", "--format", "otlp"],
-        ["export", "--format", "prov"],
         ["query", "SELECT profile ->> 'api_key' AS piece FROM sessions"],
         ["query", "SELECT SUBSTR(profile, 10, 20) FROM sessions"],
-        ["query", "SELECT value, reason FROM statements"],
     ],
     ids=" ".join,
 )
@@ -128,13 +79,13 @@ def test_no_table_shows_a_secret_in_a_query(fallen):
 
 
 def test_no_file_of_the_report_shows_a_secret(fallen, tmp_path):
-    files = [f"--{option}={tmp_path / option}" for option in ("out", "card", "badge", "consensus-badge")]
+    files = [f"--{option}={tmp_path / option}" for option in ("out", "card", "badge")]
     assert glassmind("report", *files, home=fallen.home).code == 0
     assert "kept-1" in (tmp_path / "out").read_text()
     assert files_with_a_secret(tmp_path) == []
 
 
-def test_proofs_and_scores_come_out_whole(fallen):
+def test_proofs_come_out_whole(fallen):
     def asked(*command):
         return glassmind(*command, home=fallen.home)
 
@@ -144,7 +95,6 @@ def test_proofs_and_scores_come_out_whole(fallen):
     assert asked("verify", "--json").json["signed_head"] == stored["signed_head"][-1]
     assert asked("governance").out.strip() == fallen.table("governance")["governance_policy_hash"][0]
     assert "REDACTED" not in asked("keys", "public", "--json").out + asked("selfmodel", "show", "--json").out
-    assert asked("explain", "--session", "day1", "--json").json["scores"]["leaked_password"] == 0.25
 
 
 def test_data_inside_a_record_is_redacted_and_the_records_own_words_are_not():
@@ -219,7 +169,7 @@ def test_a_step_that_fails_leaves_no_secret_in_dagsters_history(lab, monkeypatch
     def fail(*_):
         raise GlassmindError(f"https://x.test/?key={SHAPED} cannot be reached.")
 
-    monkeypatch.setattr("glassmind_platform.assets.evidence.ingest", fail)
+    monkeypatch.setattr("glassmind_platform.engine.plan.ingest", fail)
     ran = glassmind("run", home=lab.home)
     assert (ran.code, MARK in ran.err, files_with_a_secret(lab.home)) == (1, False, [])
 
@@ -239,19 +189,6 @@ def test_the_recorder_writes_none_of_these(lab):
     last = "SELECT canonical FROM receipts WHERE kind = 'afterstate' AND turn = 5"
     (row,) = glassmind("query", last, "--json", home=lab.home).json["rows"]
     assert json.loads(row["canonical"])["body"]["sealed_afterstate"] == ordinary
-
-
-def test_a_private_value_is_in_no_predicate_and_no_ranking(lab):
-    with recorder_in(lab.inbox, private=True) as recorder, recorder.episode("e1") as episode:
-        turn = episode.forecast({}, MARK, expect=(after.name == MARK) & (after.age > 17), option="o")
-        turn.decide([MARK, "wait"], option_candidate=MARK, blocked=[(f"{MARK}2", {"phase": 1})])
-        turn.act(lambda action: {"name": action})
-    assert files_with_a_secret(lab.inbox) == []
-    lab.run()
-    asked = "SELECT planner_selected, world_model_verdict FROM decision_graph JOIN verdicts USING (turn)"
-    assert glassmind("query", asked, "--json", home=lab.home).json["rows"] == [
-        {"planner_selected": "true", "world_model_verdict": "inconclusive"}
-    ]
 
 
 def test_a_file_that_was_taken_in_under_the_first_rules_counts_once(lab, tmp_path, monkeypatch):

@@ -4,23 +4,20 @@
 edit them. What they print may change, and so may what a claim is judged to be.
 """
 
-import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from deltalake import DeltaTable
 
 from glassmind_platform.authority import start_gate
-from glassmind_platform.config.loading import load_config
 from support.cli import glassmind
-from support.pages import BLOCK, blocks, run_shell_line, walk_through
+from support.pages import BLOCK, blocks, check_configs
+from support.released import TABLES, TABLES_OF_EXTENSIONS, WITH_EXTENSIONS, check_columns, run_commands
+
+pytestmark = pytest.mark.usefixtures("no_run_history")
 
 HERE = Path(__file__).parent
-LAKE = HERE.parent / "data" / "lake-v1"
-VERDICTS = (0, 3, 4, 5, 6)
 
 ASYNC_GATE = """
 import asyncio
@@ -35,7 +32,7 @@ asyncio.run(play())
 
 
 def pages(chosen):
-    found = [page for page in sorted(HERE.glob("pages/*.md")) if chosen(page)]
+    found = [page for page in sorted(HERE.glob("pages/*.md")) if chosen(page) and page not in WITH_EXTENSIONS]
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
@@ -46,13 +43,7 @@ def python(home, *arguments):
 
 @pages(lambda page: blocks(page, "console"))
 def test_commands_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(HERE / "examples", tmp_path / "home"))
-    if page.name == "llm-agents.md":
-        shutil.copy("sqlite_agent.toml", "glassmind.toml")
-    for command, _ in walk_through(page):
-        code, printed = run_shell_line(command)
-        judges = command.startswith(("glassmind run", "glassmind status", "glassmind draft"))
-        assert code in (VERDICTS if judges else (0,)), f"{command}\n{printed}"
+    run_commands(page, tmp_path, monkeypatch)
 
 
 @pages(lambda page: blocks(page, "python"))
@@ -62,8 +53,7 @@ def test_python_blocks_run(page, lab):
 
 @pages(lambda page: blocks(page, "toml"))
 def test_configs_load(page, lab):
-    for text in blocks(page, "toml"):
-        assert load_config(lab.configure(text).home / "glassmind.toml").model_fields_set
+    check_configs(page, lab)
 
 
 def test_the_gates_programs_run(lab):
@@ -92,12 +82,8 @@ def test_both_checkers_take_a_new_bundle(lab):
     assert glassmind("verify", "--bundle", lab.home / "a.json", "--key", key).code == 0
 
 
-def test_every_released_column_can_be_queried(tmp_path):
-    home = shutil.copytree(LAKE, tmp_path / "home")
-    for table in (LAKE / "lake").glob("[a-z]*"):
-        columns = ", ".join(json.dumps(field.name) for field in DeltaTable(table).schema().fields)
-        ran = glassmind("query", f"SELECT {columns} FROM {table.name} LIMIT 0", home=home)
-        assert ran.code == 0, ran.err
+def test_every_released_column_of_the_core_can_be_queried(tmp_path):
+    check_columns(TABLES - TABLES_OF_EXTENSIONS, tmp_path)
 
 
 def test_an_unknown_option_is_an_error_beside_help():

@@ -89,14 +89,6 @@ def test_the_first_wrong_forecast_shows_expected_beside_observed(visit, story):
     assert first == 'Episode e1, turn 1 "right" after.cell == 1 after.cell is 7 complete'
 
 
-def test_calibration_pools_the_sessions(visit, story):
-    page = visit(story)
-    # 80% was said 8 times and came true 5 times: (5 * 0.2 ** 2 + 3 * 0.8 ** 2) / 8 = 0.265.
-    assert rows(page, "#calibration") == ["80% 62% 8"]
-    assert page.locator("#calibration dd b").all_inner_texts() == ["17.5 points", "0.265"]
-    assert page.locator("#calibration .point use").count() == 1
-
-
 def test_what_is_missing_is_named_with_who_owed_it(visit, story):
     page = visit(story)
     assert rows(page, "#gaps") == [

@@ -10,10 +10,39 @@ from support.lake import Lab
 from support.s3 import S3Server
 from support.story import StillLab, clone, tell
 
+_OPEN_INSTANCE = "glassmind_platform.orchestration.execution.open_instance"
+
 
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path / "home")
+
+
+@pytest.fixture(scope="module")
+def no_run_history():
+    """Runs are still Dagster's, but leave nothing in its SQLite files, which take most of a small run's time.
+
+    Not for a test that looks at what Dagster stores, or for a secret in any file.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_OPEN_INSTANCE, _ephemeral_instance)
+        yield
+
+
+@pytest.fixture
+def run_history(monkeypatch):
+    """Exempts one test from its module's `no_run_history`."""
+    from glassmind_platform.orchestration.instance import open_instance
+
+    monkeypatch.setattr(_OPEN_INSTANCE, open_instance)
+
+
+def _ephemeral_instance(_workspace):
+    from dagster import DagsterInstance  # Here, because most tests never load Dagster.
+
+    instance = DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+    instance.event_log_storage.store_event = lambda event: None
+    return instance
 
 
 @pytest.fixture(scope="session")

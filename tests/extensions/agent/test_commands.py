@@ -17,6 +17,8 @@ from glassmind_platform.views.catalog import session_views
 from support.cli import glassmind
 from support.lake import Lab
 
+pytestmark = pytest.mark.usefixtures("no_run_history")
+
 SMALL, LARGE, EMPTY = (f"MiniGrid-{name}-v0" for name in ("DoorKey-5x5", "DoorKey-6x6", "Empty-5x5"))
 STEPS = 200
 

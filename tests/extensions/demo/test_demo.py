@@ -1,5 +1,9 @@
+import pytest
+
 from support.cli import glassmind
 from support.lake import Lab
+
+pytestmark = pytest.mark.usefixtures("no_run_history")
 
 
 def test_the_demo_tells_its_story_in_a_workspace_of_its_own(tmp_path):

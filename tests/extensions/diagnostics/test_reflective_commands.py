@@ -19,6 +19,8 @@ from support.receipts import Script, cell_is, id_of
 from support.sessions_kit import LEARNS, PLANNED, head, option_step, played
 from support.views import inputs_of
 
+pytestmark = pytest.mark.usefixtures("no_run_history")
+
 TRACE = {
     "trace_id": "ab" * 16,
     "selected_span_ids": ["cd" * 8],

@@ -7,7 +7,7 @@ import pytest
 from glassmind_platform.report.publishing import publish
 from support.cli import glassmind
 from support.lake import Lab
-from support.receipts import Script
+from support.receipts import Script, cell_is
 from support.sessions_kit import LEARNS, PLANNED, head, option_step, played, step
 
 SECTIONS = ("pathologies", "metrics", "attribution", "consensus", "ladder")
@@ -154,3 +154,17 @@ def test_only_the_newest_sick_sessions_are_listed_and_the_rest_are_counted(lab, 
     ]
     assert "it recurs, so it is a known failure" in page.inner_text("#pathologies")
     assert "Left out: 2 older sessions" in page.inner_text("#pathologies")
+
+
+def test_calibration_pools_the_sessions(lab, report_of):
+    odds = [{"when": cell_is(1), "ppm": 800_000}]
+    firm, icy = Script("firm").open(), Script("icy", day=5).open("v2")
+    for turn in range(4):
+        firm.turn(turn=turn, predicted_outcomes_ppm=odds)
+        icy.turn(turn=turn, lands_on=1 if turn == 0 else 7, predicted_outcomes_ppm=odds)
+    lab.run(firm.scores([1]).close(), icy.scores([0]).close())
+    page = report_of(lab)
+    # 80% was said 8 times and came true 5 times: (5 * 0.2 ** 2 + 3 * 0.8 ** 2) / 8 = 0.265.
+    assert rows(page, "#calibration") == ["80% 62% 8"]
+    assert page.locator("#calibration dd b").all_inner_texts() == ["17.5 points", "0.265"]
+    assert page.locator("#calibration .point use").count() == 1
