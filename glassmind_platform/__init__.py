@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from glassmind_platform.api import AgentStatus, ClaimStatus, agent_status, governance_hash
+    from glassmind_platform.api import Ability, AgentStatus, ClaimStatus, agent_status, can, governance_hash
     from glassmind_platform.errors import GlassmindError
     from glassmind_platform.recorder.recorder import (
         BodyError,
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Ability",
     "AgentStatus",
     "BodyError",
     "ClaimStatus",
@@ -42,10 +43,13 @@ __all__ = [
     "after",
     "agent_status",
     "before",
+    "can",
     "governance_hash",
 ]
 
-_MODULES = dict.fromkeys(("AgentStatus", "ClaimStatus", "agent_status", "governance_hash"), "api")
+_MODULES = dict.fromkeys(
+    ("Ability", "AgentStatus", "ClaimStatus", "agent_status", "can", "governance_hash"), "api"
+)
 _MODULES["GlassmindError"] = "errors"
 
 if not TYPE_CHECKING:

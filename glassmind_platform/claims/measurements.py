@@ -5,6 +5,7 @@ from typing import Any, Final
 import polars as pl
 
 from glassmind_platform.claims.measuring import summarize
+from glassmind_platform.receipts.receipt import ABSTENTION
 from glassmind_platform.rows import SESSION_KEY, TIME
 
 MEASUREMENT_COLUMNS: Final[dict[str, Any]] = {
@@ -23,12 +24,17 @@ MEASUREMENT_COLUMNS: Final[dict[str, Any]] = {
     "ended_at": TIME,
 }
 _is_skipped = pl.col("status") == "skipped"
+_abstained = pl.col("ended_by") == ABSTENTION
+_has_a_value = pl.col("value").is_not_null()
+_handed_over = pl.col("declined") - pl.col("scored_anyway")
 
 
 def measure_sessions(episodes: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
     """One row for each session and each metric that any of its episodes names."""
     totals = episodes.group_by(SESSION_KEY).agg(
-        size=pl.col("units").filter(~_is_skipped).sum(), n_skipped=pl.col("units").filter(_is_skipped).sum()
+        size=pl.col("units").filter(~_is_skipped).sum(),
+        n_skipped=pl.col("units").filter(_is_skipped).sum(),
+        declined=pl.col("units").filter(_abstained).sum(),
     )
     # Without turns, all that a session can lose between its opening and its close is outcomes.
     beginnings = ["episode_open", "forecast", "action", "afterstate"]
@@ -38,14 +44,21 @@ def measure_sessions(episodes: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataF
     )
     totals = totals.join(lost, on=SESSION_KEY).with_columns(pl.col("size") + pl.col("lost"))
     scores = (
-        episodes.select(*SESSION_KEY, "position", "units", "scores").explode("scores").drop_nulls("scores")
+        episodes.select(*SESSION_KEY, "position", "units", "ended_by", "scores")
+        .explode("scores")
+        .drop_nulls("scores")
     )
     grouped = (
         scores.unnest("scores")
         .sort("position")
         .group_by(*SESSION_KEY, "metric")
-        .agg(pl.col("value").drop_nulls(), pl.col("units").filter(pl.col("value").is_not_null()))
+        .agg(
+            pl.col("value").drop_nulls(),
+            pl.col("units").filter(_has_a_value),
+            scored_anyway=pl.col("units").filter(_has_a_value & _abstained).sum(),
+        )
         .join(totals, on=SESSION_KEY)
+        .with_columns(pl.col("size") - _handed_over, pl.col("n_skipped") + _handed_over)
         .sort(*SESSION_KEY, "metric")
     )
     measured = [

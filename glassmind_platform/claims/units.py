@@ -12,7 +12,12 @@ from glassmind_platform.claims.measuring import Unit
 from glassmind_platform.receipts.assurance import ASSURANCES
 from glassmind_platform.receipts.canonical import load_canonical
 from glassmind_platform.receipts.predicates import json_equal
-from glassmind_platform.receipts.receipt import CONVERSATION_TAG, ENDED_WITHOUT_ERROR, TOOL_ERROR_RATE
+from glassmind_platform.receipts.receipt import (
+    ABSTENTION,
+    CONVERSATION_TAG,
+    ENDED_WITHOUT_ERROR,
+    TOOL_ERROR_RATE,
+)
 
 Row = Mapping[str, Any]
 
@@ -45,7 +50,7 @@ def units_for(
             _conversation(each["tags"]) if is_traced else "",
         )
         for each in episodes
-        if each["status"] != "skipped"
+        if each["status"] != "skipped" and not (claim.judging_rules and _was_handed_over(claim, each))
     ]
 
 
@@ -90,6 +95,13 @@ def _averaged(units: Sequence[Unit], keys: Iterable[Hashable]) -> list[Unit]:
         else:
             merged.append(group[-1])
     return [*merged, Unit("", None, math.ceil(lacking - 1e-9))] if lacking else merged
+
+
+def _was_handed_over(claim: Claim, episode: Row) -> bool:
+    """Nothing is missing from a task that the agent declined. A score that it was given still counts."""
+    scores = (score["value"] for score in episode["scores"] if score["metric"] == claim.metric)
+    is_declined = episode.get("ended_by") == ABSTENTION and episode["status"] != "errored"
+    return is_declined and next(scores, None) is None
 
 
 def _is_about(claim: Claim, trace: Row) -> bool:

@@ -1,4 +1,4 @@
-"""`status`, `why`, `draft` and `governance`: the claims as they stand."""
+"""`status`, `why`, `can`, `draft` and `governance`: the claims as they stand."""
 
 from typing import Annotated
 
@@ -7,6 +7,7 @@ import typer
 from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
 from glassmind_platform.cli.output import note, print_json, say, write_file
 from glassmind_platform.cli.run import Summary, run
+from glassmind_platform.errors import UsageError
 from glassmind_platform.redaction.showing import shown
 
 
@@ -40,6 +41,41 @@ def why(
 
     explained = explain_claim(open_workspace(home), claim, agent)
     (print_json if as_json else show_why)(explained)
+
+
+def can(
+    named: Annotated[str | None, typer.Argument(metavar="[AGENT]", help="Needed among several.")] = None,
+    suite: Annotated[str | None, typer.Option(help="The kind of task. Needed among several.")] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A tag of the task. Repeatable.")
+    ] = None,
+    tool: Annotated[str | None, typer.Option(help="A tool that the task needs.")] = None,
+    agent: Annotated[str | None, typer.Option(help="The same as AGENT.")] = None,
+    home: Home = None,
+    as_json: Json = False,
+) -> int:
+    """Answer whether an agent can do a task. Exit codes: 0 yes, 3 no, 4 or 5 unknown, as its claims are."""
+    from glassmind_platform import api
+    from glassmind_platform.queries.can import tag_of
+    from glassmind_platform.queries.status import EXIT_CODES
+
+    claims = open_workspace(home).config.claim
+    agent = agent or named or _only("agent", {each.agent for each in claims})
+    suite = suite or _only("suite", {each.suite for each in claims if each.agent == agent})
+    ability = api.can(agent, suite, tags=dict(map(tag_of, tag or ())), tool=tool, home=home)
+    if as_json:
+        print_json(ability)
+    else:
+        say((ability.answer, "bold"), f": {ability.sentence}")
+    doubt = EXIT_CODES["stale" if any(each.state == "stale" for each in ability.claims) else "unsupported"]
+    return {"yes": 0, "no": EXIT_CODES["falsified"], "unknown": doubt}[ability.answer]
+
+
+def _only(what: str, names: set[str]) -> str:
+    if len(names) != 1:
+        listed = f" There are claims for: {', '.join(sorted(names)[:10])}." if names else ""
+        raise UsageError(f"The question names no {what}.{listed}\nGive one with --{what}.")
+    return min(names)
 
 
 def draft(

@@ -21,35 +21,60 @@ def register(app: typer.Typer) -> None:
 
 
 def ui(
-    port: Annotated[int, typer.Option(min=0, max=65_535, help="On 127.0.0.1. 0 picks a free one.")] = 3000,
+    port: Annotated[
+        int,
+        typer.Option(min=0, max=65_535, help="Of Dagster's UI, on 127.0.0.1. 0 picks free ports for both."),
+    ] = 3000,
+    app_port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, help="Of the service. Default: 4318. 0 picks a free one.")
+    ] = None,
+    host: Annotated[
+        str,
+        typer.Option(
+            help="The service's address. Beyond loopback, set GLASSMIND_WRITE_TOKEN and GLASSMIND_READ_TOKEN."
+        ),
+    ] = "127.0.0.1",
+    no_dagster_ui: Annotated[
+        bool, typer.Option("--no-dagster-ui", help="Run everything but Dagster's UI.")
+    ] = False,
     home: Home = None,
     as_json: Json = False,
 ) -> int:
-    """Run unattended: watch the inbox, keep the schedules, alert, and serve Dagster's UI."""
+    """Run unattended: take OpenTelemetry, watch the inbox, keep schedules, alert and serve Dagster's UI."""
     stop, is_up = threading.Event(), threading.Event()
     previous = {each: signal.signal(each, lambda *_: stop.set()) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         from glassmind_platform.orchestration.service import Service, workspace_to_serve
+        from glassmind_platform.server.access import tokens_for
+        from glassmind_platform.server.serving import OTLP_PORT, serving
 
+        tokens = tokens_for(host)
         workspace, problem = workspace_to_serve(home)
-        service = Service(workspace, port, note)
+        service = Service(workspace, None if no_dagster_ui else port, note)
+        app_port = (port and OTLP_PORT) if app_port is None else app_port
 
         def on_ready() -> None:
+            while not app.is_ready():
+                if stop.wait(0.05):
+                    return
             is_up.set()
             if as_json:
-                urls = {"url": service.url, "lineage": service.lineage_url}
+                urls = {"app": app.url, "url": service.url, "lineage": service.lineage_url}
                 print_json(urls | {"home": workspace.home, "pid": os.getpid(), "log": service.log})
             else:
                 inbox = workspace.bucket_inbox or workspace.inbox
                 say(f"Watching {inbox}. Alerts appear here. Ctrl-C stops it.")
-                say(f"Lineage: {service.lineage_url}")
+                say(f"Send traces with OTEL_EXPORTER_OTLP_ENDPOINT={app.url}")
+                if service.lineage_url:
+                    say(f"Lineage: {service.lineage_url}")
 
         if problem:
             note(f"warning: {problem}\nNothing is judged until that is mended.")
         elif not workspace.config.alerts.urls:
             note("warning: [alerts] has no urls, so alerts reach only this terminal and the lake.")
-        note("Starting Dagster.")
-        service.run(stop, on_ready)
+        with service.only_one(), serving(workspace, host, app_port, tokens, note) as app:
+            note("Starting Dagster.")
+            service.run(stop, on_ready)
     except GlassmindError as error:
         if not is_up.is_set():
             raise

@@ -21,11 +21,13 @@ def show_status(agents: Sequence[AgentStatus]) -> None:
     unclaimed = [agent.agent for agent in agents if not agent.claims and not agent.selfmodel_root]
     for agent in (each for each in agents if each.agent not in unclaimed):
         say()
-        if agent.selfmodel_root and agent.state:
-            lacking = sum(claim.state != "live" for claim in agent.claims) * (agent.state == "live")
+        if agent.selfmodel_root and agent.checkpoint_state:
+            lacking = sum(claim.state != "live" for claim in agent.claims) * (
+                agent.checkpoint_state == "live"
+            )
             but = f", but leaves out {plural(lacking, 'declared claim')}" if lacking else ""
             root = agent.selfmodel_root[:12]
-            say((agent.agent, "bold"), f": checkpoint {root} is ", styled_state(agent.state), but)
+            say((agent.agent, "bold"), f": checkpoint {root} is ", styled_state(agent.checkpoint_state), but)
         else:
             say((agent.agent, "bold"), ": no checkpoint yet")
         say(f"governance hash {agent.governance_policy_hash}")

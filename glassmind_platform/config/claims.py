@@ -21,6 +21,7 @@ from glassmind_platform.claims.claim import (
 )
 from glassmind_platform.config.values import Section, Text, Where, seconds_of
 from glassmind_platform.receipts.assurance import Assurance
+from glassmind_platform.receipts.canonical import canonical_json
 
 _Number = Annotated[float, Field(ge=-1e15, le=1e15)]
 _Count = Annotated[int, Field(ge=1, le=10**12)]
@@ -94,6 +95,8 @@ class ClaimBlock(Section):
         direction: Direction = "at_most" if self.at_least is None else "at_least"
         span, quantile = (self.range[0], self.range[1]), None
         text = f"{self.metric} is {direction.replace('_', ' ')} {threshold:g} on {self.suite}"
+        if self.where:
+            text += f" where {canonical_json(self.where).decode()}"
         if self.statistic != "mean":
             quantile, below = Quantile(self.statistic, direction, threshold), float(self.statistic[1:]) / 100
             threshold = round(below if direction == "at_most" else 1 - below, 9)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from glassmind_platform.config.values import Seconds, Section, Text
 
@@ -61,6 +61,11 @@ class Alerts(Section):
     timeout: Annotated[Seconds, _between(1, 20, 'from "1s" to "20s"')] = 10
     heartbeat: Text | None = None
     heartbeat_every: Interval = 300
+
+
+class ServiceLimits(Section):
+    max_posts_per_second: Annotated[int, Field(ge=1)] = 500
+    max_backlog: Annotated[int, Field(ge=1)] = 100_000
 
 
 class Schedule(Section):

@@ -17,6 +17,7 @@ from glassmind_platform.claims.claim import (
 from glassmind_platform.claims.governance import unbound_policy_hash
 from glassmind_platform.judging.candidacy import record_of
 from glassmind_platform.judging.staleness import mark_all, mark_stale
+from glassmind_platform.receipts.canonical import canonical_json
 
 
 def use_config(state: State, config: ev.ConfigUsed) -> Iterator[ev.AnyEvent]:
@@ -121,8 +122,10 @@ def _upgraded(claim: Claim, declared: Mapping[tuple[str, str], Claim]) -> Claim:
     now, (lowest, highest) = declared.get((claim.agent, claim.claim_id)), claim.range
     tolerance = default_tolerance(claim.direction, claim.threshold, claim.range)
     was_default = claim.tolerance == round(TOLERANCE_SHARE * (highest - lowest), 9)
+    with_where = f"{claim.claim_text} where {canonical_json(claim.where).decode()}"
     return msgspec.structs.replace(
         claim,
+        claim_text=with_where if now and now.claim_text == with_where else claim.claim_text,
         judging_rules=JUDGING_RULES,
         errors=default_errors(claim.metric, claim.direction, claim.range),
         tolerance=tolerance

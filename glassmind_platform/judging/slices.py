@@ -7,17 +7,18 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby, takewhile
-from typing import Final
+from typing import Any, Final, NamedTuple
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import ClaimRecord
 from glassmind_platform.audit.timeline import Lot, Timeline
 from glassmind_platform.claims.claim import Claim, Rule
-from glassmind_platform.claims.measuring import Unit, measure
+from glassmind_platform.claims.measuring import Measurement, Unit, measure
 from glassmind_platform.judging.evidence import Evidence, measured_units, rule_for, units_in
-from glassmind_platform.judging.readings import Cutoff, Reading, read_run, read_window
-from glassmind_platform.judging.versions import read_version, serving
+from glassmind_platform.judging.readings import Cutoff, Reading, is_surely_short, read_run, read_window
+from glassmind_platform.judging.versions import read_version, serving, since_signing
 from glassmind_platform.receipts.canonical import canonical_json, load_canonical
+from glassmind_platform.receipts.receipt import CONVERSATION_TAG, COUNT_TAGS
 
 WEAK_SLICE: Final = "weak_slice"
 UNITS_IN_VIEW: Final = 4000
@@ -26,6 +27,14 @@ FEWEST_UNITS: Final = 5
 LEAST_FALL: Final = 0.25
 """In the share that passes: against the slice's own past, and against the other units of the same time."""
 _NEIGHBOURS_AS_ONE: Final = 5
+_UNITS_RECALLED: Final = 1000
+
+
+class SeenSlice(NamedTuple):
+    where: dict[str, Any]
+    measured: Measurement
+    is_tried: bool
+    is_short: bool
 
 
 class _Slices:
@@ -80,6 +89,33 @@ def weigh_slices(record: ClaimRecord, timeline: Timeline, evidence: Evidence) ->
             f"(n = {found.n:,}); {found.passed_before:.0%} of such units passed before",
             sessions=(record.current.settled.session,),
         )
+
+
+def seen_slices(record: ClaimRecord, timeline: Timeline, evidence: Evidence) -> list[SeenSlice]:
+    """Each slice in the evidence that a claim answers for, once for each serving version that has it."""
+    claim, rule = record.terms, rule_for(record.terms, record.adopted_on, evidence)
+    seen = []
+    for version in serving(claim, rule, timeline, evidence, record.statement.eval_digest):
+        cutoff = since_signing(record, version)
+        reading = (
+            read_window(claim, timeline, version, evidence, cutoff, _UNITS_RECALLED)
+            if rule == "sequential"
+            else read_version(claim, rule, record, timeline, version, evidence, cutoff)
+        )
+        slices = _Slices(claim, filter(None, [reading]), evidence)
+        for name, places in slices.places.items():
+            if not is_known_only_afterwards(where := load_canonical(name)):
+                measured = measure([slices.units[place] for place in places], claim.range)
+                is_tried = measured.n >= FEWEST_UNITS
+                seen.append(
+                    SeenSlice(where, measured, is_tried, is_tried and is_surely_short(claim, measured))
+                )
+    return seen
+
+
+def is_known_only_afterwards(where: Mapping[str, object]) -> bool:
+    """The tags that every trace gets tell how a task went, and not what kind it was."""
+    return any(name in (*COUNT_TAGS, CONVERSATION_TAG) or name.startswith("has_") for name in where)
 
 
 def describe_where(where: Mapping[str, object]) -> str:

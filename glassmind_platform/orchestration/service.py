@@ -47,43 +47,45 @@ _LOG_BYTES: Final = 10 * 1024 * 1024
 
 
 class Service:
-    def __init__(self, workspace: Workspace, port: int, say: Callable[[str], None]) -> None:
-        self.port = port or _free_port()
-        self.url = f"http://{_HOST}:{self.port}"
+    def __init__(self, workspace: Workspace, port: int | None, say: Callable[[str], None]) -> None:
+        """Without a port, only the daemon runs."""
+        self.port = _free_port() if port == 0 else port
+        self.url = f"http://{_HOST}:{self.port}" if self.port else None
         self.folder = dagster_home(workspace)
         self.log = self.folder / DAEMON_LOG
         self._workspace, self._say = workspace, say
 
     @property
-    def lineage_url(self) -> str:
+    def lineage_url(self) -> str | None:
         """With every plane opened, which Dagster's own link does not do."""
+        if self.url is None:
+            return None
         planes = dict.fromkeys(stage.group for stage in plan())
         return f"{self.url}/asset-groups?expanded={','.join(f'global@global:{each}' for each in planes)}"
 
     def run(self, stop: threading.Event, on_ready: Callable[[], None]) -> None:
         """Until `stop` is set. Raises if Dagster cannot start, or ends by itself."""
-        with self._only_one():
-            _require_free(self.port)
-            with open_instance(self._workspace) as instance:
-                cancel_abandoned_runs(instance)
-            with self._dagster() as process:
-                loaded = self._times()
-                deadline = time.monotonic() + _STARTUP_SECONDS
-                while not stop.wait(0.25) and not self._is_ready():
-                    if process.poll() is not None or time.monotonic() > deadline:
-                        raise GlassmindError(f"Dagster did not start.\nSee {self.log}.")
-                if not stop.is_set():
-                    on_ready()
-                while not stop.wait(1):
-                    # A service manager may signal all processes at once.
-                    if process.poll() is not None and not stop.wait(1):
-                        raise GlassmindError(f"Dagster stopped by itself.\nSee {self.log}, and start again.")
-                    if (times := self._times()) not in (None, loaded) and self._ask(_RELOAD, timeout=30):
-                        loaded = times
-                        self._say("The times in glassmind.toml have changed, and are now in force.")
+        with open_instance(self._workspace) as instance:
+            cancel_abandoned_runs(instance)
+        with self._dagster() as process:
+            loaded = self._times()
+            deadline = time.monotonic() + _STARTUP_SECONDS
+            while not stop.wait(0.25) and not self._is_ready():
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise GlassmindError(f"Dagster did not start.\nSee {self.log}.")
+            if not stop.is_set():
+                on_ready()
+            while not stop.wait(1):
+                # A service manager may signal all processes at once.
+                if process.poll() is not None and not stop.wait(1):
+                    raise GlassmindError(f"Dagster stopped by itself.\nSee {self.log}, and start again.")
+                if (times := self._times()) not in (None, loaded) and self._ask(_RELOAD, timeout=30):
+                    loaded = times
+                    self._say("The times in glassmind.toml have changed, and are now in force.")
 
     @contextlib.contextmanager
-    def _only_one(self) -> Iterator[None]:
+    def only_one(self) -> Iterator[None]:
+        """To be held around `run`."""
         with (self.folder / "ui.lock").open("a+") as lock:
             if not lock_descriptor(lock.fileno(), blocking=False):
                 lock.seek(0)
@@ -92,16 +94,23 @@ class Service:
                     "Use that one, or stop it first."
                 )
             lock.truncate(0)
-            lock.write(f"at {self.url} as process {os.getpid()}")
+            lock.write(f"at {self.url} " * bool(self.url) + f"as process {os.getpid()}")
             lock.flush()
             self._lock = lock
+            if self.port:
+                _require_free(self.port)
             yield
 
     @contextlib.contextmanager
     def _dagster(self) -> Iterator["subprocess.Popen[bytes]"]:
         locations = self.folder / "workspace.yaml"
         locations.write_text(_LOCATIONS_FILE)
-        options = ["--workspace", str(locations), "--host", _HOST, "--port", str(self.port)]
+        program = (
+            ["dagster", "dev", "--host", _HOST, "--port", str(self.port)]
+            if self.port
+            else ["dagster-daemon", "run"]
+        )
+        options = ["--workspace", str(locations), "--log-level=warning"]
         settings = {
             "GLASSMIND_HOME": str(self._workspace.home),
             "DAGSTER_HOME": str(self.folder),
@@ -109,7 +118,7 @@ class Service:
             "PYTHONSAFEPATH": "1",
         }
         process = subprocess.Popen(
-            [sys.executable, "-m", f"{__package__}.service_process", "dev", *options, "--log-level=warning"],
+            [sys.executable, "-m", f"{__package__}.service_process", *program, *options],
             cwd=self.folder,
             env=os.environ | settings,
             stdin=subprocess.PIPE,
@@ -152,6 +161,8 @@ class Service:
         return config.schedule, config.evidence.silence
 
     def _is_ready(self) -> bool:
+        if self.url is None:
+            return True
         found = (self._ask(_LOAD_STATE, timeout=5) or {}).get("workspaceOrError", {})
         states = [entry["locationOrLoadError"] or {} for entry in found.get("locationEntries", [])]
         for state in states:
@@ -160,6 +171,8 @@ class Service:
         return any(states)
 
     def _ask(self, query: str, timeout: float) -> dict[str, Any] | None:
+        if self.url is None:
+            return None  # Alone, the daemon loads the code again every minute.
         request = urllib.request.Request(
             f"{self.url}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
         )

@@ -1,11 +1,11 @@
-"""`dagster dev`, which ends with all its children when its input does: even if `glassmind ui` is killed."""
+"""A program of Dagster's, which ends with its children when its input does: even if `ui` is killed."""
 
 import os
-import runpy
 import signal
 import sys
 import threading
 import traceback
+from importlib.metadata import entry_points
 
 
 def serve() -> None:
@@ -20,7 +20,8 @@ def serve() -> None:
 
     threading.Thread(target=interrupt_at_end_of_input, daemon=True).start()
     try:
-        runpy.run_module("dagster", run_name="__main__")
+        del sys.argv[0]
+        entry_points(group="console_scripts")[sys.argv[0]].load()()
     except Exception:
         traceback.print_exc()
     finally:

@@ -28,6 +28,7 @@ from glassmind_platform.workspace import Workspace
 ClaimState = Literal["live", "stale", "falsified", "unsupported"]
 
 EXIT_CODES: Final[dict[ClaimState, int]] = {"falsified": 3, "stale": 4, "unsupported": 5}
+_WORST_FIRST: Final[tuple[Standing, ...]] = ("falsified", "stale", "live")
 _SIGNS: Final = {"at_least": "≥", "at_most": "≤"}
 
 
@@ -96,7 +97,8 @@ class AgentStatus:
     agent: str
     selfmodel_root: str | None
     state: Standing | None
-    """Of the newest checkpoint. None where there is none yet."""
+    """The worst of the newest checkpoint's and the signed claims'. None where nothing is signed yet."""
+    checkpoint_state: Standing | None
     governance_policy_hash: str
     claims: tuple[ClaimStatus, ...]
 
@@ -122,12 +124,15 @@ def read_status(workspace: Workspace, agent: str | None = None) -> list[AgentSta
 
 def status_of(workspace: Workspace, state: State, agent: str) -> AgentStatus:
     head = state.agent(agent).newest_checkpoint
+    claims = claim_statuses(workspace, state, state.claims_of(agent))
+    states = {head.state, *(claim.state for claim in claims)} if head else set()
     return AgentStatus(
         agent=agent,
         selfmodel_root=head.root if head else None,
-        state=head.state if head else None,
+        state=next((each for each in _WORST_FIRST if each in states), None),
+        checkpoint_state=head.state if head else None,
         governance_policy_hash=state.governance_hash(agent),
-        claims=claim_statuses(workspace, state, state.claims_of(agent)),
+        claims=claims,
     )
 
 

@@ -26,7 +26,11 @@ FEEDBACK_SOURCE: Final = "feedback"
 ENDED_WITHOUT_ERROR: Final = "ended_without_error"
 TOOL_ERROR_RATE: Final = "tool_error_rate"
 CONVERSATION_TAG: Final = "conversation"
-"""What a trace's outcome calls these three, which bear on how it is judged."""
+COUNT_TAGS: Final = ("spans", "tool_calls", "model_calls", "error_spans")
+"""What a trace's outcome calls these, which bear on how it is judged."""
+
+ABSTENTION: Final = "abstention"
+"""How an episode ended whose last turn abstains."""
 
 GATE_AGENT: Final = "glassmind-gate"
 """The agent under whose name the gate records its refusals."""

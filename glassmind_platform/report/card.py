@@ -39,7 +39,7 @@ def _about(agent: AgentStatus, claims: list[ClaimStatus]) -> list[str]:
         f"### {markdown_text(shortened(agent.agent))}",
         markdown_table(_HEADERS, [[shortened(cell) for cell in _row(claim)] for claim in claims]),
         "\n".join(f"- {markdown_text(shortened(note))}" for note in notes),
-        f"Checkpoint `{root}` ({agent.state})." if root else "No claim has been signed yet.",
+        f"Checkpoint `{root}` ({agent.checkpoint_state})." if root else "No claim has been signed yet.",
     ]
 
 

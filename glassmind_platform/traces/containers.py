@@ -77,7 +77,7 @@ def read_resource(delivery: Delivery, value: Any) -> None:
     resource = _attributes(dig(value, "resource", "attributes"))
     for scope in as_objects(_first(as_object(value), *_SCOPE_LISTS)):
         for span in as_objects(scope.get("spans")):
-            delivery.add_span(_plain_span(span, resource))
+            delivery.add_span(_plain_span(span, resource, delivery.is_strict))
         for record in as_objects(_first(scope, "logRecords", "log_records")):
             _read_log(delivery, record)
 
@@ -132,7 +132,7 @@ def _read_log(delivery: Delivery, record: dict[str, Any]) -> None:
     attributes = _attributes(record.get("attributes"))
     if EVALUATION_NAME in attributes:
         delivery.add_log(
-            _identifier(_first(record, "traceId", "trace_id"), _TRACE_DIGITS),
+            _identifier(_first(record, "traceId", "trace_id"), _TRACE_DIGITS, delivery.is_strict),
             _identifier(_first(record, "spanId", "span_id"), _SPAN_DIGITS),
             attributes,
             _time(_first(record, "timeUnixNano", "time_unix_nano", "timestamp"))
@@ -140,7 +140,7 @@ def _read_log(delivery: Delivery, record: dict[str, Any]) -> None:
         )
 
 
-def _plain_span(span: dict[str, Any], resource: dict[str, Any]) -> Sent:
+def _plain_span(span: dict[str, Any], resource: dict[str, Any], is_strict: bool = False) -> Sent:
     ids = as_object(span.get("context")) or span
     status = _first(as_object(span.get("status")), "code", "status_code") or span.get("status_code")
     attributes = _attributes(span.get("attributes"))
@@ -149,8 +149,8 @@ def _plain_span(span: dict[str, Any], resource: dict[str, Any]) -> Sent:
     parent = _first(span, "parentSpanId", "parent_span_id", "parent_id") or dig(span, "parent", "span_id")
     events = as_objects(_first(span, "events", "span_events"))
     return Sent(
-        trace=_identifier(_first(ids, "traceId", "trace_id"), _TRACE_DIGITS),
-        id=_identifier(_first(ids, "spanId", "span_id"), _SPAN_DIGITS),
+        trace=_identifier(_first(ids, "traceId", "trace_id"), _TRACE_DIGITS, is_strict),
+        id=_identifier(_first(ids, "spanId", "span_id"), _SPAN_DIGITS, is_strict),
         parent=_identifier(parent, _SPAN_DIGITS),
         name=as_text(span.get("name")),
         attributes=attributes,
@@ -194,13 +194,16 @@ def _time(value: Any) -> int:
     return min(max(0, round(moment.timestamp() * 1e6)), 2**53 - 1) if moment else 0
 
 
-def _identifier(value: Any, digits: int) -> str:
+def _identifier(value: Any, digits: int, is_strict: bool = False) -> str:
     """Lower-case hex, from hex, base64 or an integer. All zeros means none."""
     text = f"{value:x}" if isinstance(value, int) else as_text(value)
     if text.endswith("="):
         with suppress(ValueError):
             text = base64.b64decode(text, altchars=b"-_").hex()
-    if plain := _HEX.fullmatch(text.lower()):
+    plain = _HEX.fullmatch(text.lower())
+    if is_strict and not (plain and len(plain[1]) == digits):
+        return ""
+    if plain:
         return plain[1].zfill(digits) if plain[1].strip("0") else ""
     return text if _PLAIN_ID.fullmatch(text) else ""
 

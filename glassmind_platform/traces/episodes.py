@@ -4,7 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Literal
 
-from glassmind_platform.receipts.receipt import CONVERSATION_TAG, ENDED_WITHOUT_ERROR, TOOL_ERROR_RATE
+from glassmind_platform.receipts.receipt import (
+    CONVERSATION_TAG,
+    COUNT_TAGS,
+    ENDED_WITHOUT_ERROR,
+    TOOL_ERROR_RATE,
+)
 from glassmind_platform.traces.spans import Span
 
 AMOUNTS: Final = ("latency_seconds", "steps", "tokens")
@@ -61,12 +66,8 @@ def trace_of(copies: Iterable[Span]) -> Trace | None:
         **_amounts(ends, own, by_id),
         **_tool_error_rates(tools),
     }
-    tags: dict[str, Any] = {
-        "spans": len(spans),
-        "tool_calls": len(tools),
-        "model_calls": len(models),
-        "error_spans": sum(span.failed for span in spans),
-    }
+    counts = len(spans), len(tools), len(models), sum(span.failed for span in spans)
+    tags: dict[str, Any] = dict(zip(COUNT_TAGS, counts, strict=True))
     if tools:
         tags["tool"] = sorted({span.tool for span in tools})
     if conversation := _first(span.conversation for span in spans):

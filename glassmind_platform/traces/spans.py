@@ -3,6 +3,7 @@
 Messages are not kept, and a prompt only as its digest. All else is redacted here, before it is stored.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal, NamedTuple
@@ -94,11 +95,18 @@ class Keeping:
     version: Sequence[str] = VERSION_PARTS
 
 
+class TooManySpansError(Exception):
+    pass
+
+
 @dataclass
 class Delivery:
     """What one request or file holds."""
 
     keeping: Keeping
+    is_strict: bool = False
+    """Ids must be as OTLP has them. Files of other tools spell them in many ways."""
+    most_spans: float = math.inf
     spans: list[Span] = field(default_factory=list)
     scores: list[Score] = field(default_factory=list)
     rejected: int = 0
@@ -109,6 +117,8 @@ class Delivery:
         return bool(self.scores) or any(span.role != "other" for span in self.spans)
 
     def add_span(self, sent: Sent) -> None:
+        if len(self.spans) + self.rejected >= self.most_spans:
+            raise TooManySpansError
         if not sent.trace or not sent.id:
             self.rejected += 1
             return

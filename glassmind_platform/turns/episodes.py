@@ -8,7 +8,7 @@ import polars as pl
 
 from glassmind_platform.receipts.assurance import ASSURANCES
 from glassmind_platform.receipts.canonical import canonical_json, load_canonical
-from glassmind_platform.receipts.receipt import TRACE_SOURCE, Outcome, Score
+from glassmind_platform.receipts.receipt import ABSTENTION, TRACE_SOURCE, Outcome, Score
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TIME, TURN_KEY
 from glassmind_platform.turns.packets import ALWAYS_EXPECTED
 from glassmind_platform.turns.sessions import tags_as_object
@@ -137,8 +137,11 @@ def _status() -> pl.Expr:
 
 def _ended_by() -> pl.Expr:
     """The recorder writes an outcome with no scores for an episode that was left without one."""
+    is_sound = _status().is_in(["scored", "no_outcome"])
     return (
-        pl.when(pl.col("receipt_sha256").is_not_null() & ~pl.col("says_nothing").fill_null(False))
+        pl.when(is_sound & (pl.col("last_abstention") == pl.col("last_turn")))
+        .then(pl.lit(ABSTENTION))
+        .when(pl.col("receipt_sha256").is_not_null() & ~pl.col("says_nothing").fill_null(False))
         .then(pl.lit("outcome"))
         .when(pl.col("last_stop") == pl.col("last_turn"))
         .then(pl.lit("typed_stop"))
@@ -209,6 +212,7 @@ def _turn_totals(turns: pl.DataFrame) -> pl.DataFrame:
         turns=pl.len(),
         last_turn=turn.max(),
         last_stop=pl.when(pl.col("program_decision").is_in(["abstain", "stop"])).then(turn).max(),
+        last_abstention=pl.when(pl.col("program_decision") == "abstain").then(turn).max(),
         holds_conflict=(integrity == "inconsistent").any(),
         lacks_receipts=integrity.is_in(["partial", "not_observed"]).any(),
         assurance=assurance.min(),

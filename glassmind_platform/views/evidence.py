@@ -8,6 +8,7 @@ import polars as pl
 from glassmind_platform.claims.measurements import MEASUREMENT_COLUMNS, measure_sessions
 from glassmind_platform.lake.parts import SessionKey, in_sessions
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
+from glassmind_platform.receipts.receipt import ABSTENTION
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
 from glassmind_platform.turns import adaptations, episodes, packets, sessions, verdicts
 from glassmind_platform.turns import decision_graph as graph
@@ -161,7 +162,7 @@ EPISODES: Final[SessionView] = SessionView(
     ),
     _episodes,
     views=(SESSIONS, PACKETS, VERDICTS, DECISION_GRAPH, ADAPTATIONS),
-    rules=tuple(episodes.TURN_SHARES),
+    rules=(*episodes.TURN_SHARES, ABSTENTION),
 )
 MEASUREMENTS: Final[SessionView] = SessionView(
     TableSpec(

@@ -23,7 +23,7 @@ def result(day, share=1.0, *, n=100, unscored=0, profile="v1", name=None, **open
 
 def states(lab):
     agent = lab.agent()
-    return agent.state, *(claim.state for claim in agent.claims)
+    return agent.checkpoint_state, *(claim.state for claim in agent.claims)
 
 
 @pytest.fixture

@@ -157,7 +157,9 @@ def test_the_schedule_takes_a_snapshot(world, regression):
         runs = daemon.runs()
         return [run["status"] for run in runs if run["tags"].get("dagster/schedule_name") == "snapshot"]
 
-    eventually(lambda: "SUCCESS" in snapshot_runs() and world.lab.agent().state == "live", "a snapshot")
+    eventually(
+        lambda: "SUCCESS" in snapshot_runs() and world.lab.agent().checkpoint_state == "live", "a snapshot"
+    )
     assert world.lab.table("selfmodel_failure_modes")["name"].to_list() == ["<b>goal</b>"]
 
 

@@ -131,7 +131,7 @@ class Daemon:
         self.process, self._terminal = process, terminal
         self.greeting = json.loads("".join(iter(lambda: process.stdout.readline() or "}\n", "}\n")) + "}")
         assert "url" in self.greeting, self.greeting
-        self.url = self.greeting["url"]
+        self.url, self.app = self.greeting["url"], self.greeting["app"]
 
     @property
     def terminal(self):
@@ -149,12 +149,16 @@ class Daemon:
 
 
 @contextmanager
-def glassmind_ui(home, **environment):
+def glassmind_ui(home, *options, **environment):
     terminal = Path(home).parent / "terminal.txt"
     command = [sys.executable, "-m", "glassmind_platform.cli", "ui", "--port=0", "--json", f"--home={home}"]
     with terminal.open("w") as errors:
         process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=errors, text=True, env=os.environ | environment
+            [*command, *options],
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            env=os.environ | environment,
         )
     with process:
         try:

@@ -1,0 +1,176 @@
+"""Can the agent do this? The answer follows from its claims alone, and errs towards `unknown`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Final, Literal
+
+from glassmind_platform.claims.claim import as_choices
+from glassmind_platform.judging.slices import SeenSlice, describe_where, is_known_only_afterwards
+from glassmind_platform.queries.status import AgentStatus, ClaimStatus, SliceFigure
+from glassmind_platform.receipts.canonical import canonical_json
+from glassmind_platform.receipts.receipt import TOOL_ERROR_RATE
+
+TOOL_TAG: Final = "tool"
+_MOST_NAMED: Final = 3
+
+
+@dataclass(frozen=True)
+class FailureMode:
+    kind: Literal["falsified_claim", "weak_slice"]
+    claim: str
+    where: dict[str, Any]
+    measured_value: float | None
+    n: int
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ability:
+    answer: Literal["yes", "no", "unknown"]
+    sentence: str
+    """In the first person, for the agent's prompt."""
+    agent: str
+    suite: str
+    tags: dict[str, Any]
+    claims: tuple[ClaimStatus, ...]
+    """Those that may bear on the case."""
+    failure_modes: tuple[FailureMode, ...]
+
+
+@dataclass(frozen=True)
+class SelfKnowledge:
+    status: AgentStatus
+    seen: Mapping[str, Sequence[SeenSlice]] = field(default_factory=dict)
+    """For each live claim, the slices of its evidence."""
+
+
+def ability_of(
+    known: SelfKnowledge | None, agent: str, suite: str, tags: Mapping[str, Any], tool: str | None = None
+) -> Ability:
+    case = {**tags, **({TOOL_TAG: tool} if tool else {})}
+    seen = known.seen if known else {}
+    of_suite = [each for each in (known.status.claims if known else ()) if each.suite == suite]
+    claims = _not_overruled([each for each in of_suite if not _is_ruled_out(_scope(each), case)], case)
+    modes = [mode for each in claims for mode in _failure_modes(each, seen.get(each.id, ()), case)]
+    task = f'"{suite}" tasks' + (f" where {describe_where(case)}" if case else "")
+
+    def ability(answer: Literal["yes", "no", "unknown"], sentence: str) -> Ability:
+        return Ability(
+            answer=answer,
+            sentence=" ".join(sentence.split()),
+            agent=agent,
+            suite=suite,
+            tags=case,
+            claims=tuple(claims),
+            failure_modes=tuple(modes),
+        )
+
+    if failing := [each.text for each in modes if _covers(each.where, case)]:
+        return ability("no", f"I am known to fail at {task}, and should hand them over: {_listed(failing)}.")
+    covering = [each for each in claims if each.state == "live" and _covers(_scope(each), case)]
+    tried = [each for each in covering if _was_tried(each, seen.get(each.id, ()), case)]
+    doubts = [each.text for each in modes] + [
+        f"my claim that {each.asserts} is {each.state}" for each in claims if _is_in_doubt(each)
+    ]
+    if tried and not doubts:
+        figures = [f"{each.asserts} ({_figure(each.measured_value, each.n)})" for each in tried]
+        return ability("yes", f"I can do {task}: {_listed(figures)}.")
+    lacking = "my evidence holds too few such tasks" if covering else "no live claim of mine covers them"
+    return ability("unknown", f"I do not know whether I can do {task}: {_listed(doubts or [lacking])}.")
+
+
+def _scope(claim: ClaimStatus) -> dict[str, Any]:
+    family, _, tool = claim.metric.partition(".")
+    return {**claim.where, TOOL_TAG: tool} if family == TOOL_ERROR_RATE and tool else claim.where
+
+
+def _spellings(value: Any) -> set[str]:
+    """A URL and a command line have only text, so `3` and `"3"` are one value."""
+    return {each if isinstance(each, str) else canonical_json(each).decode() for each in as_choices(value)}
+
+
+def _fits(wanted: Any, given: Any) -> bool:
+    return not _spellings(wanted).isdisjoint(_spellings(given))
+
+
+def _covers(where: Mapping[str, Any], case: Mapping[str, Any]) -> bool:
+    return all(name in case and _fits(wanted, case[name]) for name, wanted in _askable(where).items())
+
+
+def _is_ruled_out(where: Mapping[str, Any], case: Mapping[str, Any]) -> bool:
+    return any(name in case and not _fits(wanted, case[name]) for name, wanted in where.items())
+
+
+def _askable(where: Mapping[str, Any]) -> dict[str, Any]:
+    """Whether a task will be scored says nothing about the task."""
+    return {name: wanted for name, wanted in where.items() if not name.startswith("has_")}
+
+
+def _not_overruled(claims: Sequence[ClaimStatus], case: Mapping[str, Any]) -> list[ClaimStatus]:
+    """The whole may fail for another part's sake, so a live claim on just this part comes first."""
+
+    def overrules(narrow: ClaimStatus, broad: ClaimStatus) -> bool:
+        return (
+            narrow.state == "live" != broad.state
+            and broad.metric in (narrow.metric, narrow.metric.partition(".")[0])
+            and _covers(_scope(narrow), case)
+            and _askable(_scope(narrow)).keys() > _askable(_scope(broad)).keys()
+        )
+
+    return [claim for claim in claims if not any(overrules(each, claim) for each in claims)]
+
+
+def _failure_modes(
+    claim: ClaimStatus, seen: Sequence[SeenSlice], case: Mapping[str, Any]
+) -> Iterator[FailureMode]:
+    scope = _scope(claim)
+    if claim.state == "falsified":
+        text = f"my claim that {claim.asserts} was falsified ({_figure(claim.measured_value, claim.n)})"
+        yield FailureMode("falsified_claim", claim.id, scope, claim.measured_value, claim.n or 0, text)
+        return
+    weak = [each for each in claim.weak_slices if not is_known_only_afterwards(each.where)]
+    weak = weak or [*claim.weak_slices]
+    # A slice that was never any good has not collapsed, and is no better for that.
+    weak += [
+        SliceFigure(each.where, each.measured.value, each.measured.n)
+        for each in seen
+        if each.is_short and _covers(each.where, case) and all(each.where != other.where for other in weak)
+    ]
+    for each in (each for each in weak if not _is_ruled_out(each.where, case)):
+        figure = _figure(each.measured_value, each.n)
+        text = f"where {describe_where(each.where)}, I fall short of {claim.asserts} ({figure})"
+        yield FailureMode("weak_slice", claim.id, scope | each.where, each.measured_value, each.n, text)
+
+
+def _was_tried(claim: ClaimStatus, seen: Sequence[SeenSlice], case: Mapping[str, Any]) -> bool:
+    """A tag that the evidence never bears narrows nothing. A tool always does."""
+    borne = {TOOL_TAG, *(name for each in seen for name in each.where)}
+    return all(
+        any(each.is_tried and name in each.where and _fits(each.where[name], value) for each in seen)
+        for name, given in case.items()
+        if name in borne and name not in _scope(claim)
+        for value in as_choices(given)
+    )
+
+
+def _is_in_doubt(claim: ClaimStatus) -> bool:
+    """A claim that merely waits for its first evidence says nothing against the others."""
+    if claim.state != "unsupported" or claim.measured_value is None:
+        return claim.state == "stale"
+    shortfall = (claim.threshold - claim.measured_value) * (1 if claim.direction == "at_least" else -1)
+    return round(shortfall, 6) > claim.tolerance
+
+
+def _figure(value: float | None, n: int | None) -> str:
+    return "not measured" if value is None else f"measured {value:.3g} on {n:,} episodes"
+
+
+def _listed(texts: Sequence[str]) -> str:
+    more = len(texts) - _MOST_NAMED
+    return "; ".join([*texts[:_MOST_NAMED], *[f"and {more} more"] * (more > 0)])
+
+
+def tag_of(text: str) -> tuple[str, Any]:
+    """From `name=value` or `name:value`. A name alone is a label, which is true."""
+    name, mark, value = text.partition("=" if "=" in text else ":")
+    return name, value if mark else True
