@@ -19,7 +19,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_the_shell(monkeypatch):
-    for name in ("GLASSMIND_HOME", "GLASSMIND_SIGNING_KEY", "DAGSTER_HOME"):
+    for name in ("GLASSMIND_HOME", "GLASSMIND_SIGNING_KEY", "GLASSMIND_URL", "DAGSTER_HOME"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from glassmind_platform.receipts.canonical import (
+from .canonical import (
     MAX_NESTING,
     MAX_SAFE_INTEGER,
     NotCanonicalError,
@@ -17,10 +17,10 @@ from glassmind_platform.receipts.canonical import (
     encode_prepared,
     may_hold_large_float,
 )
-from glassmind_platform.receipts.receipt import MAX_LINE_BYTES
+from .receipt import MAX_LINE_BYTES
 
 if TYPE_CHECKING:
-    from glassmind_platform.receipts.signing import SigningKey
+    from .signing import SigningKey
 
 _STRING_OR_LONG_NUMBER = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|(?<=[:,\[])(-?\d{16,})(?=[,\]}])')
 
@@ -104,6 +104,6 @@ def _with_exponent(match: re.Match[bytes]) -> bytes:
 
 def _signature(receipt_id: str, key: "SigningKey") -> bytes:
     # An agent that does not sign should not pay for importing `cryptography`.
-    from glassmind_platform.receipts.signing import sign_receipt
+    from .signing import sign_receipt
 
     return encode_prepared(sign_receipt(receipt_id, key))

@@ -9,10 +9,10 @@ from typing import Any, get_args
 
 from msgspec import Raw, json
 
-from glassmind_platform.errors import UsageError
-from glassmind_platform.receipts.canonical import canonical_json, encode_prepared, sha256_hex
-from glassmind_platform.receipts.predicates import MAX_NODES, count_nodes, parts_of
-from glassmind_platform.receipts.receipt import (
+from ..errors import UsageError
+from ..receipts.canonical import canonical_json, encode_prepared, sha256_hex
+from ..receipts.predicates import MAX_NODES, count_nodes, parts_of
+from ..receipts.receipt import (
     DIGESTIBLE_FIELDS,
     PPM,
     PREDICATE_FIELDS,
@@ -23,16 +23,16 @@ from glassmind_platform.receipts.receipt import (
     TerminalVerdict,
     WorldModelVerdict,
 )
-from glassmind_platform.recorder.expressions import PredicateTooLargeError, to_json_predicate
-from glassmind_platform.recorder.session import Alarm, RecordingError
-from glassmind_platform.recorder.values import (
+from ..redaction.redactor import REDACTED, Redactor
+from .expressions import PredicateTooLargeError, to_json_predicate
+from .session import Alarm, RecordingError
+from .values import (
     MAX_VALUE_BYTES,
     encode_value,
     omitted,
     to_json_key,
     to_json_value,
 )
-from glassmind_platform.redaction.redactor import REDACTED, Redactor
 
 _DIGESTIBLE = frozenset(field for fields in DIGESTIBLE_FIELDS.values() for field in fields)
 _VERDICTS = {

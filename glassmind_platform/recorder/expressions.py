@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, Final, NoReturn
 
-from glassmind_platform.receipts.predicates import MAX_NODES
-from glassmind_platform.recorder.values import MAX_VALUE_DEPTH, to_json_key, to_json_text, to_json_value
-from glassmind_platform.redaction.redactor import Redactor
+from ..receipts.predicates import MAX_NODES
+from ..redaction.redactor import Redactor
+from .values import MAX_VALUE_DEPTH, to_json_key, to_json_text, to_json_value
 
 # A receipt, its body, and the list and object around a predicted outcome take 4 of the 64 levels.
 _ROOM: Final = 60

@@ -15,9 +15,9 @@ from typing import Final, Self, TypeVar
 
 import msgspec
 
-from glassmind_platform.errors import GlassmindError, UsageError
-from glassmind_platform.home import CONFIG_NAME, find_home
-from glassmind_platform.recorder import gate_wire as wire
+from ..errors import GlassmindError, UsageError
+from ..home import CONFIG_NAME, find_home
+from . import gate_wire as wire
 
 TOKEN_VARIABLE: Final = "GLASSMIND_GATE_TOKEN"
 

@@ -10,7 +10,7 @@ from typing import Annotated, Final, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from glassmind_platform.receipts.receipt import ABSENT, MAX_LINE_BYTES, Count, Digest
+from ..receipts.receipt import ABSENT, MAX_LINE_BYTES, Count, Digest
 
 HEADER_BYTES: Final = 4
 MAX_FRAME_BYTES: Final = MAX_LINE_BYTES + 1024

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import Raw, structs
 
-from glassmind_platform.errors import UsageError
-from glassmind_platform.receipts.canonical import load_canonical, sha256_hex
-from glassmind_platform.recorder import gate_wire as wire
-from glassmind_platform.recorder.gate_client import BodyError, GateClient, GateError
-from glassmind_platform.recorder.inbox import log
-from glassmind_platform.recorder.values import encode_value
-from glassmind_platform.redaction.redactor import NO_REDACTION, Redactor
+from ..errors import UsageError
+from ..receipts.canonical import load_canonical, sha256_hex
+from ..redaction.redactor import NO_REDACTION, Redactor
+from . import gate_wire as wire
+from .gate_client import BodyError, GateClient, GateError
+from .inbox import log
+from .values import encode_value
 
 _NOTHING_SHA256 = sha256_hex(b"null")
 

@@ -12,9 +12,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.errors import UsageError
-from glassmind_platform.home import CONFIG_NAME, find_home
-from glassmind_platform.redaction.redactor import Redactor
+from ..errors import UsageError
+from ..home import CONFIG_NAME, find_home
+from ..redaction.redactor import Redactor
 
 log = logging.getLogger("glassmind.recorder")
 
@@ -25,7 +25,9 @@ _crowded: set[Path] = set()
 """Folders with so many files that a process looks through them only once."""
 
 
-def load_settings(inbox: str | os.PathLike[str] | None, home: Path | None = None) -> tuple[Path, Redactor]:
+def load_settings(
+    inbox: str | os.PathLike[str] | None, home: Path | None = None, *, is_sent: bool = False
+) -> tuple[Path, Redactor]:
     """The folder to write to, and the workspace's redaction rules, which hold for any folder."""
     home = find_home(home)
     path = (home or Path.cwd()) / CONFIG_NAME
@@ -40,12 +42,14 @@ def load_settings(inbox: str | os.PathLike[str] | None, home: Path | None = None
 
     if inbox is not None:
         if "://" in os.fspath(inbox):
-            raise UsageError("the recorder writes to a local folder, and inbox= is a URL. Name a folder.")
+            raise UsageError("inbox= is a URL. Name a local folder, or give the service's URL as url=.")
         return Path(inbox).expanduser().absolute(), redactor
     named = _table(config, "storage", path).get("inbox", "inbox")
     if not isinstance(named, str):
         raise UsageError(f'{path}: [storage] inbox must be a string. Write inbox = "inbox".')
     local = path.parent / "inbox"
+    if is_sent:
+        return local if "://" in named else path.parent / Path(named).expanduser(), redactor
     if "://" in named:
         log.warning(
             "The inbox is remote, so receipts go to %s. Upload them, or run `glassmind run` here.", local

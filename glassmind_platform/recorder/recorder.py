@@ -16,11 +16,11 @@ from multiprocessing.util import Finalize
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from glassmind_platform.errors import UsageError
-from glassmind_platform.receipts.receipt import IMPORT_SOURCE_PREFIX, OutcomeStatus, ProgramDecision
-from glassmind_platform.recorder.bodies import Bodies
-from glassmind_platform.recorder.expressions import Predicate, after, before
-from glassmind_platform.recorder.gate_client import (
+from ..errors import UsageError
+from ..receipts.receipt import IMPORT_SOURCE_PREFIX, OutcomeStatus, ProgramDecision
+from .bodies import Bodies
+from .expressions import Predicate, after, before
+from .gate_client import (
     BodyError,
     GateClient,
     GateDownError,
@@ -28,11 +28,13 @@ from glassmind_platform.recorder.gate_client import (
     GateRefusedError,
     find_gate,
 )
-from glassmind_platform.recorder.gate_wire import Done, Reset
-from glassmind_platform.recorder.gated import Gated, result_of
-from glassmind_platform.recorder.inbox import load_settings, with_unique_suffix
-from glassmind_platform.recorder.session import MAIN_SOURCE, Alarm, RecordingError, Session
-from glassmind_platform.recorder.turn import Turn, TurnContext
+from .gate_wire import Done, Reset
+from .gated import Gated, result_of
+from .inbox import file_stem, load_settings, with_unique_suffix
+from .sending import SPOOL, sender_for, service_url
+from .session import MAIN_SOURCE, Alarm, RecordingError, Session
+from .termination import close_on_sigterm
+from .turn import Turn, TurnContext
 
 __all__ = [
     "BodyError",
@@ -63,7 +65,8 @@ class Recorder:
     `profile` says what the agent is (model, weights, prompt), and `suite` what it is tried on: a name,
     or a dict with a `name`. `producers` maps each further kind of receipt that every turn will have
     to its source, as in `{"revision": "agent", "decision": "planner"}`. `private` names the values
-    to record as digests only. `inbox` is a folder to use in place of the workspace's.
+    to record as digests only. `inbox` is a folder to use in place of the workspace's. With `url`, or
+    `GLASSMIND_URL`, receipts are sent to that service, and only wait in the folder.
 
     `gate` has every action admitted by a gate: True for this workspace's, or a workspace's folder, an
     address or a `GateClient`. Each admission is bound to `action_schema`, which may be any value.
@@ -86,9 +89,12 @@ class Recorder:
         strict: bool = False,
         gate: bool | str | os.PathLike[str] | GateClient | None = None,
         action_schema: object = None,
+        url: str | None = None,
     ) -> None:
         client = None if gate is None or gate is False else find_gate(gate)
-        self._folder, redactor = load_settings(inbox, client.home if client else None)
+        self._url = service_url(url)
+        folder, redactor = load_settings(inbox, client.home if client else None, is_sent=bool(self._url))
+        self._folder = folder / SPOOL if self._url else folder
         self._alarm = Alarm(strict=strict)
         self._bodies = Bodies(redactor, private, self._alarm)
         self._agent = self._name("agent", agent)
@@ -170,6 +176,9 @@ class Recorder:
                 raise
             session.after_close = self._gate.close
         session.write("session_open", self._opening)
+        if self._url:
+            sender_for(self._folder, self._url).own.add(file_stem(self._agent, session.name))
+        close_on_sigterm(session)
         weakref.finalize(self, _close_abandoned, session)
         # A `multiprocessing` child leaves through `os._exit`, and runs only these finalizers.
         Finalize(self, _close_abandoned, (session,), exitpriority=-100)

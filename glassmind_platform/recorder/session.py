@@ -12,13 +12,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from glassmind_platform.errors import GlassmindError
-from glassmind_platform.receipts.stream import Stream
-from glassmind_platform.recorder.inbox import SessionFile, log
+from ..errors import GlassmindError
+from ..receipts.stream import Stream
+from .inbox import SessionFile, log
 
 MAIN_SOURCE: Final = "agent"
 
 _MAX_WARNINGS = 100
+_SHORTEST_PATIENCE = 60
+_INTERRUPTED = b'{"scores":{},"status":"skipped","tags":{"interrupted":true}}'
 
 
 class RecordingError(GlassmindError):
@@ -67,6 +69,10 @@ class Session:
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._writing = False
+        self._after_writing: Callable[[], None] | None = None
+        self._under_way: dict[str, float] = {}
+        self._longest: float | None = None
+        """Of the episodes that have ended, in seconds."""
         self._waiting: deque[tuple[Callable[..., Written | None], tuple[object, ...]]] = deque()
 
     @property
@@ -90,6 +96,22 @@ class Session:
         if not self.is_inherited:
             self._alone(self._close, b'{"partial":true}' if partial else b"{}")
 
+    def interrupt(self) -> None:
+        """Close for a deploy. An episode that is merely under way is skipped, and one that hangs is not."""
+        with self._lock:
+            patience = max(_SHORTEST_PATIENCE, 4 * self._longest) if self._longest is not None else -1
+            for episode, began in list(self._under_way.items()):
+                if not self._closed and time.monotonic() - began <= patience:
+                    self.write("outcome", _INTERRUPTED, episode)
+            self.close(partial=False)
+
+    def if_in_a_write(self, later: Callable[[], None]) -> bool:
+        """For a signal handler: whether it broke into a write. If so, `later` is called after that."""
+        with self._lock:
+            if self._writing:
+                self._after_writing = later
+            return self._writing
+
     def _alone(self, step: Callable[..., Written | None], *arguments: object) -> Written | None:
         """A signal handler can record in the middle of a write. It gets the lock, so it waits in line."""
         with self._lock:
@@ -104,6 +126,9 @@ class Session:
                 while self._waiting:
                     step, arguments = self._waiting.popleft()
                     self._alone(step, *arguments)
+                if later := self._after_writing:
+                    self._after_writing = None
+                    later()
 
     def _close(self, body: bytes) -> None:
         if self._closed:
@@ -123,6 +148,10 @@ class Session:
         if self._closed:
             self._lose(kind, "the recorder was already closed")
             return Written()
+        if kind == "episode_open" and episode is not None:
+            self._under_way[episode] = time.monotonic()
+        elif kind == "outcome" and episode in self._under_way:
+            self._longest = max(self._longest or 0, time.monotonic() - self._under_way.pop(episode))
         receipt_id, line = self._streams[source].append_canonical(
             kind, b"{}" if isinstance(body, str) else body, at=timestamp(), episode=episode, turn=turn
         )

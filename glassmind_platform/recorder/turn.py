@@ -9,14 +9,14 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, cast
 
-from glassmind_platform.errors import UsageError
-from glassmind_platform.receipts.canonical import sha256_hex
-from glassmind_platform.receipts.receipt import ProgramDecision
-from glassmind_platform.recorder import gate_wire as wire
-from glassmind_platform.recorder.bodies import Bodies
-from glassmind_platform.recorder.gate_client import GateError
-from glassmind_platform.recorder.gated import Gated, result_of
-from glassmind_platform.recorder.session import Alarm, Session
+from ..errors import UsageError
+from ..receipts.canonical import sha256_hex
+from ..receipts.receipt import ProgramDecision
+from . import gate_wire as wire
+from .bodies import Bodies
+from .gate_client import GateError
+from .gated import Gated, result_of
+from .session import Alarm, Session
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar

@@ -18,13 +18,13 @@ from types import SimpleNamespace
 from typing import Any, Final
 from uuid import UUID
 
-from glassmind_platform.receipts.canonical import (
+from ..receipts.canonical import (
     MAX_SAFE_INTEGER,
     canonical_json,
     encode_prepared,
     sha256_hex,
 )
-from glassmind_platform.redaction.redactor import REDACTED, Redactor
+from ..redaction.redactor import REDACTED, Redactor
 
 MAX_VALUE_BYTES: Final = 2**20
 """No kind of receipt has more than 15 values, so a line stays under 16 MiB."""

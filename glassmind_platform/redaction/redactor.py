@@ -10,9 +10,9 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, Final
 
-from glassmind_platform.errors import UsageError
-from glassmind_platform.redaction import rules
-from glassmind_platform.redaction.rules import REDACTED, Rule
+from ..errors import UsageError
+from . import rules
+from .rules import REDACTED, Rule
 
 __all__ = ["NO_REDACTION", "REDACTED", "Redactor"]
 

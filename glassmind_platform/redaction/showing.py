@@ -12,7 +12,7 @@ from typing import Any, Final, TypeVar
 
 import msgspec
 
-from glassmind_platform.redaction.redactor import Redactor
+from .redactor import Redactor
 
 Value = TypeVar("Value")
 

@@ -12,9 +12,9 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from glassmind_platform.errors import UsageError
+from glassmind_platform.recorder.sending import WRITE_TOKEN
 from glassmind_platform.server.answers import refusal
 
-WRITE_TOKEN: Final = "GLASSMIND_WRITE_TOKEN"
 READ_TOKEN: Final = "GLASSMIND_READ_TOKEN"
 _SHORTEST_TOKEN: Final = 16
 _OPEN_TO_ALL: Final = "/healthz"

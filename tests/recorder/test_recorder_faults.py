@@ -173,7 +173,8 @@ def test_each_forked_child_records_a_session_of_its_own(tmp_path, script):
     ("ending", "status", "closings"),
     [
         ("os._exit(3)", 3, []),
-        ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM, []),
+        ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL, []),
+        ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM, [{}]),
         ("1 / 0", 1, [{"partial": True}]),
         ("pass", 0, [{}]),
     ],
@@ -204,6 +205,30 @@ def test_a_signal_handler_can_close_the_recorder_in_the_middle_of_a_write(tmp_pa
         """
     assert run_agent(tmp_path, script).returncode == 0
     assert kinds(tmp_path) == ["session_open", "episode_open", "forecast", "session_close"]
+    assert is_whole(read(tmp_path))
+
+
+def test_sigterm_in_the_middle_of_a_write_ends_it_and_skips_the_episodes_that_do_not_hang(tmp_path):
+    script = """
+        import time
+        recorder.episode("hung")
+        time.monotonic = lambda now=time.monotonic: now() + 61
+        recorder.episode("done").outcome({"success": 1})
+        recorder.episode("under way")
+        write = os.write
+        def interrupted(descriptor, line):
+            os.write = write
+            signal.raise_signal(signal.SIGTERM)
+            return write(descriptor, line)
+        os.write = interrupted
+        episode.forecast(0, 1)
+        """
+    assert run_agent(tmp_path, script).returncode == -signal.SIGTERM
+    assert kinds(tmp_path)[-3:] == ["forecast", "outcome", "session_close"]
+    outcomes = [
+        (each["episode"], each["body"].get("status")) for each in read(tmp_path) if each["kind"] == "outcome"
+    ]
+    assert outcomes == [("done", "scored"), ("under way", "skipped")]
     assert is_whole(read(tmp_path))
 
 

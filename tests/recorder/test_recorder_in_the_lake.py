@@ -15,8 +15,8 @@ def integrities(lab):
 
 
 def test_a_sudden_exit_shows_as_an_unclosed_session(lab):
-    ended = run_agent(lab.inbox, "turn(1); episode.outcome(); os.kill(os.getpid(), signal.SIGTERM)")
-    assert ended.returncode == -signal.SIGTERM
+    ended = run_agent(lab.inbox, "turn(1); episode.outcome(); os.kill(os.getpid(), signal.SIGKILL)")
+    assert ended.returncode == -signal.SIGKILL
     lab.run()
     assert lab.table("sessions").select("state", "receipts").rows() == [("unclosed", 6)]
     assert integrities(lab) == ["complete"]

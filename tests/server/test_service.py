@@ -1,8 +1,14 @@
 import gzip
 import json
+import os
+import shutil
 import signal
+import subprocess
+import sys
 import threading
+import tomllib
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -106,6 +112,44 @@ def test_scores_join_recorded_episodes_and_traces_whichever_comes_first(service)
     assert (claim["state"], claim["measured_value"], claim["n"]) == ("live", 0.95, 20)
     found = dict(service.lab.table("measurements").filter(agent="other").select("metric", "value").rows())
     assert (found["stars"], found["success"]) == (0.5, 1)
+
+
+def test_the_recorder_alone_spools_while_the_service_is_down_and_sends_it_all_later(service, tmp_path):
+    """Its files are laid out as its wheel has them, and the platform cannot be imported."""
+    project = Path(__file__).parents[2] / "recorder"
+    wheel = tomllib.loads((project / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"][
+        "wheel"
+    ]
+    for source, target in ({"glassmind_recorder": "glassmind_recorder"} | wheel["force-include"]).items():
+        (tmp_path / target).parent.mkdir(exist_ok=True)
+        (shutil.copytree if (project / source).is_dir() else shutil.copy)(project / source, tmp_path / target)
+    program = """if True:
+        import signal, sys
+        sys.modules["glassmind_platform"] = None
+        from glassmind_recorder import Recorder
+        recorder = Recorder("roamer", suite="errands", profile="v1", session="same")
+        for _ in range(10):
+            recorder.episode().outcome({"success": 1})
+        if sys.argv[1] == "stay":
+            sys.stdin.read()
+        signal.raise_signal(signal.SIGTERM)"""
+
+    def start(url, how):
+        environment = os.environ | {"GLASSMIND_URL": url}
+        command = [sys.executable, "-c", program, how]
+        return subprocess.Popen(command, cwd=tmp_path, env=environment, stdin=subprocess.PIPE)
+
+    def measured():
+        rows = service.lab.table("measurements").filter(agent="roamer")
+        return sorted(rows.select("n", "session_state").rows())
+
+    with Webhook() as down, start(f"http://127.0.0.1:{down.port}", "go") as first:
+        assert first.wait() == -signal.SIGTERM
+    with start(service.daemon.app, "stay"):
+        eventually(lambda: service.http.get("/v1/agents/roamer").is_success, "its first receipts")
+        eventually(lambda: measured() == [(10, "unclosed"), (10, "whole")], "both sessions")
+    eventually(lambda: measured() == [(10, "whole")] * 2, "the second session's end")
+    assert not any(each.stat().st_size for each in (tmp_path / "inbox/.spool").iterdir())
 
 
 def test_spans_without_valid_ids_are_a_partial_success(service):
