@@ -98,7 +98,7 @@ def weakened_claims(state: State) -> Iterator[Trouble]:
                 kind=kind,
                 subject=_subject(kind, entry.position),
                 headline=f"{event.agent}/{event.claim_id} was {kind}",
-                details=tuple(f"In glassmind.toml: {change}" for change in event.changes),
+                details=tuple(f"After an edit of glassmind.toml: {change}" for change in event.changes),
                 command=_list_command(event.agent),
                 agent=event.agent,
                 claim_id=event.claim_id,

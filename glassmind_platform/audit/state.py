@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from itertools import islice
 from typing import Final, Literal, TypeVar
 
 import msgspec
@@ -231,9 +230,15 @@ class State:
         self.format_version = event.format_version
         for claim in event.claims:
             agent = self.agents[claim.agent]
-            record, lots = agent.records[claim.claim_id], agent.timeline(claim.suite).newest_first()
+            record = agent.records[claim.claim_id]
+            lots = [lot for lot in agent.timeline(claim.suite).arrivals if lot.settled.episodes]
+            since = [
+                lot
+                for lot in lots
+                if lot.position >= record.current.position and not lot.is_older_than(record.current)
+            ]
             record.terms = claim
-            record.missed = record.missed or [*islice((lot for lot in lots if lot.settled.episodes), 1)]
+            record.missed = record.missed or since or lots[-1:]
 
     def _enrol(self, name: str) -> AgentState:
         if name not in self.agents:

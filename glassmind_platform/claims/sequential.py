@@ -13,6 +13,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from typing import Final
 
 import msgspec
@@ -94,6 +95,11 @@ def longest_streak(claim: Claim) -> int:
     """Below a half, failures are ordinary, so the streak grows until it is as unlikely as at a half."""
     share = min(0.5, claim.scaled(claim.threshold))
     return math.ceil(STREAK * math.log(0.5) / math.log1p(-share)) if share else STREAK
+
+
+def streak_at_the_end(claim: Claim, units: Sequence[Unit]) -> int:
+    values = (unit.value for unit in reversed(units) if unit.value is not None)
+    return sum(1 for _ in takewhile(lambda value: not claim.tolerates(value), values))
 
 
 def beyond(claim: Claim) -> str:

@@ -159,12 +159,19 @@ def _matching(claim: Claim, session_tags: Row, episodes: Sequence[Row]) -> list[
         if not is_unfinished:
             labels[fits].update(_labels(episode))
     # A label that only other episodes bear, as `en` beside a claim on `de`, shows where one belongs.
-    others = labels[False] - labels[True]
+    is_on_a_label = any(
+        wanted is True and not name.startswith("has_") for name, wanted in claim.where.items()
+    )
+    others = labels[False] - labels[True] if is_on_a_label or not claim.judging_rules else set()
     return [
         each
         for each in inside
         if others.isdisjoint(_labels(each)) or claim.where.keys() <= {*session_tags, *_tags(each["tags"])}
     ]
+
+
+def lacks_tags(claim: Claim, unit: Unit, session_tags: str | None) -> bool:
+    return claim.where.keys().isdisjoint({*_tags(session_tags), *_tags(unit.tags)})
 
 
 def _labels(episode: Row) -> list[str]:

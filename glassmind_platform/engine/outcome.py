@@ -119,6 +119,7 @@ def report_on(run: Run, commands: Sequence[ev.SuiteRan] = (), *, snapshot: bool 
     falls = [] if intake.is_history else _falls(events, agents)
     found = {
         EXIT_CODES["falsified"]: [f"claim {each.claim} fell: {each.reason}" for each in falls],
+        EXIT_CODES["stale"]: _doubts(events, agents),
         EXIT_INPUT_TROUBLE: thin + [f"input was refused in {each.file}" for each in intake.refusals[:1]],
     }
     earlier = judge_input_once(workspace, intake, found, exit_code(agents), snapshot)
@@ -177,6 +178,18 @@ def _what_waits(intake: Intake) -> Iterator[str]:
         )
     if count := intake.stray_scores:
         yield f"the episode of {plural(count, 'score')} has not come. They wait for {SCORES_WAIT_DAYS} days"
+
+
+def _doubts(events: Sequence[ev.AnyEvent], agents: Sequence[AgentStatus]) -> list[str]:
+    """Of the claims that this input has left stale by its own results."""
+    stale = {(agent.agent, claim.id) for agent in agents for claim in agent.claims if claim.state == "stale"}
+    return [
+        f"claim {each.claim_id} went stale: {each.reason}"
+        for each in events
+        if isinstance(each, ev.MarkedStale)
+        and each.cause in ("partial", "clock", "shortfall")
+        and (each.agent, each.claim_id) in stale
+    ]
 
 
 def _why_not_judged(run: Run, intake: Intake, measurements: pl.DataFrame) -> list[str]:

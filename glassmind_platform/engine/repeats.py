@@ -25,7 +25,7 @@ def judge_input_once(
 
     def key(code: int) -> str:
         # Asking for a snapshot after a fall is another command: the way back.
-        is_way_back = snapshot and code == EXIT_CODES["falsified"]
+        is_way_back = snapshot and code in (EXIT_CODES["falsified"], EXIT_CODES["stale"])
         return digest(
             [intake.input_sha256, intake.was_named, intake.is_history, is_way_back, hash_of(state.config)]
         )

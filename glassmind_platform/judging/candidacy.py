@@ -12,7 +12,7 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import AgentState, ClaimRecord, Setback
 from glassmind_platform.audit.timeline import Lot, Timeline
 from glassmind_platform.claims.claim import Claim, Rule
-from glassmind_platform.claims.sequential import LONG_RUN
+from glassmind_platform.claims.sequential import LONG_RUN, longest_streak, streak_at_the_end
 from glassmind_platform.claims.statements import hash_of
 from glassmind_platform.judging.evidence import Episodes, rule_for
 from glassmind_platform.judging.readings import Cutoff, Reading, assess, is_surely_short, read_window, weakest
@@ -31,6 +31,8 @@ class Candidacy:
     reading: Reading | None = None
     """Of the version that keeps it out, or else of the weakest."""
     versions: tuple[ev.VersionRead, ...] = ()
+    streaks: tuple[int, ...] = ()
+    """For each of `versions`, how many failures in a row its evidence ends with."""
 
 
 def candidacy(agent: AgentState, claim: Claim, evidence: Episodes, now: datetime) -> Candidacy:
@@ -48,6 +50,8 @@ def candidacy(agent: AgentState, claim: Claim, evidence: Episodes, now: datetime
     deciding = [each for each in found if each.entry is None] or found
     worst = weakest(claim, (each.versions[0] for each in deciding))
     decided = replace(next(each for each in deciding if each.versions[0] is worst), versions=versions)
+    ends = (streak_at_the_end(claim, each.reading.units if each.reading else ()) for each in found)
+    decided = replace(decided, streaks=tuple(ends))
     if len(found) > 1:
         decided = replace(decided, reason=f"{decided.reason}, in one of {len(found)} serving versions")
     doubts = (change for change in record.changes if change.cause == "coverage") if record else ()
@@ -122,7 +126,7 @@ class _Case:
         may_carry = self._may_carry(version)
         if finding == "within_tolerance" and not may_carry:
             reason += "; adoption needs the threshold itself"
-        elif wait := self._why_too_soon(version, setback):
+        elif wait := self._why_too_soon(version, setback) or self._why_failing_now(reading):
             finding, reason = "too_soon" if finding == "holds" else finding, f"{reason}; {wait}"
         elif may_carry and finding in ("holds", "within_tolerance"):
             # An edit needs a new statement, even where it leaves the assertion alone.
@@ -194,6 +198,10 @@ class _Case:
         if (count := since.measurement.size if since else 0) < size:
             return f"recovery takes a new profile, or a full window of {size} episodes, and {count} have come"
         return None
+
+    def _why_failing_now(self, reading: Reading) -> str | None:
+        streak = streak_at_the_end(self.claim, reading.units) if self.rule == "sequential" else 0
+        return f"but its last {streak} episodes all failed" if streak >= longest_streak(self.claim) else None
 
     def _why_unconvincing(self, window: Reading, cutoff: Cutoff) -> str | None:
         """A stream is looked at again and again, so sooner or later some window of a worse agent passes."""

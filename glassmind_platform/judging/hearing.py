@@ -16,7 +16,9 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import BACKDATED, AgentState, ClaimRecord, State
 from glassmind_platform.audit.timeline import Lot, Timeline
 from glassmind_platform.claims.claim import DEFAULT_MIN_N, Claim, Rule
+from glassmind_platform.claims.measuring import Measurement
 from glassmind_platform.claims.sequential import Alarm, Followed, Watch, follow
+from glassmind_platform.claims.units import lacks_tags
 from glassmind_platform.judging.candidacy import evaluate_candidate, evaluation_of, record_of
 from glassmind_platform.judging.evidence import Episodes, rule_for, units_in
 from glassmind_platform.judging.readings import (
@@ -121,6 +123,8 @@ class _Hearing:
                     )
             else:
                 yield from self._ask_both_questions(reading)
+        elif claim.where and self.rule == "fixture":
+            yield from self._without_its_tags()
 
     def of_fallen_claim(self, declared: Claim) -> Iterator[ev.AnyEvent]:
         fell_on, session = self.record.falsified_on, self.lot.settled.session
@@ -194,6 +198,17 @@ class _Hearing:
             yield msgspec.structs.replace(evaluation, is_current=True, rule=self.rule)
             yield from self._doubted(Doubt("coverage", reason, reading.measurement))
 
+    def _without_its_tags(self) -> Iterator[ev.AnyEvent]:
+        """The claim's own samples have come again, with nothing that its `where` could go by."""
+        claim, settled, current = self.record.terms, self.lot.settled, self.record.current
+        own = self.evidence.units(claim, current.settled.session)
+        new = self.evidence.units(msgspec.structs.replace(claim, where={}), settled.session).values()
+        tags = self.evidence.facts(claim.agent, settled.session).tags
+        count = sum(unit.weight for unit in new if unit.episode in own and lacks_tags(claim, unit, tags))
+        if count >= claim.min_n and settled.eval_digest == current.settled.eval_digest:
+            reason = f"{count:,} of its samples came again without the tags in its `where`"
+            yield from self._doubted(Doubt("coverage", reason, Measurement(None, 0, count)))
+
     def _of_backdated(self) -> Iterator[ev.AnyEvent]:
         """No clock excuses a failure. It may be the past all the same, so it refutes nothing."""
         claim, lot = self.record.terms, self.lot
@@ -202,7 +217,8 @@ class _Hearing:
             return
         followed = None if lot.settled.is_history else self._follow(BACKDATED)
         alarm = followed and (followed.refuted or followed.doubted)
-        is_alarming = not lot.settled.is_history and bool(alarm or is_failing(claim, reading.measurement))
+        is_bad = alarm or is_failing(claim, reading.measurement, beyond_noise=not self._is_late())
+        is_alarming = bool(is_bad) and not lot.settled.is_history
         reason = "this evidence is older than the claim's own, so it decides nothing"
         if is_alarming:
             said = (
@@ -253,10 +269,13 @@ class _Hearing:
     def _is_backdated(self) -> bool:
         if self._is_feedback():
             return False
+        lot, record = self._newest(), self.record
+        return self._is_late() or (lot.is_older_than(record.adopted_on) and lot.position > record.signed_at)
+
+    def _is_late(self) -> bool:
         lot, current = self._newest(), self.record.current
         slack = _OUT_OF_ORDER if self.rule == "sequential" and not lot.settled.is_history else timedelta()
-        is_late = lot.is_older_than(current) and current.settled.ended_at - lot.settled.ended_at > slack
-        return is_late or (lot.is_older_than(self.record.adopted_on) and lot.position > self.record.signed_at)
+        return lot.is_older_than(current) and current.settled.ended_at - lot.settled.ended_at > slack
 
     def _newest(self) -> Lot:
         """A shard is as new as its run."""
@@ -298,10 +317,17 @@ class _Hearing:
         if followed and (alarm := followed.doubted):
             return Doubt("shortfall", alarm.reason, alarm.measurement, alarm.episode)
         doubt = doubt_of(claim, reading, self.evidence)
-        if doubt or not followed or len(self.lot.settled.episodes) <= claim.window:
+        size = len(self.lot.settled.episodes)
+        if doubt or not followed or (size <= claim.window and reading.lot is self.lot):
             return doubt
-        # More came at once than a window holds, and what is missing may lie before it.
-        whole = read_lots(claim, [self.lot], self.evidence, Cutoff())
+        # What is missing may be dated before the window: much came at once, or its clock is slow.
+        arrivals = (
+            each
+            for each in reversed(self.timeline.arrivals)
+            if each.has_the_subject_of(self.lot) and not each.settled.is_history
+        )
+        since = Cutoff(self.record.versions.get(self.lot.profile, 0))
+        whole = read_lots(claim, arrivals, self.evidence, since, max(size, claim.window))
         reason = whole and whole.measurement.size >= claim.min_n and why_uncovered(claim, whole.measurement)
         return Doubt("coverage", reason, whole.measurement) if whole and reason else None
 

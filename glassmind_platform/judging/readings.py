@@ -110,7 +110,11 @@ def read_window(
     claim: Claim, timeline: Timeline, version: Lot, evidence: Episodes, cutoff: Cutoff, size: int = 0
 ) -> Reading | None:
     """The latest `window` units of one version, or `size` of them, whichever sessions they are in."""
-    lots = (lot for lot in timeline.newest_first() if lot.has_the_subject_of(version))
+    lots = (
+        lot
+        for lot in timeline.newest_first()
+        if lot.has_the_subject_of(version) and not lot.settled.is_history
+    )
     return read_lots(claim, lots, evidence, cutoff, size or claim.window)
 
 

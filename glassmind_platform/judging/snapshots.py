@@ -24,6 +24,7 @@ from glassmind_platform.judging.candidacy import (
     candidacy,
     evaluate_candidate,
     evaluation_of,
+    record_of,
 )
 from glassmind_platform.judging.evidence import Evidence
 from glassmind_platform.judging.readings import Reading
@@ -162,6 +163,7 @@ def _enter(
     if found.entry == "carry":
         yield carried
     else:
+        yield from _on_fewer_samples(record_of(agent, claim), statement)
         yield ev.ClaimAdded(
             **msgspec.structs.asdict(carried),
             statement=statement,
@@ -174,6 +176,17 @@ def _enter(
     shown = agent.evaluations.get(claim.claim_id)
     if shown is None or (shown.versions, shown.reason) != (evaluation.versions, evaluation.reason):
         yield evaluation
+
+
+def _on_fewer_samples(record: ClaimRecord | None, new: ClaimStatement) -> Iterator[ev.ClaimWeakened]:
+    """An edit lets a suite shrink, which a run of its easy samples alone looks just like."""
+    if record and new.applied_rule == "fixture" and (old := record.statement).eval_digest == new.eval_digest:
+        before, after = old.n + old.n_missing, new.n + new.n_missing
+        if after < before * record.terms.min_coverage:
+            change = f"it is now signed on {after:,} samples, where it was on {before:,}"
+            yield ev.ClaimWeakened(
+                agent=new.agent, claim_id=new.claim_id, is_withdrawn=False, changes=(change,)
+            )
 
 
 def _noise_warning(claim: Claim, reading: Reading) -> str | None:
@@ -240,10 +253,10 @@ def _watched(
     kept = record.watches if record and goes_on else {}
     is_stream = found.reading is not None and found.reading.rule == "sequential"
     return tuple(
-        msgspec.structs.replace(each, watch=Watch())
+        msgspec.structs.replace(each, watch=Watch(streak=streak))
         if is_stream and state.lots[each.evidence_position].profile not in kept
         else each
-        for each in found.versions
+        for each, streak in zip(found.versions, found.streaks, strict=True)
     )
 
 

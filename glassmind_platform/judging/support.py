@@ -50,19 +50,22 @@ def doubt_of(claim: Claim, reading: Reading, evidence: Episodes) -> Doubt | None
     return None
 
 
-def is_failing(claim: Claim, measured: Measurement) -> bool:
+def is_failing(claim: Claim, measured: Measurement, *, beyond_noise: bool = False) -> bool:
     """Whether evidence that stands alone speaks against the claim."""
     if measured.size >= claim.min_n:
-        return falls_short(claim, measured) or why_uncovered(claim, measured) is not None
+        is_short = is_surely_short if beyond_noise else falls_short
+        return is_short(claim, measured) or why_uncovered(claim, measured) is not None
     return measured.n >= _FEWEST_TO_FAIL and is_surely_short(claim, measured)
 
 
 def _is_plainly_short(claim: Claim, window: Reading) -> bool:
-    """For what the bet cannot see: values off its scale, and a steady miss that is small beside the range."""
+    """For what the bet cannot see: values off its scale, outcomes that sum up many, and a small miss."""
     values = [unit.value for unit in window.units if unit.value is not None]
     if not falls_short(claim, window.measurement):
         return False
     if any(map(claim.is_off_the_scale, values)):
+        return True
+    if len(values) < window.measurement.n and is_surely_short(claim, window.measurement):
         return True
     means = [statistics.fmean(values[end - BLOCK : end]) for end in range(len(values), BLOCK - 1, -BLOCK)]
     if len(means) < _FEWEST_BLOCKS:

@@ -20,14 +20,14 @@ def serving(
     A version stops when a new one begins after its last episode. Once two have overlapped, or an older
     one is heard again, one stops only after a full window of the others' episodes.
     """
-    lots = _counting(claim, rule, timeline, evidence)
+    lots = [lot for lot in _counting(claim, rule, timeline, evidence) if not lot.settled.is_history]
     eval_digest = eval_digest or (lots[-1].settled.eval_digest if lots else None)
     lots = [lot for lot in lots if lot.settled.eval_digest == eval_digest]
     last: dict[str, int] = {}
     active: set[str] = set()
 
     def not_outlived(end: int) -> set[str]:
-        return {each for each in active if not _is_outlived(claim, lots[last[each] : end], evidence)}
+        return {each for each in active if not _is_outlived(claim, rule, lots[last[each] : end], evidence)}
 
     for index, lot in enumerate(lots):
         profile = lot.settled.profile_sha256
@@ -54,9 +54,8 @@ def read_version(
         return read_window(claim, timeline, version, evidence, cutoff)
     passed_over = None
     for run in reversed(timeline.runs):
-        if not run.last.has_the_subject_of(version) or not all(
-            map(cutoff.admits_all_of, run.shards.values())
-        ):
+        is_other = not run.last.has_the_subject_of(version) or run.last.settled.is_history
+        if is_other or not all(map(cutoff.admits_all_of, run.shards.values())):
             continue
         if reading := read_whole_run(claim, record, run, evidence):
             if not reading.thin or breaks(claim, reading) or doubt_of(claim, reading, evidence):
@@ -120,9 +119,11 @@ def _size(claim: Claim, session: str, evidence: Episodes) -> int:
     return facts.units + facts.lost_receipts
 
 
-def _is_outlived(claim: Claim, lots: Sequence[Lot], evidence: Episodes) -> bool:
+def _is_outlived(claim: Claim, rule: Rule, lots: Sequence[Lot], evidence: Episodes) -> bool:
     """Whether the first lot's version is. Only what also came no sooner counts, so no clock retires one."""
     own, room = lots[0].settled, claim.window
+    if rule == "fixture":  # Versions that take turns would otherwise retire each other with every run.
+        room = max(room, 1 + evidence.facts(claim.agent, own.session).units)
     for lot in (each.settled for each in lots[1:] if each.settled.arrived_at >= own.arrived_at):
         units = evidence.units(claim, lot.session)
         known = (units[name] for name in lot.episodes if name in units)

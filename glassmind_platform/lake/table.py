@@ -157,7 +157,9 @@ class Table:
 
         The Delta log goes too, since the statistics that other tools write there quote values.
         """
-        if self._delta is None:
+        if self._delta is None:  # A crash before its first commit may have left files.
+            for name in self.store.sizes(self.spec.name):
+                self.store.delete(self.spec.name, name)
             return
         now = f"_delta_log/{self._delta.version():020}"
         kept = {*self.parts, f"{now}.json", f"{now}.checkpoint.parquet", "_delta_log/_last_checkpoint"}

@@ -11,15 +11,26 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
+from glassmind_platform.custody.erasing import erase_receipts
 from glassmind_platform.engine.plan import plan, run_plan
 from glassmind_platform.errors import UsageError
 from glassmind_platform.orchestration.jobs import pipeline
 from glassmind_platform.runs import Run
 from glassmind_platform.views.catalog import all_tables
 from support.cli import glassmind
+from support.crashes import crashing_at
 from support.lake import claim_block
-from support.receipts import Script
-from support.story import clone, contents, first_delivery, second_delivery, session, verify
+from support.receipts import Script, id_of
+from support.story import (
+    SECRET,
+    clone,
+    contents,
+    files_holding,
+    first_delivery,
+    second_delivery,
+    session,
+    verify,
+)
 
 ROOT = Path(__file__).parents[2]
 PIPELINE = pipeline()
@@ -124,6 +135,16 @@ def test_a_view_with_rows_cannot_be_passed_off_as_empty(lab):
     shutil.rmtree(lab.home / "lake/episodes")
     (lab.home / "lake/.marks/episodes").write_text(json.dumps(marks))
     assert verify(lab).failure.place == "episodes"
+
+
+def test_an_erasure_reaches_the_files_of_a_view_that_was_never_committed(lab):
+    script = Script().open().scores([1], metric=SECRET).close()
+    with crashing_at(8):  # Before the first commit of `episodes`.
+        lab.run(script)
+    assert {path.parent.name for path in files_holding(lab.home / "lake", SECRET)} == {"episodes", "receipts"}
+    shutil.copytree(lab.home / "lake/episodes", lab.home / "lake/measurements")
+    erase_receipts(lab.workspace(), [id_of(script.receipts[1])])
+    assert files_holding(lab.home / "lake", SECRET) == []
 
 
 def test_a_real_run_takes_the_way_that_the_architecture_describes(lab):
