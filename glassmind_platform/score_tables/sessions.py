@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import astuple, replace
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from glassmind_platform.reading.fields import as_count, as_text, earliest, fingerprint, short_labels
@@ -52,8 +52,11 @@ def _sessions(written: Sheet, options: ImportOptions, *, several_suites: bool) -
         raise RefusedFileError("the table has a header but no rows; export it again")
     table = _Table(sheet, several_suites=several_suites)
     may_be_known = options.known_sessions and (sheet is not written or count_last_labelled(written))
-    former = cache(lambda: _first_readings(written)) if may_be_known else dict
-    sessions = [replace(table.session(run), formerly=_among(former, run)) for run in table.runs()]
+    former = cache(partial(_first_readings, written)) if may_be_known else None
+    sessions = [
+        replace(table.session(run), formerly=partial(_among, former, run)) if former else table.session(run)
+        for run in table.runs()
+    ]
     if all(session.at for session in sessions):
         sessions.sort(key=lambda session: session.at.timestamp() if session.at else 0)
     return sessions
@@ -73,9 +76,8 @@ def _first_readings(written: Sheet) -> dict[int, list[Session]]:
     return sessions
 
 
-def _among(former: Callable[[], dict[int, list[Session]]], run: list[Row]) -> Callable[[], Iterable[Session]]:
-    numbers = () if former is dict else [row.number for row in run]
-    return lambda: {id(each): each for number in numbers for each in former().get(number, ())}.values()
+def _among(former: Callable[[], dict[int, list[Session]]], run: list[Row]) -> Iterable[Session]:
+    return {id(each): each for row in run for each in former().get(row.number, ())}.values()
 
 
 class _Table:

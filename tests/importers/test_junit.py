@@ -79,6 +79,11 @@ def test_a_suite_that_broke_outside_its_tests_makes_the_run_partial(save):
     assert not only_run(save("report.xml", junit('<testcase name="t"><error/></testcase>'))).partial
 
 
+def test_what_testng_ignored_is_skipped(save):
+    report = junit(PASSING + '<testcase name="b"><ignored/></testcase><testcase name="c"><error/></testcase>')
+    assert only_run(save("report.xml", report)).measure("pass_rate") == (0.5, 2, 0)
+
+
 def test_projects_with_equal_test_names_are_tests_of_their_own(save):
     run = only_run(save("report.xml", PLAYWRIGHT))
     assert (run.measure("pass_rate"), run.measure("pass_rate", place="webkit")) == ((2 / 3, 3, 0), (0, 1, 0))
@@ -131,7 +136,13 @@ def test_counts_that_the_tests_do_not_bear_out_are_refused(save, counts, cause):
 
 
 @pytest.mark.parametrize(
-    "counts", ['name="pytest" tests="9"', 'hostname="tbd" tests="9"', 'tests="3" skipped="2"']
+    "counts",
+    [
+        'name="pytest" tests="9"',
+        'hostname="tbd" tests="9"',
+        'name="Mocha Tests" tests="9"',
+        'tests="3" skipped="2"',
+    ],
 )
 def test_subtests_assertions_and_skips_explain_a_larger_count(save, counts):
     assert only_run(save("report.xml", f"<testsuite {counts}>{PASSING}</testsuite>")).measure(

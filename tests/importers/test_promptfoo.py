@@ -105,6 +105,13 @@ def test_a_providers_config_is_in_the_profile_less_how_it_is_reached(save, confi
     assert (one.profile == other.profile) == is_same
 
 
+def test_a_provider_that_is_listed_twice_is_refused_where_rows_are_not_numbered(save):
+    head = {"prompts": [{"label": "Greet {{city}}", "provider": "acme:small"}] * 2}
+    path = save("out.json", {"version": 2, "results": ROWS[:2], "table": {"head": head}})
+    assert "pool them with --agent" in str(refusal(path))
+    assert only_run(path, agent="both").measure("pass_rate") == (0.5, 2, 0)
+
+
 def test_two_prompts_under_one_label_are_two_prompts_of_one_agent(save):
     rows = [
         promptfoo_row("Lima", not n, promptIdx=n, id=n + 1) | {"prompt": {"label": "main", "raw": raw}}

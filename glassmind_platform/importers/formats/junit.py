@@ -91,12 +91,11 @@ class _Suite:
     has_counted_suites: bool = False
 
     @property
-    def counts_assertions(self) -> bool:
-        """Catch2 and doctest give assertions as `tests`, and pytest counts subtests that it does not list."""
-        names = self.attributes.get("name"), self.attributes.get("hostname")
+    def counts_otherwise(self) -> bool:
+        """pytest also counts subtests, Mocha tests that never began, and Catch2 and doctest assertions."""
         return (
-            names[0] in ("pytest", "pytest tests")
-            or names[1] == "tbd"
+            self.attributes.get("name") in ("pytest", "pytest tests", "Mocha Tests")
+            or self.attributes.get("hostname") == "tbd"
             or "doctest_version" in self.attributes
         )
 
@@ -122,7 +121,7 @@ class _Report:
         self._containers: list[_Suite] = []
         self._suites: list[str] = []
         self._test: _Test | None = None
-        self._counts_assertions = False
+        self._counts_otherwise = False
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         self.events += 1
@@ -141,7 +140,8 @@ class _Report:
             self._start_test(attributes)
         elif self._test is not None and parent == "testcase":
             result = _CHILD_RESULTS.get(tag, "passed")
-            self._test.worsen(result, result)
+            self._test.worsen("skipped" if tag in ("ignored", "disabled") else result, result)
+            self._containers[-1].cases += tag.startswith(("flaky", "rerun"))  # Surefire may count each try.
             self._test.flaky |= tag in ("flakyFailure", "flakyError")
         elif parent == "testsuite" and tag in ("error", "failure"):
             self.has_broken_suite = True
@@ -154,7 +154,7 @@ class _Report:
         if not self._containers:
             self.root_name = _STOCK_NAMES.get(name, name)
         self._containers.append(_Suite(attributes, number=self.events))
-        self._counts_assertions |= self._containers[-1].counts_assertions
+        self._counts_otherwise |= self._containers[-1].counts_otherwise
         if tag == "testsuite":
             if not self._suites:
                 self.outer_suites.add(name)
@@ -184,11 +184,11 @@ class _Report:
         stated = {key: as_count(suite.attributes.get(key)) or 0 for key in _COUNTS}
         named = f"the suite {suite.attributes.get('name', '')[:80]!r}"
         failures = stated["failures"] + stated["errors"]
-        if failures > suite.failures and not (self._counts_assertions and suite.failures):
+        if failures > suite.failures and not (self._counts_otherwise and suite.failures):
             self.mismatches.append(mismatch(f"the failures and errors of {named}", failures, suite.failures))
         # Some runners count the tests that they skip, but do not list them.
         unlisted = stated["tests"] - suite.cases - stated["skipped"] - stated["disabled"]
-        if unlisted > 0 and not self._counts_assertions:
+        if unlisted > 0 and not self._counts_otherwise:
             if suite.has_counted_suites:
                 self.unlisted = unlisted
             else:

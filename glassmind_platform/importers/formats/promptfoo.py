@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from glassmind_platform.importers.formats.promptfoo_rows import Row, checks_of, is_row, read_row
@@ -24,10 +25,11 @@ from glassmind_platform.reading.fields import (
 )
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
-from glassmind_platform.reading.limits import mismatch
+from glassmind_platform.reading.limits import RefusedFileError, mismatch
 from glassmind_platform.reading.naming import agent_name
 
 _ROW_PATHS = (("results",), ("results", "results"), ("data", "results", "results"))
+_LISTED_TWICE = "is listed twice"
 _OPERATIONAL = frozenset(
     {"apiBaseUrl", "apiHost", "apiKey", "apiKeyEnvar", "apiKeyRequired", "basePath", "headers", "maxRetries"}
     | {"organization", "pythonExecutable", "seed", "stream", "timeout", "timeoutMs", "workers"}
@@ -79,8 +81,13 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
 def _sessions(rows: list[Row], export: dict[str, Any], options: ImportOptions) -> Iterator[Session]:
     summary, config = as_object(export.get("results")) or export, as_object(export.get("config"))
     at = as_time(summary.get("timestamp") or export.get("createdAt"))
-    partial = _lacks_rows(rows, as_object(summary.get("stats")))
+    is_partial = _lacks_rows(rows, as_object(summary.get("stats")))
     columns = _columns(rows, as_list(summary.get("prompts") or dig(summary, "table", "head", "prompts")))
+    if not options.agent and (twice := [each.provider for each in columns if each.stated.get(_LISTED_TWICE)]):
+        raise RefusedFileError(
+            f"the provider {twice[0][:80]!r} is listed twice, and its rows do not say which they belong to; "
+            "give each a label, or pool them with --agent"
+        )
     _add_configs(columns, as_list(config.get("providers") or config.get("targets")))
     by_provider: dict[str, list[_Column]] = defaultdict(list)
     for column in columns:
@@ -98,9 +105,9 @@ def _sessions(rows: list[Row], export: dict[str, Any], options: ImportOptions) -
             units=(),
             identity=_identity(pooled, at),
             at=at,
-            partial=partial,
+            partial=is_partial,
         )
-        session = replace(_described(former, group, config), formerly=[former].copy)
+        session = replace(_described(former, group, config), formerly=partial(tuple, [former]))
         if first.variant > 1:
             session = replace(session, agent=f"{former.agent or 'default'}#{first.variant}")
             options.notice(
@@ -151,7 +158,7 @@ def _stated_column(row: Row, stated: list[Any]) -> dict[str, Any]:
         if as_text(each.get("label") or each.get("display")) == row.prompt
         and each.get("provider", row.provider) in (row.provider, row.provider_id)
     ]
-    return named[0] if len(named) == 1 else {}
+    return {_LISTED_TWICE: bool(row.provider)} if named[1:] else next(iter(named), {})
 
 
 def _add_configs(columns: list[_Column], listed: list[Any]) -> None:
