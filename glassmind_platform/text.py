@@ -1,6 +1,7 @@
 """Putting values into words, and keeping users' text from being read as anything else."""
 
 import difflib
+import math
 import re
 
 from glassmind_platform.redaction.showing import shown
@@ -37,6 +38,8 @@ def figure(value: float | None) -> str:
         return "not measured"
     if 1000 <= abs(value) < 1e12:
         return f"{value:,.0f}"
+    if 0.999 < value < 1 - 1e-9:  # A few failures must not round away.
+        return f"{value:.{math.ceil(-math.log10(1 - value) - 1e-6)}f}"
     return f"{value:.3f}" if 0.001 <= abs(value) < 1000 else f"{value:.4g}"
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.redaction.showing import shown, shown_field
+from glassmind_platform.report.files import require_not_ours
 from glassmind_platform.text import printable
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ def fail(message: str, exit_code: int, as_json: bool) -> int:
 
 
 def write_file(option: str, path: Path, content: bytes, *, append: bool = False) -> None:
+    require_not_ours(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab" if append else "wb") as file:

@@ -9,6 +9,7 @@ from glassmind_platform.queries.shown_rows import holds_text, shown_rows
 from glassmind_platform.views.catalog import all_tables, session_views
 from glassmind_platform.workspace import Workspace
 
+_TIMES = pl.selectors.datetime()
 _TEXT_LITERAL = re.compile(r"'[^']*'")
 _MAY_CUT_TEXT = re.compile(
     r"->|#>|\|\||::|\b(?!(?:count|sum|avg|min|max|round|abs|select|from|join|using|on|where|having|in|and|or"
@@ -26,6 +27,9 @@ def run_query(workspace: Workspace, sql: str) -> pl.DataFrame:
         name: workspace.table(spec).scan() if name in words else spec.empty().lazy()
         for name, spec in all_tables().items()
     }
+    # Polars' TIMESTAMP has no zone, and cannot be compared with a column that has one. All times are UTC.
+    if words & {"timestamp", "datetime"}:
+        frames = {name: rows.with_columns(_TIMES.dt.replace_time_zone(None)) for name, rows in frames.items()}
     redactor = workspace.redactor.outbound
     try:
         for view in session_views():
@@ -40,7 +44,7 @@ def run_query(workspace: Workspace, sql: str) -> pl.DataFrame:
             plan = pl.SQLContext({name: shown_rows(rows, redactor) for name, rows in frames.items()}).execute(
                 sql
             )
-        result: pl.DataFrame = plan.collect()
+        result: pl.DataFrame = plan.with_columns(_TIMES.dt.replace_time_zone("UTC")).collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         if outage := workspace.store.as_outage(error):
             raise outage from None

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from glassmind_platform.errors import UsageError
 from glassmind_platform.queries.status import AgentStatus
 from glassmind_platform.report.card import capability_card
-from glassmind_platform.report.files import replace_file
+from glassmind_platform.report.files import replace_file, require_not_ours
 from glassmind_platform.report.history import MARKS
 from glassmind_platform.report.rendering import FOLDERS, render
 from glassmind_platform.report.scope import Scope, capped
@@ -61,6 +61,7 @@ def publish(
     wanted = [(option, path, make) for option, path, make in makers if path is not None]
     taken: dict[Path, str] = {}
     for option, path, _ in wanted:
+        require_not_ours(path)
         if (other := taken.setdefault(path.resolve(), option)) != option:
             raise UsageError(f"{path}: both {other} and {option} would write it.\nGive each its own file.")
     scope = Scope(workspace, agent)

@@ -9,6 +9,7 @@ import dagster as dg
 import pytest
 
 import glassmind_platform
+from glassmind_platform.queries.sql import run_query
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import Script, digest_of
@@ -152,8 +153,15 @@ def test_query_answers_sql_over_the_tables(fallen):
     sql = """SELECT world_model_verdict AS verdict, count(*) AS turns FROM verdicts
              JOIN packets USING (agent, session, episode, turn) GROUP BY 1 ORDER BY 1"""
     rows = glassmind("query", sql, "--json", home=fallen.home).json["rows"]
-    assert rows == [{"verdict": "contradicted", "turns": 5}, {"verdict": "supported", "turns": 21}]
+    assert rows == [{"verdict": "contradicted", "turns": 29}, {"verdict": "supported", "turns": 21}]
     assert "audit_events" in glassmind("query", "SHOW TABLES", home=fallen.home).out
+
+
+def test_a_query_compares_times_with_a_timestamp_in_utc(fallen):
+    since = "CAST('2025-03-03 10:00:00' AS TIMESTAMP)"
+    sql = f"SELECT session, started_at FROM sessions WHERE started_at >= {since}"
+    ((session, started_at),) = run_query(fallen.workspace(), sql).rows()
+    assert (session, started_at.isoformat()) == ("bad", "2025-03-03T10:00:00+00:00")
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,8 @@ def test_an_empty_workspace_gains_only_the_report(lab, capsys):
         pytest.param(["--out", "inbox"], "Give --out a file that you can write to", id="a folder"),
         pytest.param(["--out", "glassmind.toml/x"], "Give --out a file", id="a file for a folder"),
         pytest.param(["--card", "report.html"], "both --out and --card would write it", id="one file twice"),
+        pytest.param(["--card", "glassmind.toml"], "does not write over it", id="the config"),
+        pytest.param(["--badge", ".glassmind/keys/signing.pem"], "does not write over it", id="the key"),
     ],
 )
 def test_a_wrong_argument_is_explained_and_nothing_is_written(lab, capsys, monkeypatch, arguments, message):

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from glassmind_platform.report.charts.claim import MOST_MARKS, choose_checks
-from glassmind_platform.report.rendering import percent
+from glassmind_platform.report.rendering import figure, percent
 from glassmind_platform.report.standing import COLOURS, claims_badge, verdict_on
 
 
@@ -62,3 +62,11 @@ def test_a_long_history_keeps_its_ends_its_fall_its_gap_and_its_worst_dip():
 )
 def test_rounding_never_reaches_none_or_all(share, words):
     assert percent(share) == words
+
+
+@pytest.mark.parametrize(
+    ("passed", "of", "shown"),
+    [(999, 1000, "0.999"), (2999, 3000, "0.9997"), (999_999, 10**6, "0.999999"), (3000, 3000, "1.000")],
+)
+def test_a_rate_with_failures_is_never_shown_as_perfect(passed, of, shown):
+    assert figure(passed / of) == shown

@@ -10,6 +10,7 @@ import typer
 from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
 from glassmind_platform.cli.output import note, print_json
 from glassmind_platform.errors import UsageError
+from glassmind_platform.report.files import replace_file
 from glassmind_platform.text import plural
 
 Session = Annotated[str | None, typer.Option("--session", help="Only this session.")]
@@ -171,7 +172,7 @@ def export(
         sys.stdout.buffer.write(content + b"\n" * (form is not Format.OTLP_PROTOBUF))
         sys.stdout.buffer.flush()
         return
-    output.write_bytes(content)
+    replace_file(output, content)
     note(f"Wrote {plural(packets, 'packet')} to {output}.")
     if as_json:
         print_json({"format": form.value, "output": output, "packets": packets})
