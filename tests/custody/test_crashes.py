@@ -58,7 +58,7 @@ def due(still):
 def test_a_crash_on_either_side_of_any_commit_changes_no_decision(due, tmp_path):
     commits_before = sum(due.versions().values())
     wrecks = wrecks_of(due, run, tmp_path)
-    assert len(wrecks) > sum(due.versions().values()) - commits_before > 20
+    assert len(wrecks) > sum(due.versions().values()) - commits_before >= len(all_tables())
     assert [type(each) for each in due.workspace().state.events_of(ev.Falsified | ev.SnapshotLanded)][
         -2:
     ] == [

@@ -19,6 +19,7 @@ from glassmind_platform.runs import Run
 from glassmind_platform.views.catalog import all_tables
 from support.cli import glassmind
 from support.crashes import crashing_at
+from support.fixtures import forgetful_instance
 from support.lake import claim_block
 from support.receipts import Script, id_of
 from support.story import (
@@ -32,6 +33,8 @@ from support.story import (
     verify,
 )
 
+pytestmark = pytest.mark.usefixtures("no_run_history")
+
 ROOT = Path(__file__).parents[2]
 PIPELINE = pipeline()
 
@@ -39,12 +42,13 @@ PIPELINE = pipeline()
 def materialize(lab, *names):
     """Returns the tables that were committed to."""
     before, workspace = lab.versions(), lab.workspace()
-    with workspace.writing():
+    with workspace.writing(), forgetful_instance() as instance:
         dg.materialize(
             [*PIPELINE.assets, *PIPELINE.asset_checks],
             {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
             resources={"run": Run(workspace)},
             selection=names,
+            instance=instance,
         )
     return {name for name, commits in lab.versions().items() if commits != before.get(name)}
 

@@ -25,7 +25,7 @@ def no_run_history():
     Not for a test that looks at what Dagster stores, or for a secret in any file.
     """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_OPEN_INSTANCE, _ephemeral_instance)
+        patch.setattr(_OPEN_INSTANCE, forgetful_instance)
         yield
 
 
@@ -37,7 +37,7 @@ def run_history(monkeypatch):
     monkeypatch.setattr(_OPEN_INSTANCE, open_instance)
 
 
-def _ephemeral_instance(_workspace):
+def forgetful_instance(_workspace=None):
     from dagster import DagsterInstance  # Here, because most tests never load Dagster.
 
     instance = DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
