@@ -1,15 +1,14 @@
 """The recorder beside an OpenTelemetry span, and recording plus ingest beside MLflow's trace store."""
 
 import json
-import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
+from live import environment_with
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 from timing import GLASSMIND, timed
@@ -40,20 +39,14 @@ def recorder(scratch: Path) -> dict[str, Any]:
 
 
 def mlflow(scratch: Path) -> dict[str, Any]:
-    environment = scratch / "mlflow-env"
-    if not (environment / "bin" / "mlflow").exists():
-        uv = shutil.which("uv") or Path(__file__).parents[1] / ".tools" / "bin" / "uv"
-        subprocess.run(
-            [uv, "venv", "--quiet", "--clear", "--python", sys.executable, environment], check=True
-        )
-        subprocess.run([uv, "pip", "install", "--quiet", "--python", environment, "mlflow"], check=True)
+    programs = environment_with(scratch / "mlflow-env", "mlflow")
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         home = Path(folder)
         (home / "glassmind.toml").touch()
         recording = _record(home / "inbox", MLFLOW_CALLS)
         running = timed(GLASSMIND, "run", "--home", home).seconds
         peer = [
-            environment / "bin" / "python",
+            programs / "python",
             Path(__file__).with_name("mlflow_peer.py"),
             home / "mlflow.db",
             str(MLFLOW_CALLS),

@@ -9,9 +9,11 @@ import tempfile
 from pathlib import Path
 
 import builds
+import frameworks
 import gate
 import peers
 import pipeline
+import service
 import streams
 
 BENCHMARKS = {
@@ -22,6 +24,11 @@ BENCHMARKS = {
     "many-runs": pipeline.after_many_runs,
     "recorder": peers.recorder,
     "mlflow": peers.mlflow,
+    "frameworks": frameworks.adopt_and_falsify,
+    "intake": service.intake,
+    "alert": service.alert,
+    "endurance": service.endurance,
+    "kills": service.kills,
     "gate": lambda _: gate.measure(),
     "streams": lambda _: streams.simulate(),
     "builds": lambda _: builds.simulate(),

@@ -11,6 +11,7 @@ from glassmind_platform.ingest.held import Held, has_a_waiting_room
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.reading.naming import Spellings
+from glassmind_platform.receipts.canonical import NotCanonicalError
 from glassmind_platform.receipts.receipt import FEEDBACK_SOURCE, TRACE_SOURCE
 from glassmind_platform.receipts.stream import Stream
 from glassmind_platform.rows import SESSION_KEY
@@ -71,10 +72,15 @@ class Feedback:
         for episode, text in in_order.select("episode", "canonical").iter_rows():
             texts[episode].append(text)
         for episode, new in scores.items():
-            if body := news_in(new, texts[episode]):
-                yield stream.append("score", body, at=at.isoformat(), episode=episode)[1]
-            else:
+            if not (body := news_in(new, texts[episode])):
                 self.repeated += len(new)
+                continue
+            try:
+                yield stream.append("score", body, at=at.isoformat(), episode=episode)[1]
+            except NotCanonicalError as error:  # They must not hold up all others for ever.
+                self._workspace.watcher.notice(
+                    f"warning: {len(new):,} scores of episode {episode} were dropped: {error}. Send fewer."
+                )
 
     def _places(self, sought: Sequence[Sought]) -> Iterator[list[tuple[str, str, str]]]:
         if not sought:

@@ -20,7 +20,7 @@ PPM: Final = 1_000_000
 IMPORT_SOURCE_PREFIX: Final = "import:"
 """A stream whose source begins so was read from a foreign file."""
 TRACE_SOURCE: Final = f"{IMPORT_SOURCE_PREFIX}otel"
-FEEDBACK_SOURCE: Final = "feedback"
+FEEDBACK_SOURCE: Final = "glassmind:feedback"
 """The stream in which the platform adds `score` receipts to a session."""
 
 ENDED_WITHOUT_ERROR: Final = "ended_without_error"

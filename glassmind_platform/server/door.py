@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 
 MOST_AT_ONCE: Final = 32
 _SECONDS_FOR_A_BODY: Final = 30
+_SECONDS_FAILING: Final = 30
 _BACKLOG_COUNTED_EVERY: Final = 0.25
 
 
@@ -35,8 +36,7 @@ class Door:
         self.room = WaitingRoom(workspace.private(FILE_NAME))
         self.keeping, self.config = keeping_of(workspace), Config()
         self.taken: Counter[str] = Counter()
-        self.problem: str | None = None
-        """Why the last post could not be stored."""
+        self._failing_until = 0.0
         self._config_path: Path = workspace.home / CONFIG_NAME
         self._config_stamp: Stamp = None
         # SQLite has one writer, and Python one core. A second thread would only slow the readers down.
@@ -44,6 +44,11 @@ class Door:
         self._at_once = 0
         self._allowance, self._allowed_at = float("inf"), time.monotonic()
         self._backlog, self._counted_at = 0, 0.0
+
+    @property
+    def is_failing(self) -> bool:
+        """Not for ever: a load balancer would send no post that could show otherwise."""
+        return time.monotonic() < self._failing_until
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -71,9 +76,9 @@ class Door:
                 raise try_later(503, "More waits to be judged than [service] max_backlog. Try again.", 5)
             stored = store(posts.unpacked(body, encoding))
         except GlassmindError as error:
-            self.problem = str(error)
-            raise try_later(503, self.problem, 5) from None
-        self.problem = None
+            self._failing_until = time.monotonic() + _SECONDS_FAILING
+            raise try_later(503, str(error), 5) from None
+        self._failing_until = 0
         return stored
 
     def _follow_the_config(self) -> None:

@@ -1,5 +1,6 @@
 """Runs the plan whenever something is due in the waiting room. It ends when its input does."""
 
+import gc
 import os
 import pickle
 import signal
@@ -12,7 +13,7 @@ from typing import IO, Final
 
 from glassmind_platform.alerts.failures import cause_of, failed_run
 from glassmind_platform.alerts.telling import tell, tell_failure
-from glassmind_platform.engine.pending import is_busy
+from glassmind_platform.engine.pending import is_busy, pending_work
 from glassmind_platform.engine.plan import plan, run_plan
 from glassmind_platform.ingest.files import Source
 from glassmind_platform.quality.expectations import validator
@@ -37,8 +38,7 @@ class _Loop(Watcher):
         self._workspace: Workspace | None = None
         self._problem: str | None = None
         self._backlog, self._failures, self._next_run = 0, 0, 0.0
-        # A service that was killed may have left a run unfinished, with nothing in the room to show for it.
-        self._is_owed = True
+        self._is_owed = False
 
     def notice(self, message: str) -> None:
         self._send(message)
@@ -63,11 +63,9 @@ class _Loop(Watcher):
 
     def _read(self) -> None:
         config = config_stamp(self._home)
-        self._workspace = workspace = Workspace.open(self._home)
-        state = workspace.state
-        self._is_owed &= bool(state.touched_after(state.reviewed_through))
-        workspace.forget()
-        self._standing = read_standing(workspace, config)
+        workspace = Workspace.open(self._home)
+        self._is_owed |= self._workspace is None and _starts_with_a_run(workspace)
+        self._workspace, self._standing = workspace, read_standing(workspace, config)
         self._problem = self._problem if self._failures else None
         self._report()
 
@@ -104,6 +102,12 @@ class _Loop(Watcher):
         self._output.flush()
 
 
+def _starts_with_a_run(workspace: Workspace) -> bool:
+    """For a run that was killed, or a new config. Dagster's run would hold up the first traces for longer."""
+    work = {each.what for each in pending_work(workspace)}
+    return bool(work) and work <= {"an unfinished run", "a changed config"}
+
+
 def serve() -> None:
     def end_with_the_input() -> None:
         os.read(sys.stdin.fileno(), 1)
@@ -113,6 +117,7 @@ def serve() -> None:
     output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     validator.warm_up()
+    gc.set_threshold(200_000)  # A run makes millions of objects, and next to no cycles.
     loop = _Loop(Path(os.environ["GLASSMIND_HOME"]), output)
     while True:
         loop.look()

@@ -2,8 +2,11 @@
 
 import gzip
 import io
+import json
 import re
 import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Final
 
 import msgspec
@@ -48,6 +51,10 @@ class _PostedScore(msgspec.Struct):
     session: str | None = None
 
 
+_decode_scores = msgspec.json.Decoder(list[_PostedScore] | _PostedScore).decode
+_decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
 def too_large() -> HTTPException:
     return HTTPException(
         413, f"The body is over {MOST_BYTES >> 20} MiB, which is the limit. Send smaller batches."
@@ -72,7 +79,7 @@ def otlp(body: bytes, keeping: Keeping, *, is_json: bool, is_logs: bool) -> Deli
     delivery = Delivery(keeping, is_strict=True, most_spans=MOST_ITEMS)
     try:
         if is_json:
-            request = _json(body, dict[str, Any])
+            request = _json(body, _object)
             groups = request.get("resourceLogs" if is_logs else "resourceSpans")
             msgspec.convert(groups, list[_Resource] | None)
             for group in groups or ():
@@ -90,7 +97,7 @@ def otlp(body: bytes, keeping: Keeping, *, is_json: bool, is_logs: bool) -> Deli
 
 def scores(body: bytes, redactor: Redactor) -> list[Score]:
     """All or none. Names are redacted as the episode's own were, so that they meet."""
-    posted = _json(body, list[_PostedScore] | _PostedScore)
+    posted = _json(body, _decode_scores)
     if isinstance(posted, list) and len(posted) > MOST_ITEMS:
         raise _too_many("scores")
     return [
@@ -110,7 +117,7 @@ def scores(body: bytes, redactor: Redactor) -> list[Score]:
 def receipts(body: bytes) -> tuple[list[bytes], list[dict[str, Any]]]:
     """The lines that are receipts, and why the others are not. As in a file, one bad line spoils no other."""
     if body.lstrip().startswith(b"["):
-        lines = [bytes(each).replace(b"\n", b" ") for each in _json(body, list[msgspec.Raw], MAX_NESTING + 1)]
+        lines = [bytes(each).replace(b"\n", b" ") for each in _json(body, _decode_list, MAX_NESTING + 1)]
     else:
         lines = body.split(b"\n", MOST_ITEMS + 1)
     if len(lines) > MOST_ITEMS + 1:
@@ -131,7 +138,14 @@ def receipts(body: bytes) -> tuple[list[bytes], list[dict[str, Any]]]:
     return taken, refused
 
 
-def _json(body: bytes, shape: Any, deepest: int = MAX_NESTING) -> Any:
+def _object(body: bytes) -> dict[str, Any]:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(body, type=dict[str, Any])
+    # JavaScript cuts long text in the middle of a character, and that must not cost a whole batch.
+    return msgspec.convert(json.loads(body.decode()), dict[str, Any])
+
+
+def _json(body: bytes, decode: Callable[[bytes], Any], deepest: int = MAX_NESTING) -> Any:
     outline = _STRING.sub(b"", body).translate(*_AS_PARENTHESES)
     if len(outline) > 2 * _MOST_CONTAINERS:
         raise HTTPException(
@@ -142,10 +156,10 @@ def _json(body: bytes, shape: Any, deepest: int = MAX_NESTING) -> Any:
     try:
         if b"()" in outline:
             raise RecursionError
-        return msgspec.json.decode(body, type=shape)
+        return decode(body)
     except RecursionError:
         raise HTTPException(400, f"The body is nested more than {MAX_NESTING} deep. Flatten it.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, ValueError) as error:
         raise HTTPException(400, f"The body is not the JSON that this route takes: {error}.") from None
 
 

@@ -107,7 +107,7 @@ class _Telling:
 
     async def health(self, _: Request) -> Response:
         """Open to all, so it names no cause."""
-        is_well = not (self.judge.problem or self.door.problem)
+        is_well = not (self.judge.problem or self.door.is_failing)
         return json_answer({"status": "ok" if is_well else "failing"}, 200 if is_well else 503)
 
     async def metrics(self, _: Request) -> Response:

@@ -13,6 +13,7 @@ from glassmind_platform.receipts.receipt import (
 from glassmind_platform.traces.spans import Span
 
 AMOUNTS: Final = ("latency_seconds", "steps", "tokens")
+MOST_TOOLS: Final = 100
 
 Ending = Literal["ended", "perhaps", "open"]
 
@@ -69,7 +70,7 @@ def trace_of(copies: Iterable[Span]) -> Trace | None:
     counts = len(spans), len(tools), len(models), sum(span.failed for span in spans)
     tags: dict[str, Any] = dict(zip(COUNT_TAGS, counts, strict=True))
     if tools:
-        tags["tool"] = sorted({span.tool for span in tools})
+        tags["tool"] = _tool_names(tools)
     if conversation := _first(span.conversation for span in spans):
         tags[CONVERSATION_TAG] = conversation
     for span in reversed(spans):
@@ -143,10 +144,15 @@ def _amounts(ends: list[Span], own: list[Span], by_id: dict[str, Span]) -> dict[
     return amounts
 
 
+def _tool_names(tools: list[Span]) -> list[str]:
+    return sorted({span.tool for span in tools})[:MOST_TOOLS]
+
+
 def _tool_error_rates(tools: list[Span]) -> dict[str, float]:
     failures: dict[str, list[bool]] = {}
+    named = set(_tool_names(tools))
     for span in tools:
-        for metric in (TOOL_ERROR_RATE, f"{TOOL_ERROR_RATE}.{span.tool}"):
+        for metric in (TOOL_ERROR_RATE, *[f"{TOOL_ERROR_RATE}.{span.tool}"] * (span.tool in named)):
             failures.setdefault(metric, []).append(span.failed)
     return {metric: sum(each) / len(each) for metric, each in failures.items()}
 

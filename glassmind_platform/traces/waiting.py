@@ -193,6 +193,8 @@ class WaitingRoom:
             db.execute(
                 "DELETE FROM scores WHERE sought_through >= 0 AND due <= ?", [now - SCORES_WAIT_DAYS * _DAY]
             )
+        if traces or last_post:
+            self._rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def scores(self) -> list[Sought]:
         rows = self._rows("SELECT id, origin, score, sought_through FROM scores ORDER BY id")

@@ -181,7 +181,10 @@ def _read_outcomes(
             tags = {f"has_{metric}": True for metric in late if metric not in body.scores} | tags
         tags_text = canonical_json(tags).decode() if tags else None
         says_nothing = not body.scores and body.status != "skipped"
-        reported.append((receipt_id, body.status or "scored", body.n or 1, tags_text, says_nothing))
+        # The first release skipped the traces of a file without evaluations.
+        is_scored_now = late and outcome.source == TRACE_SOURCE and body.status == "skipped"
+        status = "scored" if is_scored_now or not body.status else body.status
+        reported.append((receipt_id, status, body.n or 1, tags_text, says_nothing))
         shown = body.scores if outcome.source == TRACE_SOURCE else ()
         scores += [(receipt_id, *score, score[0] in shown) for score in (body.scores | late).items()]
     return (

@@ -169,6 +169,7 @@ def nested(depth):
     [
         pytest.param("traces", b"", PROTOBUF, 200, id="an empty request"),
         pytest.param("traces", nested(64), JSON, 200, id="nested to the limit"),
+        pytest.param("traces", b'{"x": "\\ud83d"}', JSON, 200, id="half an emoji"),
         pytest.param("traces", nested(65), JSON, 400, id="nested beyond it"),
         pytest.param("traces", b"[" * 200_000, JSON, 400, id="nested without end"),
         pytest.param("traces", b'{"resourceSpans": [1]}', JSON, 400, id="another shape"),
