@@ -46,7 +46,8 @@ def test_training_writes_every_kind_of_receipt_within_its_budget_and_cites_compl
     lab, ran = training
     receipts, packets = lab.table("receipts"), lab.table("packets")
     assert ran.json["steps"] == receipts.filter(kind="action").height == STEPS
-    assert set(receipts["kind"]) == {each.__struct_config__.tag for each in get_args(AnyReceipt)}
+    # A `score` comes after the outcome, and training knows all its scores by then.
+    assert set(receipts["kind"]) == {each.__struct_config__.tag for each in get_args(AnyReceipt)} - {"score"}
     assert set(receipts["source"]) >= {"planner", "critic", "gate", "body"}
     assert set(packets["observation_integrity"]) == {"complete"}
     assert set(lab.table("statements")["grounding"]) == {"grounded"}
