@@ -116,6 +116,7 @@ class Recorder:
             {"verifier": verifier, "tags": tags, "conditions": conditions, "modes": modes},
         )
         self._episode_numbers = itertools.count(1)
+        self._has_episodes = False
         self._episode_names: dict[str, itertools.count[int]] = {}
         # Both by process id. A lock made before a fork may stay locked for ever in the child.
         self._sessions: dict[int, Session] = {}
@@ -135,6 +136,7 @@ class Recorder:
 
     def episode(self, name: object = None, *, tags: Tags | None = None) -> "Episode":
         """Begin an episode. Unnamed ones are `#1`, `#2`…, and a name used again becomes `name#2`."""
+        self._has_episodes = True
         text = "" if name is None else self._bodies.name(name)
         if not text:
             return Episode(self, f"#{next(self._episode_numbers)}", tags)
@@ -153,6 +155,8 @@ class Recorder:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if isinstance(error, Exception) and not self._has_episodes and os.getpid() in self._sessions:
+            self.episode().outcome(status="errored")  # An agent that cannot even start has failed.
         self.close(partial=_is_failure(error))
 
     def _session_here(self) -> Session:

@@ -1,5 +1,8 @@
 """Rare ways in which failing evidence could slip past a claim, or noise unseat one."""
 
+import pytest
+
+from glassmind_platform import Recorder
 from glassmind_platform.engine.outcome import report_on
 from glassmind_platform.engine.plan import run_plan
 from support.lake import claim_block
@@ -108,3 +111,17 @@ def test_a_failing_part_exits_4_again_after_a_recovery(lab):
     assert give(lab, part) == ("stale", "partial", 4)
     assert give(lab, session([1] * 100, 2)) == LIVE
     assert give(lab, part) == ("live", None, 4)
+
+
+def test_an_agent_that_raises_before_its_first_episode_has_failed(lab):
+    def recorder():
+        return Recorder("walker", suite="corridor", profile={"policy": "v1"}, inbox=lab.inbox)
+
+    with recorder() as healthy:
+        for _ in range(20):
+            healthy.episode().outcome({"success": 1})
+    assert give(lab.configure(claim_block())) == LIVE
+    for _ in range(30):
+        with pytest.raises(ImportError), recorder():
+            raise ImportError
+    assert give(lab) == ("falsified", None, 3)
