@@ -27,6 +27,7 @@ from glassmind_platform.home import LOCK_NAME
 from glassmind_platform.text import plural
 
 _ACCEPT = "If that is meant, run `glassmind accept` with a reason"
+_SUSPECT = 0.05
 _KINDS: dict[str, FindingKind] = {"broken": "claim", "no_results": "no_results", "thin": "thin"}
 
 
@@ -174,7 +175,7 @@ def _findings_in(
     for comparison in own:
         failing = list(failing_tests(match, comparison.metric)) if match.baseline.holds_tests else []
         yield from failing or regressions_in(comparison)
-        yield from too_thin(match, comparison)
+        yield from too_thin(match, comparison, scales.of(match.baseline, comparison.metric).margin)
     if flaw := flaw_of(build.suites[key]):
         yield Finding("thin", f"{name} is incomplete: {flaw}. Run it again", *key)
     else:
@@ -235,6 +236,10 @@ def _notes_on(
         yield from (f"{title(each)}: {aside}" for aside in asides(each))
         if each.is_a_merit and each.better > each.worse and (each.p_value or 1) < FALSE_ALARMS:
             yield f"{title(each)} improved. Run `glassmind accept` to hold later builds to that"
+        is_excused = baseline.holds_tests or any(regressions_in(each))
+        if each.is_a_merit and each.worse > each.better and (each.p_value or 1) < _SUSPECT and not is_excused:
+            doubt = f"may have fallen (p = {each.p_value:.2g}), which is too little to fail a build"
+            yield f"{title(each)} {doubt}. Check a second run together with this one"
     for key, baseline in baselines.items():
         if "row 1" in baseline.samples and key in build.suites:
             yield f"{suite_name(*key)} has no id column, so its rows are paired by their place"

@@ -10,6 +10,7 @@ from glassmind_platform.claims.claim import DEFAULT_MIN_N
 from glassmind_platform.text import plural
 
 _LEAST_SHARE = 0.95
+_TOO_FAR_TO_PASS = 0.2
 
 
 def why_incomparable(baseline: Suite, build: Suite) -> str | None:
@@ -47,15 +48,16 @@ def regressions_in(comparison: Comparison) -> Iterator[Finding]:
         yield _about(comparison, "slice", f"{name} regressed where {where(each.where)}: {movement(each)}")
 
 
-def too_thin(match: Match, comparison: Comparison) -> Iterator[Finding]:
+def too_thin(match: Match, comparison: Comparison, slack: float) -> Iterator[Finding]:
     name, sign = title(comparison), 1 if comparison.direction == "higher" else -1
     before, after = (side.metrics.get(comparison.metric) for side in (match.baseline, match.build))
     if comparison.is_paired:
-        has_fallen = comparison.crashed or sign * (comparison.difference or 0) < 0
-        is_left_to_chance = comparison.is_a_merit and not match.baseline.holds_tests
-        if has_fallen and is_left_to_chance and comparison.shared < DEFAULT_MIN_N:
+        is_left_to_chance = comparison.is_a_merit and not (match.baseline.holds_tests or comparison.regressed)
+        fall = -sign * (comparison.difference or 0) - slack
+        is_small = comparison.shared < DEFAULT_MIN_N and (comparison.crashed or fall > 0)
+        if is_left_to_chance and (is_small or (comparison.kind == "rate" and fall >= _TOO_FAR_TO_PASS)):
             said = f"{name} did worse, on too few samples to tell from chance: {movement(comparison)}"
-            yield _about(comparison, "thin", f"{said}. Give it {DEFAULT_MIN_N} or more")
+            yield _about(comparison, "thin", f"{said}. Give the suite more samples")
     elif before and not match.baseline.samples and (after.n if after else 0) < _LEAST_SHARE * before.n:
         said = f"{name} sums up {plural(after.n if after else 0, 'sample')}, against {before.n:,} before"
         yield _about(comparison, "thin", f"{said}. Run the whole suite")

@@ -36,7 +36,7 @@ def row(each: Comparison) -> list[str]:
 
 
 def worst_slices(comparison: Comparison) -> list[list[str]]:
-    fallen = [each for each in comparison.slices if each.regressed or each.worse > each.better]
+    fallen = [each for each in comparison.slices if each.regressed or each.worse > each.better + 1]
     return [
         [
             where(each.where),

@@ -273,6 +273,16 @@ def test_a_suite_too_small_to_judge_is_thin_once_it_does_worse():
     )
 
 
+def test_a_fall_too_large_to_pass_and_too_small_to_prove_is_thin():
+    accept(samples(24, failing=[23]))
+    assert verdict(check(samples(24, failing=range(10)))) == (6, ["thin"])
+
+
+def test_a_fall_that_is_only_suspect_passes_with_a_warning():
+    accept(BASE)
+    assert "may have fallen (p = 0.016)" in " ".join(check(changed(BASE, range(7), correct=0)).json["notes"])
+
+
 def test_shards_are_one_run():
     accept(without(BASE, range(150)), without(BASE, range(150, 300)))
     assert check(BASE).code == 0
