@@ -7,6 +7,7 @@ that cannot tell the two sides apart, which keeps the test exact.
 """
 
 import math
+import sys
 from bisect import bisect_left
 from collections import Counter
 from functools import lru_cache
@@ -20,8 +21,8 @@ Table = NDArray[np.float64]
 _Pool = tuple[tuple[int, ...], int]
 """Both sides' places on the grid, in order, and how many of them are the build's."""
 
-_LONGEST_WHOLE: Final = 2048
-_NEGLIGIBLE: Final = 1e-30
+_LONGEST_WHOLE: Final = 4096
+_NEGLIGIBLE: Final = 1e-15
 
 
 class Chances(NamedTuple):
@@ -43,13 +44,19 @@ class _Sum(NamedTuple):
 
     lowest: int
     chances: NDArray[np.float64]
+    floor: float = sys.float_info.min
+    """The smallest chance that it can tell."""
 
     def plus(self, other: "_Sum") -> "_Sum":
-        lowest, chances = self.lowest + other.lowest, np.convolve(self.chances, other.chances)
-        if len(chances) <= _LONGEST_WHOLE:
-            return _Sum(lowest, chances.astype(np.float64))
+        lowest, size = self.lowest + other.lowest, len(self.chances) + len(other.chances) - 1
+        if size <= _LONGEST_WHOLE:
+            chances = np.convolve(self.chances, other.chances).astype(np.float64)
+            return _Sum(lowest, chances, max(self.floor, other.floor))
+        # Long sums go by Fourier transform, whose rounding swamps the far tails.
+        padded = 1 << size.bit_length()
+        chances = np.fft.irfft(np.fft.rfft(self.chances, padded) * np.fft.rfft(other.chances, padded))
         kept = np.flatnonzero(chances > _NEGLIGIBLE)
-        return _Sum(lowest + int(kept[0]), chances[kept[0] : kept[-1] + 1].astype(np.float64))
+        return _Sum(lowest + int(kept[0]), chances[kept[0] : kept[-1] + 1].clip(0), 1000 * _NEGLIGIBLE)
 
     def times(self, count: int) -> "_Sum":
         if count <= 1:
@@ -58,10 +65,13 @@ class _Sum(NamedTuple):
         return half.plus(half).plus(self.times(count % 2))
 
     def up_to(self, total: int) -> float:
-        return _as_chance(self.chances[: max(0, total - self.lowest + 1)].sum())
+        return self._within_bounds(self.chances[: max(0, total - self.lowest + 1)].sum())
 
     def down_to(self, total: int) -> float:
-        return _as_chance(self.chances[max(0, total - self.lowest) :].sum())
+        return self._within_bounds(self.chances[max(0, total - self.lowest) :].sum())
+
+    def _within_bounds(self, chance: float) -> float:
+        return min(1.0, max(self.floor, float(chance)))
 
 
 _NOTHING: Final = _Sum(0, np.ones(1))
@@ -116,7 +126,7 @@ def _on_a_grid(before: Table, after: Table, also: float = 0) -> tuple[Counter[_P
     unit = 10.0 ** (math.floor(math.log10(sizes.max())) - 6)
     own_step = unit * int(np.gcd.reduce(np.rint(sizes / unit).astype(np.int64)))
     # The scores' own step, unless that is finer than the test could gain from.
-    step = max(own_step, max(_usual_move(gaps), also) / max(6, 256 / math.sqrt(len(gaps) or 1)))
+    step = max(own_step, max(_usual_move(gaps), also) / max(8, 256 / math.sqrt(len(gaps) or 1)))
     # No difference is rounded away, so one outlier cannot hide all the rest.
     places = np.nan_to_num(np.maximum(np.rint(gaps / step), gaps > 0), nan=-1).astype(np.int64)
     of_the_build = places[:, before.shape[1] :]
@@ -158,7 +168,3 @@ def _draw(pool: _Pool) -> _Sum:
         table[1:, place:] += drawn[:-1, : table.shape[1] - place]
     lowest = sum(places[:wanted])
     return _Sum(lowest, table[wanted, lowest:])
-
-
-def _as_chance(total: float) -> float:
-    return min(1.0, float(total)) or _NEGLIGIBLE

@@ -1,5 +1,6 @@
 """The build gate's answers, told to a person and written where they were asked for."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Final
 
@@ -7,7 +8,8 @@ from glassmind_platform.builds import wording
 from glassmind_platform.builds.accepting import Acceptance
 from glassmind_platform.builds.checking import Verdict
 from glassmind_platform.builds.comparing import Comparison
-from glassmind_platform.cli.output import print_json, say, table, write_file
+from glassmind_platform.cli.output import print_redacted_json, say, table, write_file
+from glassmind_platform.redaction.showing import shown
 from glassmind_platform.text import figure, plural
 
 _SAMPLES_SHOWN: Final = 20
@@ -41,7 +43,7 @@ def tell(verdict: Verdict, headline: str, summary: Path | None, junit: Path | No
 
         write_file("--junit", junit, verdict_junit(verdict))
     if as_json:
-        print_json(verdict)
+        print_redacted_json(_without_secrets(verdict))
     else:
         _show_figures(verdict)
     for each in verdict.findings:
@@ -81,6 +83,15 @@ def show_acceptance(acceptance: Acceptance, lock: Path) -> None:
     for line in acceptance.notes:
         say(f"{line}.")
     say(f"Wrote {lock.name}. Commit it, and run `glassmind check` on each build.")
+
+
+def _without_secrets(verdict: Verdict) -> Verdict:
+    """The build's own ids were redacted as they were read, and may be too many to search again."""
+    comparisons = [
+        replace(shown(replace(each, broke=[], new=[])), broke=each.broke, new=each.new)
+        for each in verdict.comparisons
+    ]
+    return replace(shown(replace(verdict, comparisons=[])), comparisons=comparisons)
 
 
 def _show_figures(verdict: Verdict) -> None:
