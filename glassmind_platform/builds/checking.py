@@ -15,12 +15,13 @@ from glassmind_platform.builds.regressions import (
     gone_from,
     regressions_in,
     too_thin,
+    what_would_pass,
     why_incomparable,
 )
 from glassmind_platform.builds.results import Build, SuiteKey, flaw_of
 from glassmind_platform.builds.scales import Scales
 from glassmind_platform.builds.waivers import Waiver
-from glassmind_platform.builds.wording import asides, sight, some_of, suite_name, title
+from glassmind_platform.builds.wording import asides, some_of, suite_name, title
 from glassmind_platform.claims.changes import weakenings
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.home import LOCK_NAME
@@ -232,7 +233,7 @@ def _notes_on(
         elif baseline.holds_tests:
             yield f"{title(each)}: any test that newly fails counts, unless it is known to be flaky"
         else:
-            yield f"{title(each)}: {sight(each)}"
+            yield f"{title(each)}: {what_would_pass(each)}"
         yield from (f"{title(each)}: {aside}" for aside in asides(each))
         if each.is_a_merit and each.better > each.worse and (each.p_value or 1) < FALSE_ALARMS:
             yield f"{title(each)} improved. Run `glassmind accept` to hold later builds to that"

@@ -1,11 +1,12 @@
 """What a suite's comparison with its baseline has against the build."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from glassmind_platform.builds.comparing import Comparison, Match, name_of
 from glassmind_platform.builds.findings import Finding, FindingKind
 from glassmind_platform.builds.lock import Suite
-from glassmind_platform.builds.wording import movement, some_of, suite_name, title, where
+from glassmind_platform.builds.wording import movement, sight, some_of, suite_name, title, where
 from glassmind_platform.claims.claim import DEFAULT_MIN_N
 from glassmind_platform.text import plural
 
@@ -53,7 +54,7 @@ def too_thin(match: Match, comparison: Comparison, slack: float) -> Iterator[Fin
     before, after = (side.metrics.get(comparison.metric) for side in (match.baseline, match.build))
     if comparison.is_paired:
         is_left_to_chance = comparison.is_a_merit and not (match.baseline.holds_tests or comparison.regressed)
-        fall = -sign * (comparison.difference or 0) - slack
+        fall = round(-sign * (comparison.difference or 0) - slack, 9)
         is_small = comparison.shared < DEFAULT_MIN_N and (comparison.crashed or fall > 0)
         if is_left_to_chance and (is_small or (comparison.kind == "rate" and fall >= _TOO_FAR_TO_PASS)):
             said = f"{name} did worse, on too few samples to tell from chance: {movement(comparison)}"
@@ -61,6 +62,15 @@ def too_thin(match: Match, comparison: Comparison, slack: float) -> Iterator[Fin
     elif before and not match.baseline.samples and (after.n if after else 0) < _LEAST_SHARE * before.n:
         said = f"{name} sums up {plural(after.n if after else 0, 'sample')}, against {before.n:,} before"
         yield _about(comparison, "thin", f"{said}. Run the whole suite")
+
+
+def what_would_pass(comparison: Comparison) -> str:
+    """As `sight`, for a gate that also stops what is `too_thin`."""
+    if comparison.is_paired and comparison.is_a_merit and comparison.shared < DEFAULT_MIN_N:
+        return f"with only {plural(comparison.shared, 'sample')}, no fall would pass"
+    if comparison.is_paired and comparison.kind == "rate":
+        return sight(replace(comparison, visible_fall=min(comparison.visible_fall or 1, _TOO_FAR_TO_PASS)))
+    return sight(comparison)
 
 
 def gone_from(comparisons: Sequence[Comparison]) -> Iterator[Finding]:

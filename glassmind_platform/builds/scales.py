@@ -71,7 +71,7 @@ class Scales:
         if setting.tolerance is not None:
             share, margin = 0.0, setting.tolerance
         elif level.kind == "time" and is_usage(baseline.format, level):
-            margin = 1000 if "ms" in _words(metric) else 1  # A busy runner adds that to any sample.
+            share, margin = 1, 1000 if "ms" in _words(metric) else 1  # What a busy runner alone can do.
         elif level.held == "as_a_whole" and (level.error is None or level.kind == "score"):
             share = max(share, TOLERANCE_SHARE)
         return Scale(sign, level.kind == "rate", share, margin)

@@ -275,6 +275,7 @@ def test_a_suite_too_small_to_judge_is_thin_once_it_does_worse():
 
 def test_a_fall_too_large_to_pass_and_too_small_to_prove_is_thin():
     accept(samples(24, failing=[23]))
+    assert "a fall under 20 points would pass" in " ".join(check(samples(24, failing=[23])).json["notes"])
     assert verdict(check(samples(24, failing=range(10)))) == (6, ["thin"])
 
 
