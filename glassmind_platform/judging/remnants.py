@@ -46,14 +46,22 @@ def hide_tags(text: str | None) -> HiddenTags | None:
 
 
 def as_before_erasure(
-    claim: Claim, episodes: Sequence[Row], session_tags: str | None, remnant: Remnant
+    claim: Claim,
+    episodes: Sequence[Row],
+    session_tags: str | None,
+    remnant: Remnant,
+    slices: Iterable[Mapping[str, Any]] = (),
 ) -> tuple[list[Row], str | None]:
-    """The episodes and the session's tags. Only the words that the claim has are told from digests."""
+    """The episodes and the session's tags. Only the words of the claim and `slices` are told from digests."""
     words = [
         claim.metric,
         True,
-        *claim.where,
-        *(each for wanted in claim.where.values() for each in as_choices(wanted)),
+        *(
+            word
+            for where in (claim.where, *slices)
+            for name in where
+            for word in (name, *as_choices(where[name]))
+        ),
     ]
     known = {digest(word): word for word in words}
 

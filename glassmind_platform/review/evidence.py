@@ -64,10 +64,11 @@ def units_of(
     session: Mapping[str, Any],
     episodes: Sequence[dict[str, Any]],
     erasures: Sequence[ReceiptsErased],
+    slices: Iterable[Mapping[str, Any]] = (),
 ) -> dict[str, Unit]:
     tags = session["tags"]
     if erasures:
-        episodes, tags = as_before_erasure(claim, episodes, tags, remnant_of(erasures))
+        episodes, tags = as_before_erasure(claim, episodes, tags, remnant_of(erasures), slices)
     units = units_for(claim, episodes, tags, is_stream(session, erasures), _was_traced(session, erasures))
     return {unit.episode: unit for unit in units}
 
@@ -196,7 +197,10 @@ class LakeEvidence:
     def _find_units(self, claim_key: bytes, session: str) -> dict[str, Unit]:
         claim = self._claims[claim_key]
         key = (claim.agent, session)
-        return units_of(claim, self.session(*key), self.episodes(*key), self._erasures(*key))
+        # So that erasing its failures does not mend a weak slice.
+        record = self._workspace.state.agent(claim.agent).records.get(claim.claim_id)
+        weak = [each.where for each in record.weak_slices] if record else []
+        return units_of(claim, self.session(*key), self.episodes(*key), self._erasures(*key), weak)
 
     def _with_earlier(self, key: SessionKey) -> list[SessionKey]:
         """A window walks back through small sessions one by one, so they are read together."""

@@ -3,10 +3,11 @@
 import pytest
 
 from glassmind_platform import Recorder
+from glassmind_platform.custody.erasing import erase_receipts
 from glassmind_platform.engine.outcome import report_on
 from glassmind_platform.engine.plan import run_plan
 from support.lake import claim_block
-from support.receipts import Script
+from support.receipts import Script, id_of
 
 MINUTE = 1 / 1440
 FIXTURE = claim_block(rule="fixture")
@@ -125,3 +126,18 @@ def test_an_agent_that_raises_before_its_first_episode_has_failed(lab):
         with pytest.raises(ImportError), recorder():
             raise ImportError
     assert give(lab) == ("falsified", None, 3)
+
+
+def test_erasing_its_failures_does_not_mend_a_weak_slice(lab):
+    def mixed(day, rare):
+        script = Script(f"s{day}", day=day).open()
+        for value in rare:
+            script.scores([1] * 5, tags={"kind": "usual"}).scores([value], tags={"kind": "rare"})
+        return script.close()
+
+    broken = mixed(1, [0] * 30)
+    give(lab.configure(claim_block(at_least=0.5)), mixed(0, [1] * 30))
+    give(lab, broken)
+    erase_receipts(lab.workspace(), [id_of(each) for each in broken.receipts[1:-1][5::6]])
+    give(lab, mixed(2, [1] * 5))
+    assert [each.where for each in lab.claim().weak_slices] == [{"kind": "rare"}]
