@@ -19,6 +19,7 @@ _NUMBER = {
     ".": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?(?:e[+-]?\d+)?%?"),
     ",": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:e[+-]?\d+)?%?"),
 }
+UNIT = re.compile(r"^[$€£¥] ?(?=[\d.-])|(?<=\d)\s?(?:[$€£¥]|USD|EUR|ms|s|sec|min|tokens)$")
 _GROUPING = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}|%)")
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4})\b(.*)")
 _YEAR_FIRST_DATE = re.compile(r"(\d{4})[/.](\d{1,2})[/.](\d{1,2})\b(.*)")

@@ -73,14 +73,24 @@ _USUAL_NAMES = {
 }
 _SPREAD = re.compile(
     r"(?:.+_)?(?:stderr|std_?err(?:or)?|standard_error|std|std_?dev|sem|ci|ci95)(?:,.*)?"
-    r"|(?:.+_)?ci(?:95)?_(?:low|high|lo|hi|lower|upper)|(?:lower|upper)_(?:ci|bound)"
+    r"|(?:.+_)?ci(?:95)?_(?:low|high|lo|hi|lower|upper)|(?:lower|upper)_(?:ci|bound)|.+std(?:err|dev)"
 )
+_COUNTED = (
+    "row|line|run|job|batch|shard|fold|chunk|page|step|turn|epoch|trial|attempt|repeat|repetition|worker|thread"
+    "|sample|item|example|instance|episode|doc|document|question|problem|task|test|case|prompt|message|token"
+    "|answer|choice|option|label|class|target|gold|correct|pred|predicted|prediction|start|end|original|data|dataset"
+)
+_BOOKKEEPING_ENDING = re.compile(r"(?:.+_)?(?:state|seed|version)|.+_at")
+# Matched without underscores, since `updatedAt` has lost its capital by now.
 _BOOKKEEPING = re.compile(
-    r"(?:.+_)?(?:state|status|index|idx|timestamp|seed|version|uuid)|(?:execution|run|job|http|request)stat(?:e|us)"
-    r"|(?:exit|return|status|http|error)_?code|(?:user|span|request|job|project|worker|thread|process)id|pid|port"
-    r"|(?:n_|num_|max_)?(?:retries|retry_?count)|(?:is_|from_)?cached?|cache_hit|stream(?:ing)?|.+_at|(?:start|end)_?time"
-    r"|(?:repetition|attempt|trial|epoch|row|line|run)_?(?:number|num|no)|repetition|row|order|rank|shard|fold|#"
-    r"|temperature|top_[pk]|max_(?:new_)?tokens|batch_size|(?:n_|num_)?(?:few_?)?shots?"
+    r".*(?:status|idx|timestamp|uuid|(?:exit|return|status|http|error|response)code|edat)"
+    r"|(?:execution|run|job|task|http|request)state|(?:random|rng)seed|(?:schema|api|app|sdk|data|dataset)version"
+    # Any other index, such as Jaccard's, is a measure.
+    rf"|(?:.*(?:{_COUNTED}))?index|(?:{_COUNTED}|user|span|request|project|process|parent|experiment)id|pid|port"
+    r"|(?:n|num|max)?(?:retries|retrycount)|(?:is|from)?cached?|cachehit|stream(?:ing)?"
+    r"|(?:start|end|finish|created?|creation|updated?)(?:time|date|ts|at)"
+    r"|(?:repetition|attempt|trial|epoch|row|line|run)(?:number|num|no)|repetition|row|order|rank|shard|fold|#"
+    r"|temperature|top[pk]|max(?:new)?tokens|batchsize|(?:n|num)?(?:few)?shots?"
 )
 _RANKING = re.compile(r"(?:.+_)?(?:win_?rate|elo)(?:_.+)?|rank|arena_(?:score|rating)")
 
@@ -95,7 +105,9 @@ def is_spread(key: str) -> bool:
 
 
 def is_bookkeeping(key: str) -> bool:
-    return is_spread(key) or _BOOKKEEPING.fullmatch(key) is not None
+    return bool(
+        is_spread(key) or _BOOKKEEPING_ENDING.fullmatch(key) or _BOOKKEEPING.fullmatch(key.replace("_", ""))
+    )
 
 
 def is_ranking(key: str) -> bool:

@@ -20,7 +20,7 @@ from glassmind_platform.reading.limits import (
     mismatch,
     too_large,
 )
-from glassmind_platform.score_tables.cells import is_score
+from glassmind_platform.score_tables.cells import is_missing, is_score
 from glassmind_platform.score_tables.columns import (
     COMMENT,
     EXTRA_PREFIX,
@@ -313,7 +313,7 @@ def _data_rows(keys: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterat
     while current:
         (line, cells), current = current, next(rows, None)
         is_last = current is None
-        if _COMMENT.match(cells[0]):
+        if _COMMENT.match(cells[0]) and not _is_data(cells, keys, width):
             yield Row(line, {COMMENT: "yes"} | _named(keys, cells))
             continue
         if any(cells[len(keys) :]):
@@ -327,6 +327,14 @@ def _data_rows(keys: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterat
         short_rows += len(cells) < width
         if not _belongs_to_the_header(cells, keys):
             yield Row(line, _named(keys, cells))
+
+
+def _is_data(cells: list[str], keys: list[str], width: int) -> bool:
+    """A prompt may begin as a comment does, but a comment has no score, nor an empty place for one."""
+    rest = cells[1:]
+    if len(cells) < width:
+        return any(is_score_name(key) and is_score(cell) for key, cell in zip(keys[1:], rest, strict=False))
+    return any(map(is_score, rest)) or (len(cells) <= len(keys) and any(rest) and any(map(is_missing, rest)))
 
 
 def _named(keys: list[str], cells: list[str]) -> dict[str, str]:

@@ -1,10 +1,13 @@
 """From the shapes in which tables come to the plain one. A step with nothing to do returns its sheet."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import astuple
 
 from glassmind_platform.reading.limits import RefusedFileError
+from glassmind_platform.reading.naming import agent_name, folded
 from glassmind_platform.score_tables import cells
 from glassmind_platform.score_tables.columns import (
     COMMENT,
@@ -15,6 +18,7 @@ from glassmind_platform.score_tables.columns import (
     PROFILE_COLUMNS,
     SCORE_PREFIX,
     TAG_PREFIX,
+    VALUE_COLUMNS,
     is_bookkeeping,
     is_ranking,
     is_score_name,
@@ -26,7 +30,9 @@ from glassmind_platform.score_tables.totals import without_totals
 from glassmind_platform.score_tables.workbook import UNCALCULATED
 
 _AMOUNT = re.compile(r"(?:.+_)?(?:time|duration|latency|seconds|ms|s|cost|usd|tokens)(?:_.+)?")
-_UNIT = re.compile(r"^[$€£¥] ?(?=[\d.-])|(?<=\d)\s?(?:[$€£¥]|USD|EUR|ms|s|sec|min|tokens)$")
+_SAME_UNITS = {"USD": "$", "EUR": "€", "sec": "s"}
+_MILLISECONDS = {"ms": 1, "s": 1000, "min": 60_000}
+_UNIT_IN_A_NAME = re.compile(r".+_\(?(?:(?P<s>s|secs?|seconds)|(?P<min>mins?|minutes))\)?")
 _STATE = re.compile(r"(?:.+_)?(?:state|status)")
 _ENDINGS = {"success": "completed", "ok": "completed", "failure": "error", "failed": "error", "fail": "error"}
 
@@ -36,6 +42,8 @@ Notice = Callable[[str], None]
 def plain(sheet: Sheet, notice: Notice) -> Sheet:
     steps = (
         *(_without_comments, _with_usual_names, _with_one_spelling, _without_units, without_totals),
+        # After the totals, which are too coarsely rounded to be checked once they are converted.
+        _in_one_unit,
         *(_calculated, _from_a_leaderboard, from_annotations, from_long_rows, _without_bookkeeping),
     )
     for step in steps:
@@ -63,19 +71,56 @@ def _with_one_spelling(sheet: Sheet, notice: Notice) -> Sheet:
     return sheet
 
 
-def _without_units(sheet: Sheet, notice: Notice) -> Sheet:
-    """`$0.25` and `120 ms` are numbers. One column in two units could be read in two ways."""
+def _amounts(sheet: Sheet) -> Iterator[tuple[str, dict[str, str]]]:
+    """The columns of numbers with units, and the unit of each cell that has one."""
     described = {*astuple(sheet.layout), *PROFILE_COLUMNS, *LABEL_COLUMNS}
     for key, column in sheet.values.items():
-        filled = (cell for cell in column if key not in described and not cells.is_missing(cell))
-        if all(cells.is_score(_UNIT.sub("", cell)) for cell in filled) and key not in described:
-            units = sorted({found[0].strip() for cell in column if (found := _UNIT.search(cell))})
-            if len(units) > 1:
-                raise RefusedFileError(
-                    f"the column {key[:40]!r} mixes {units[0]} and {units[1]}; use one unit"
-                )
-            sheet = sheet.respelled(key, {cell: _UNIT.sub("", cell) for cell in column} if units else {})
+        filled = (cell for cell in column if not cells.is_missing(cell))
+        if key not in described and all(cells.is_score(cells.UNIT.sub("", cell)) for cell in filled):
+            units = {cell: found[0].strip() for cell in column if (found := cells.UNIT.search(cell))}
+            if units:
+                yield key, {cell: _SAME_UNITS.get(unit, unit) for cell, unit in units.items()}
+
+
+def _without_units(sheet: Sheet, notice: Notice) -> Sheet:
+    """`$0.25` and `120 ms` are numbers."""
+    for key, units in _amounts(sheet):
+        if len(set(units.values())) == 1:
+            sheet = sheet.respelled(key, {cell: cells.UNIT.sub("", cell) for cell in units})
     return sheet
+
+
+def _in_one_unit(sheet: Sheet, notice: Notice) -> Sheet:
+    """Times are converted. Other mixtures have no mean, which must not cost the table its scores."""
+    for key, units in _amounts(sheet):
+        mixes = f"the column {key[:40]!r} mixes {' and '.join(sorted(set(units.values())))}"
+        if len(set(units.values())) == 1:
+            # Only its total was in another unit.
+            sheet = sheet.respelled(key, {cell: cells.UNIT.sub("", cell) for cell in units})
+        elif is_score_name(key) or key in VALUE_COLUMNS:
+            raise RefusedFileError(f"{mixes}; use one unit")
+        else:
+            named = _UNIT_IN_A_NAME.fullmatch(key)
+            unit = (named and named.lastgroup) or "ms"
+            times = _times(sheet.values[key], units, unit)
+            notice(f"{mixes}, and is read in {unit}" if times else f"{mixes}, and is no metric; use one unit")
+            sheet = sheet.respelled(key, times) if times else sheet.renamed({key: TAG_PREFIX + key})
+    return sheet
+
+
+def _times(column: set[str], units: dict[str, str], unit: str) -> dict[str, str]:
+    """Empty unless every cell is plainly a time."""
+    numbers = {
+        cell: cells.UNIT.sub("", cell) for cell in column if cell != "0" and not cells.is_missing(cell)
+    }
+    marks = cells.decimal_marks(numbers.values())
+    with suppress(KeyError, cells.UnreadableCellError):
+        scales = {cell: _MILLISECONDS[units[cell]] / _MILLISECONDS[unit] for cell in numbers}
+        # With so many decimals, the point cannot pass for a thousands separator.
+        return {
+            cell: f"{(cells.read_score(numbers[cell], marks) or 0) * scales[cell]:.9f}" for cell in numbers
+        }
+    return {}
 
 
 def _from_a_leaderboard(sheet: Sheet, notice: Notice) -> Sheet:
@@ -91,6 +136,8 @@ def _from_a_leaderboard(sheet: Sheet, notice: Notice) -> Sheet:
                 row.holding(row.cells | {name: "", "agent": row.cells[name], "model": row.cells[name]})
                 for row in sheet.rows
             )
+    elif is_ranked and not layout.agent:
+        sheet = _with_rivals_apart(sheet, layout.model)
     layout = sheet.layout
     names = {INDEX: "id" if has_names and not layout.id and len(index) == len(sheet.rows) else ""}
     if not layout.id and not layout.n:
@@ -98,6 +145,18 @@ def _from_a_leaderboard(sheet: Sheet, notice: Notice) -> Sheet:
     if is_ranked:
         names = {key: TAG_PREFIX + key for key in sheet.values if key.startswith("n_")} | names
     return sheet.renamed(names)
+
+
+def _with_rivals_apart(sheet: Sheet, key: str) -> Sheet:
+    """Models that would be one agent, such as two releases, keep their whole names."""
+    agents = {model: agent_name(model) or model for model in sheet.values[key]}
+    uses = Counter(map(folded, agents.values()))
+    if len(uses) == len(agents):
+        return sheet
+    agents |= {model: model for model, agent in agents.items() if uses[folded(agent)] > 1}
+    return sheet.holding(
+        row.holding(row.cells | {"agent": agents.get(row.cells.get(key, ""), "")}) for row in sheet.rows
+    )
 
 
 def _calculated(sheet: Sheet, notice: Notice) -> Sheet:
@@ -122,6 +181,9 @@ def _without_bookkeeping(sheet: Sheet, notice: Notice) -> Sheet:
         for key in readable
         if is_bookkeeping(key) and not key.startswith((SCORE_PREFIX, TAG_PREFIX))
     }
+    if sheet.layout.id not in ("", "name"):
+        # A sample's rank, as of the right document in a search, is a result.
+        names.pop("rank", None)
     results = [key for key in readable if key not in names and not _AMOUNT.fullmatch(key)]
 
     def has_passes(key: str) -> bool:

@@ -139,6 +139,12 @@ def test_each_row_of_a_leaderboard_is_an_agent(save, first):
         ("execution_status", ["success", "success"]),
         ("status", ["ok", "ok"]),
         ("statusCode", [200, 500]),
+        ("http_status_code", [200, 500]),
+        ("updatedAt", [1700000000, 1700000001]),
+        ("sampleIndex", [0, 1]),
+        ("gold_index", [3, 1]),
+        ("rowId", [1, 2]),
+        ("maxTokens", [256, 256]),
         ("exit_code", [0, 1]),
         ("retries", [0, 2]),
         ("cached", ["true", "false"]),
@@ -215,8 +221,54 @@ def test_an_amount_keeps_its_value_beside_a_unit(save, rows):
     assert only_run(save("scores.csv", f"id,score,cost\n{rows}\n")).measure("cost") == (1, 2, 0)
 
 
-def test_one_column_in_two_units_is_refused(save):
-    assert "mixes ms and s" in str(refusal(save("scores.csv", "id,score,time\na,1,900 ms\nb,1,2 s\n")))
+@pytest.mark.parametrize(
+    ("column", "first", "second", "mean"),
+    [
+        ("latency", "850 ms", "1.2 s", 1025),
+        ("latency", '"1,500 ms"', "0.5 min", 15_750),
+        ("time_s", "500ms", "2 sec", 1.25),
+        ("time", "1 s", "2 sec", 1.5),
+        ("cost", "$1", "2 USD", 1.5),
+    ],
+)
+def test_a_column_in_two_units_is_read_in_one(save, column, first, second, mean):
+    run = only_run(save("scores.csv", f"id,score,{column}\na,1,{first}\nb,0,{second}\n"))
+    assert measured(run) == {"score": (0.5, 2, 0), column: (mean, 2, 0)}
+
+
+@pytest.mark.parametrize("amounts", [("$1", "2 €", "$3"), ("900 ms", "2 s", "3")])
+def test_amounts_that_cannot_be_converted_are_no_metric(save, amounts):
+    path = save("scores.csv", "id,score,used\na,1,{}\nb,0,{}\nc,0.5,{}\n".format(*amounts))
+    assert measured(only_run(path)) == {"score": (0.5, 3, 0)}
+    assert "is no metric" in notices(path)
+
+
+def test_a_score_in_two_units_is_refused(save):
+    assert "mixes ms and s" in str(refusal(save("scores.csv", "id,score\na,900 ms\nb,2 s\n")))
+
+
+@pytest.mark.parametrize(
+    "prompt", ["# Add them", '"# Add, then\nround"', "// is floor division", "```python"]
+)
+def test_a_row_that_begins_like_a_comment_is_data_if_it_has_a_place_for_a_score(save, prompt):
+    rows = f"p,a,1,\n# a note\n{prompt},b,0,\n# padded,,,\n"
+    rows += f"{prompt},c,,boom\n{prompt},d,0.5\n// one, two, three, four\n"
+    assert only_run(save("a.csv", "prompt,id,correct,error\n" + rows)).measure("correct") == (0.5, 3, 1)
+
+
+@pytest.mark.parametrize(
+    "column", ["jaccard_index", "rand_index", "giniIndex", "conversion", "valid", "rank"]
+)
+def test_a_measure_is_not_taken_for_bookkeeping(save, column):
+    run = only_run(save("scores.csv", f"id,{column}\na,1\nb,2\n"))
+    assert measured(run) == {column.lower(): (1.5, 2, 0)}
+
+
+def test_models_of_a_leaderboard_that_would_be_one_agent_stay_rivals(save):
+    rates = {"m-7b-v0.1": 10, "m-7b-v0.2": 20, "acme/bot": 30, "zeta/Bot": 40, "acme/solo-v1.0": 50}
+    text = "model,win_rate\n" + "".join(f"{model},{rate}\n" for model, rate in rates.items())
+    rates["solo"] = rates.pop("acme/solo-v1.0")
+    assert {run.agent: run.measure("win_rate")[0] for run in imported(save("board.csv", text))} == rates
 
 
 @pytest.mark.parametrize("spell", [str.upper, "**{}**".format, "\x1b[32m{}\x1b[0m".format, "{}.".format])
