@@ -115,6 +115,7 @@ def _as_stored(suite: Suite) -> Suite:
         name: Sample(
             {metric: scores for metric, scores in suite.samples[name].scores.items() if metric in by_sample},
             tags_of(labels.intersection(labels_of(suite.samples[name].tags))),
+            checks=suite.samples[name].checks,
         )
         for name in sorted(suite.samples, key=natural_order)
     }

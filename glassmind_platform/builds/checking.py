@@ -15,11 +15,12 @@ from glassmind_platform.builds.regressions import (
     gone_from,
     regressions_in,
     too_thin,
+    unexplained,
     what_would_pass,
     why_incomparable,
 )
 from glassmind_platform.builds.results import Build, SuiteKey, flaw_of
-from glassmind_platform.builds.scales import Scales
+from glassmind_platform.builds.scales import Scales, is_usage
 from glassmind_platform.builds.waivers import Waiver
 from glassmind_platform.builds.wording import asides, some_of, suite_name, title
 from glassmind_platform.claims.changes import weakenings
@@ -88,7 +89,7 @@ def check(lock: Lock | None, build: Build, terms: Terms) -> Verdict:
     matches = [each for key in suites for each in _matches(baselines[key], suites[key], build, terms, notes)]
     comparisons = compare(matches, terms.scales)
     for match in (each for each in matches if not each.run and each.build.key not in changed):
-        findings += _findings_in(match, comparisons, build, terms.scales)
+        findings += _findings_in(match, comparisons, build, terms.scales, notes)
     hidden = _hidden_falls([each for each in comparisons if each.key not in changed], findings)
     findings += (finding for each in hidden for finding in regressions_in(each))
     whole = [each for each in comparisons if not each.run and (each.key not in changed or each.shared)]
@@ -168,7 +169,7 @@ def _matches(baseline: Suite, suite: Suite, build: Build, terms: Terms, notes: l
 
 
 def _findings_in(
-    match: Match, comparisons: Sequence[Comparison], build: Build, scales: Scales
+    match: Match, comparisons: Sequence[Comparison], build: Build, scales: Scales, notes: list[str]
 ) -> Iterator[Finding]:
     key, name = match.build.key, suite_name(*match.build.key)
     metrics = list(filter(scales.is_gated, match.baseline.metrics))
@@ -177,12 +178,15 @@ def _findings_in(
         failing = list(failing_tests(match, comparison.metric)) if match.baseline.holds_tests else []
         yield from failing or regressions_in(comparison)
         yield from too_thin(match, comparison, scales.of(match.baseline, comparison.metric).margin)
+    yield from unexplained(own)
     if flaw := flaw_of(build.suites[key]):
         yield Finding("thin", f"{name} is incomplete: {flaw}. Run it again", *key)
     else:
         yield from gone_from(own)
-    for metric in metrics:
-        if metric not in match.build.metrics:
+    for metric in (each for each in metrics if each not in match.build.metrics):
+        if is_usage(match.baseline.format, match.baseline.metrics[metric]):  # A claim on it fails by itself.
+            notes.append(f"{name} has no {metric} in this build, as when every answer is cached")
+        else:
             now = some_of(list(match.build.metrics)) if not is_in(match.build, metric) else "no value at all"
             yield Finding("no_results", f"{name} has no {metric} in this build. It has {now}", *key, metric)
 

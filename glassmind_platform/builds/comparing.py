@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glassmind_platform.builds.alarms import alarm_level, level_among, takes_a_share
+from glassmind_platform.builds.alarms import alarm_level, level_among, level_for_slices, takes_a_share
 from glassmind_platform.builds.lock import Kind, Suite
 from glassmind_platform.builds.pairing import Figures, Pairing, as_a_whole, unpaired
 from glassmind_platform.builds.pooling import mean_of, sample_means
@@ -55,6 +55,8 @@ class Comparison(Figures):
     kind: Kind
     is_paired: bool
     """False where only two figures could be compared, and no samples."""
+    includes_new: bool = False
+    """The build's figure is of its whole run, new samples included, so it cannot show a regression."""
     regressed: bool = False
     """As a whole. A slice has its own word."""
     more_crashes: bool = False
@@ -107,7 +109,7 @@ def compare(matches: Sequence[Match], scales: Scales) -> list[Comparison]:
     ]
     gated = [each for each in tested if scales.is_gated(each.comparison.metric)]
     wholes = [test for each in gated for test in (*each.wholes, each.crashes)]
-    levels = alarm_level(wholes), alarm_level(test for each in gated for test in each.slices)
+    levels = alarm_level(wholes), level_for_slices([test for each in gated for test in each.slices])
     rivals = sum(map(takes_a_share, wholes))
     return [
         _judged(each, *levels, rivals) if scales.is_gated(each.comparison.metric) else each.comparison
@@ -126,10 +128,13 @@ def _test(match: Match, metric: str, scale: Scale) -> _Tested:
     is_paired = level.held != "as_a_whole"
     pairing = Pairing(baseline, build, metric, scale, waived)
     figures, wholes, error = pairing.figures(pairing.rows), [pairing.chances(pairing.rows)], 0.0
-    if level.held != "by_sample" and metric in build.metrics:
+    now = build.metrics.get(metric)
+    is_one_figure = not is_paired and now is not None and now.held == "as_a_whole"
+    includes_new = is_one_figure and bool(baseline.samples and build.samples.keys() - baseline.samples.keys())
+    if level.held != "by_sample" and now:
         of_all, chances, error = unpaired(level, as_a_whole(baseline, build, metric, waived), scale)
         figures = figures if is_paired else of_all
-        wholes.append(chances)
+        wholes += [] if includes_new else [chances]
     slices = [
         (Slice(where=dict([label]), **vars(pairing.figures(rows))), pairing.chances(rows))
         for label, rows in pairing.slices().items()
@@ -145,6 +150,7 @@ def _test(match: Match, metric: str, scale: Scale) -> _Tested:
         direction="higher" if scale.sign > 0 else "lower",
         kind=level.kind,
         is_paired=is_paired,
+        includes_new=includes_new,
         slices=[each for each, _ in slices],
         broke=broke,
         crashed=sum(change.after is None for change in broke),
@@ -190,7 +196,7 @@ def _judged(tested: _Tested, level: float, slice_level: float, rivals: int) -> C
         comparison,
         regressed=any(test.worse <= level for test in tested.wholes),
         more_crashes=tested.crashes.worse <= level,
-        visible_fall=_visible_fall(tested, needed),
+        visible_fall=None if comparison.includes_new else _visible_fall(tested, needed),
         slices=[
             replace(each, regressed=test.worse <= slice_level)
             for each, test in zip(comparison.slices, tested.slices, strict=True)

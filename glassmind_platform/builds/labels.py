@@ -13,6 +13,9 @@ from glassmind_platform.receipts.canonical import digest
 Label = tuple[str, str | int | float | bool]
 """A tag with one of its values."""
 
+ASSERTIONS: Final = "assertions_sha256"
+"""A test's tag, and a part of the verifier, which covers those of all tests."""
+
 _CONTENT: Final = re.compile(
     r"(prompt|question|query|instruction|input|context|passage|document|text|content|message|body|"
     r"answer|output|response|reply|completion|generation|prediction|pred|actual|choice|solution|target|"
@@ -28,11 +31,18 @@ _SCALARS: Final = (str, int, float)
 _FEWEST_ALIKE: Final = 5
 _MOST_WORDS: Final = 6
 _SPELLED_VARIABLE: Final = re.compile(r"[^=]+=")
+_PLAIN_ID: Final = re.compile(r"row \d+|[\w.:/#@|\[\]-]{1,200}", re.ASCII)
+_WITH_TITLES: Final = ("junit", "deepeval")
 
 
 def stored_id(name: str, format_name: str) -> str:
-    """promptfoo's tests without a description are named by their variables, which are parts of prompts."""
-    is_content = format_name == "promptfoo" and _SPELLED_VARIABLE.match(name)
+    """A digest, where the name may be a prompt or a part of one."""
+    if format_name == "promptfoo":  # A test without a description is named by its variables.
+        is_content = bool(_SPELLED_VARIABLE.match(name))
+    elif format_name == "table":  # Its rows may go by their questions, however short.
+        is_content = not _PLAIN_ID.fullmatch(name)
+    else:
+        is_content = format_name not in _WITH_TITLES and not _is_short(name)
     return f"test [{digest(name)[:12]}]" if is_content else name
 
 
@@ -45,11 +55,17 @@ def labels_of(tags: Mapping[str, Any]) -> Iterator[Label]:
 
 def slices_of(samples: Iterable[Sample], format_name: str) -> set[Label]:
     """The labels that sort samples into groups, as opposed to what they were asked or how they did."""
-    counts = Counter(label for sample in samples for label in labels_of(sample.tags))
-    least = _FEWEST_ALIKE if format_name == "promptfoo" else 1  # Its `topic` may be what a prompt asks about.
+    is_promptfoo = format_name == "promptfoo"
+    # It has each test again for every provider and prompt, so tests are counted within one such column.
+    counts = Counter(
+        (is_promptfoo and f"{sample.tags.get('provider')} {sample.tags.get('prompt_number')}", label)
+        for sample in samples
+        for label in labels_of(sample.tags)
+    )
+    least = _FEWEST_ALIKE if is_promptfoo else 1  # Its `topic` may be what a prompt asks about.
     return {
         (name, value)
-        for (name, value), count in counts.items()
+        for (_, (name, value)), count in counts.items()
         if count >= max(least, _fewest_alike(name)) and _is_short(str(value))
     }
 
@@ -68,6 +84,6 @@ def _is_short(text: str) -> bool:
 @lru_cache(maxsize=1024)
 def _fewest_alike(tag: str) -> float:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tag).lower()
-    if _CONTENT.search(name) or _OUTCOME.fullmatch(name):
+    if _CONTENT.search(name) or _OUTCOME.fullmatch(name) or name == ASSERTIONS:
         return float("inf")
     return 1 if _CATEGORY.search(name) else _FEWEST_ALIKE

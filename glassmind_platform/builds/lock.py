@@ -27,6 +27,8 @@ class Sample(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     tags: dict[str, Any] = {}
     name: str | None = None
     """In place of an id that is a digest. Never stored."""
+    checks: str | None = None
+    """A digest of its own assertions."""
 
 
 class Level(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from glassmind_platform.builds.comparing import Comparison, Match, name_of
 from glassmind_platform.builds.findings import Finding, FindingKind
-from glassmind_platform.builds.lock import Suite
+from glassmind_platform.builds.labels import ASSERTIONS
+from glassmind_platform.builds.lock import Suite, Values
 from glassmind_platform.builds.wording import movement, sight, some_of, suite_name, title, where
 from glassmind_platform.claims.claim import DEFAULT_MIN_N
 from glassmind_platform.text import plural
@@ -15,11 +16,18 @@ _TOO_FAR_TO_PASS = 0.2
 
 
 def why_incomparable(baseline: Suite, build: Suite) -> str | None:
-    parts = sorted(
+    parts = {
         name for name in {*baseline.eval, *build.eval} if baseline.eval.get(name) != build.eval.get(name)
-    )
+    }
+    checks = {key: each.checks for key, each in baseline.samples.items() if each.checks}
+    if edited := [
+        key for key, now in build.samples.items() if now.checks and checks.get(key, now.checks) != now.checks
+    ]:
+        return f"the assertions of {some_of([name_of(build, key) for key in edited])} changed"
+    if checks and baseline.samples.keys() != build.samples.keys():  # Tests come and go with their assertions.
+        parts.discard(f"verifier.{ASSERTIONS}")
     if parts:
-        return f"the eval itself changed, in {some_of(parts)}"
+        return f"the eval itself changed, in {some_of(sorted(parts))}"
     if not any(level.held != "as_a_whole" for level in baseline.metrics.values()):
         return None
     if not build.samples:
@@ -66,11 +74,24 @@ def too_thin(match: Match, comparison: Comparison, slack: float) -> Iterator[Fin
 
 def what_would_pass(comparison: Comparison) -> str:
     """As `sight`, for a gate that also stops what is `too_thin`."""
+    if comparison.includes_new:
+        return "it is a figure of the whole run, new samples included, so it was not tested"
     if comparison.is_paired and comparison.is_a_merit and comparison.shared < DEFAULT_MIN_N:
         return f"with only {plural(comparison.shared, 'sample')}, no fall would pass"
     if comparison.is_paired and comparison.kind == "rate":
         return sight(replace(comparison, visible_fall=min(comparison.visible_fall or 1, _TOO_FAR_TO_PASS)))
     return sight(comparison)
+
+
+def unexplained(comparisons: Sequence[Comparison]) -> Iterator[Finding]:
+    """New samples may be why a figure of the whole run fell. Only a paired score can vouch for the others."""
+    if not any(each.is_paired and each.is_a_merit for each in comparisons):
+        for each in comparisons:
+            if each.includes_new and (each.difference or 0) * (1 if each.direction == "higher" else -1) < 0:
+                said = (
+                    f"{title(each)} went {movement(each)} with new samples, and no sample has its own score"
+                )
+                yield _about(each, "incomparable", f"{said}. Run `glassmind accept` with a reason")
 
 
 def gone_from(comparisons: Sequence[Comparison]) -> Iterator[Finding]:
@@ -85,15 +106,22 @@ def failing_tests(match: Match, metric: str) -> Iterator[Finding]:
     """Tests are meant to be deterministic, so each that newly fails counts, in any run, new tests too."""
     baseline, build, failing = match.baseline, match.build, []
     for key, now in build.samples.items():
-        if 0 in build.values(now, metric) and key not in match.waived.get(metric, ()):
+        # Tests of one name are one sample, whose value is the share of them that passed.
+        if (share := _lowest(build.values(now, metric))) < 1 and key not in match.waived.get(metric, ()):
             was = baseline.samples.get(key)
-            if was is None or not (0 in baseline.values(was, metric) or was.tags.get("flaky") is True):
+            if was is None or (
+                share < _lowest(baseline.values(was, metric)) and was.tags.get("flaky") is not True
+            ):
                 failing.append(name_of(build, key))
     if failing:
         said = (
             f"{suite_name(*build.key)} has {plural(len(failing), 'newly failing test')}: {some_of(failing)}"
         )
         yield Finding("tests", said, *build.key, metric, samples=failing)
+
+
+def _lowest(values: Values) -> float:
+    return min((each for each in values if each is not None), default=1)
 
 
 def _about(comparison: Comparison, kind: FindingKind, message: str) -> Finding:

@@ -20,6 +20,9 @@ from glassmind_platform.score_tables.columns import (
 from glassmind_platform.score_tables.sheet import Row, Sheet
 
 MOST_CATEGORIES = 20
+_MOST_UNREPEATED = 3
+_MOST_WORDS = 4
+_LONGEST_CATEGORY = 40
 _TRACE = "trace_id"
 _WITHOUT_A_TRACE = ("observation_id", "session_id", "dataset_run_id", "id")
 _TEXT_TYPES = ("text", "correction")
@@ -113,13 +116,20 @@ def _filled(cell: str | None) -> str:
 
 
 def _categories(metric: str, labels: Iterable[str], notice: Notice) -> list[str]:
-    distinct = sorted({label.lower() for label in labels if _filled(label)})
+    """Categories are few, short and repeated. Other text may be an answer, which must name no metric."""
+    filled = [label.lower() for label in labels if _filled(label)]
+    distinct = sorted(set(filled))
+    words = [each for each in distinct if not cells.is_score(each) and not cells.is_missing(each)]
     if len(distinct) > MOST_CATEGORIES:
-        notice(
-            f"the score {metric[:80]!r} is left out, since it is text with more than {MOST_CATEGORIES} values"
-        )
-        return []
-    return distinct
+        flaw = f"more than {MOST_CATEGORIES} values"
+    elif any(len(each) > _LONGEST_CATEGORY or len(each.split()) > _MOST_WORDS for each in words):
+        flaw = "values too long for categories"
+    elif len(words) > max(_MOST_UNREPEATED, len(filled) / 2):
+        flaw = "values that seldom repeat"
+    else:
+        return distinct
+    notice(f"the score {metric[:80]!r} is left out, since it is text with {flaw}")
+    return []
 
 
 def _shares(metric: str, label: str, categories: Collection[str]) -> dict[str, str]:
@@ -165,7 +175,7 @@ def from_annotations(sheet: Sheet, notice: Notice) -> Sheet:
         return key_of.get((name, part), "")
 
     categories = {
-        name: _categories(name, sheet.values.get(column(name, "label"), ()), notice)
+        name: _categories(name, (row.cells.get(column(name, "label"), "") for row in sheet.rows), notice)
         for name in names
         if not any(map(_filled, sheet.values.get(column(name, "score"), ())))
     }

@@ -36,6 +36,14 @@ def test_a_category_is_caught_however_much_every_other_one_gains():
     assert verdict(check(samples(failing=[*ONE_CATEGORY, *range(150, 300, 10)]))) == (3, ["slice"])
 
 
+@pytest.mark.parametrize(("worse", "better"), [(4, 5), (5, 5), (10, 11)])
+def test_a_category_is_caught_however_little_the_others_gain(worse, better):
+    accept(samples(failing=range(150, 300)))
+    lost = [n for n in range(10 * worse) if n % 10]
+    still_failing = [n for n in range(150, 300) if n % 10 == 0 or n >= 150 + 10 * better]
+    assert verdict(check(samples(failing=[*ONE_CATEGORY, *lost, *still_failing]))) == (3, ["slice"])
+
+
 def test_easy_samples_do_not_dilute_a_slice_that_dropped_to_zero():
     configure(claim(0.8, 'where = { category = "c0" }'))
     accept(BASE)

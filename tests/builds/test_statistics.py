@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from glassmind_platform.builds.alarms import alarm_level
+from glassmind_platform.builds.alarms import alarm_level, level_for_slices
 from glassmind_platform.builds.shuffling import Chances, chances_of
 
 
@@ -69,6 +69,17 @@ def test_many_small_gains_do_not_outvote_large_falls():
 )
 def test_the_budget_is_shared_among_the_tests_that_could_use_it(others, is_alarm):
     assert (alarm_level([Chances(0.003, 1, 0.003), *others]) >= 0.003) is is_alarm
+
+
+@pytest.mark.parametrize(("slices", "moved"), [(2, 9), (3, 9), (3, 10), (4, 12), (3, 20)])
+def test_slices_of_coin_tosses_stay_within_their_half_of_the_budget(slices, moved):
+    tosses = stats.binom(moved, 0.5)
+    outcomes = [(tosses.pmf(n), Chances(tosses.cdf(n), 1, 0.5**moved)) for n in range(moved + 1)]
+    false_alarms = 0
+    for build in itertools.product(outcomes, repeat=slices):
+        weights, tests = zip(*build, strict=True)
+        false_alarms += np.prod(weights) * (level_for_slices(tests) > 0)
+    assert 0 < false_alarms <= 0.005
 
 
 @pytest.mark.parametrize(

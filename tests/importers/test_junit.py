@@ -19,7 +19,7 @@ PASSING = '<testcase classname="c" name="a"/>'
             '<testcase name="t" status="notrun"/>', "skipped", False, None, id="disabled in GoogleTest"
         ),
         pytest.param('<testcase name="t"><flakyFailure/></testcase>', "passed", True, 1, id="Surefire rerun"),
-        pytest.param('<testcase name="t"/><testcase name="t"/>', "passed", True, 1, id="pytest rerun"),
+        pytest.param('<testcase name="t"/><testcase name="t"/>', "passed", False, 1, id="twin titles"),
         pytest.param(
             '<testcase name="t"><failure/></testcase><testcase name="t"/>', "failed", False, 0, id="twice"
         ),
@@ -32,6 +32,11 @@ def test_the_worst_element_decides_a_test(save, cases, result, flaky, score):
     (outcome,) = only_run(save("report.xml", junit(cases))).outcomes.values()
     assert (outcome["tags"]["result"], outcome["tags"]["flaky"]) == (result, flaky)
     assert outcome["scores"] == {"pass_rate": score}
+
+
+def test_pytest_names_a_test_twice_only_for_a_retry(save):
+    report = junit(PASSING * 2).replace('name="unit"', 'name="pytest"')
+    assert only_run(save("report.xml", report)).outcomes["c::a"]["tags"]["flaky"] is True
 
 
 def test_a_new_test_or_a_new_day_makes_a_new_run_of_the_same_eval(save):

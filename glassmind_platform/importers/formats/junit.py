@@ -65,14 +65,13 @@ class _Key(NamedTuple):
     place: tuple[str, ...]
     """The host, package and file. Playwright gives the project as the host."""
     suite_number: int
-    """A suite that comes twice is a repeat of its tests, where a test that comes twice in it is a retry."""
+    """A suite that comes twice is a repeat of its tests, where a test that comes twice in it is one."""
 
 
 @dataclass(slots=True)
 class _Test:
     result: str = "passed"
     first_result: str = "passed"
-    elements: int = 0
     flaky: bool = False
     properties: dict[str, str] = field(default_factory=dict)
 
@@ -91,10 +90,15 @@ class _Suite:
     has_counted_suites: bool = False
 
     @property
+    def is_pytest(self) -> bool:
+        return self.attributes.get("name") in ("pytest", "pytest tests")
+
+    @property
     def counts_otherwise(self) -> bool:
         """pytest also counts subtests, Mocha tests that never began, and Catch2 and doctest assertions."""
         return (
-            self.attributes.get("name") in ("pytest", "pytest tests", "Mocha Tests")
+            self.is_pytest
+            or self.attributes.get("name") == "Mocha Tests"
             or self.attributes.get("hostname") == "tbd"
             or "doctest_version" in self.attributes
         )
@@ -168,8 +172,10 @@ class _Report:
             attributes.get("file", ""),
         )
         key = _Key(tuple(self._suites), classname, name, place, suite.number)
+        # pytest repeats a name only for a retry. Elsewhere two tests may share a title.
+        is_a_retry = key in self.tests and any(each.is_pytest for each in self._containers)
         self._test = self.tests.setdefault(key, _Test())
-        self._test.elements += 1
+        self._test.flaky |= is_a_retry
         status, outcome = (attributes.get(key, "").strip().lower() for key in ("status", "result"))
         result = _worst(_STATUSES.get(status, "passed"), _STATUSES.get(outcome, "passed"))
         # pytest names a test only once it has a result.
@@ -305,7 +311,7 @@ def _unit(key: _Key, test: _Test, report_name: str, places: set[tuple[str, ...]]
         part for index, part in enumerate(key.place) if part and any(each[index] != part for each in places)
     )
     parts = (place, *suites, "" if key.classname == key.name else key.classname, key.name)
-    flaky = test.result == "passed" and (test.flaky or test.elements > 1)
+    flaky = test.result == "passed" and test.flaky
     tags = settings({"suite": "".join(key.suites[-1:]), "classname": key.classname, "place": place})
     status = _WITHOUT_SCORE.get(test.result, "scored")
     return Unit(

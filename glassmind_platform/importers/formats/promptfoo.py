@@ -279,7 +279,10 @@ def _unit(row: Row, column: _Column, named: dict[str, float | None], several_pro
     labels = {"provider": column.provider or None, "prompt": row.prompt, "prompt_number": number}
     verdicts = {name: row.scores[name] for name in ("score", "pass_rate") if name in row.scores}
     scores = row.scores | named | verdicts
-    return Unit(" | ".join(part for part in parts if part), scores, tags=row.tags | short_labels(labels))
+    tags = row.tags | short_labels(labels)
+    if row.checks or row.tags["result"] != "error":  # An old row that errored does not list its assertions.
+        tags["assertions_sha256"] = fingerprint(sorted(row.checks))[:12]
+    return Unit(" | ".join(part for part in parts if part), scores, tags=tags)
 
 
 IMPORTER = Importer("promptfoo", recognises, read)
