@@ -148,13 +148,15 @@ def signed(luck: random.Random, kinds: int = 0) -> Life:
     return life
 
 
-def live_through(life: Life, outcomes: Iterator[float], count: int, *, until: Sequence[str]) -> int | None:
+def live_through(
+    life: Life, outcomes: Iterator[float], count: int, *, until: Sequence[str], at_a_time: int = DELIVERY
+) -> int | None:
     """How many episodes it took to reach one of these states, or None."""
-    for done in range(0, count, DELIVERY):
-        life.deliver(islice(outcomes, DELIVERY))
+    for done in range(0, count, at_a_time):
+        life.deliver(islice(outcomes, at_a_time))
         if life.standing in until:
             ends = [*life.record.changes * ("stale" in until), *filter(None, [life.record.falsified])]
-            return done + (ends[0].episodes_spent or DELIVERY)
+            return done + (ends[0].episodes_spent or at_a_time)
     return None
 
 
@@ -170,7 +172,9 @@ def delays(rate: float, healthy: int, until: Sequence[str], lives: int, luck: ra
     for _ in range(lives):
         life = signed(luck)
         life.deliver(islice(independent(0.95)(luck), healthy))
-        found.append(live_through(life, independent(rate)(luck), LIFE, until=until) or LIFE)
+        # A delivery that refutes a claim does not log that it went stale on the way.
+        size = 5 if "stale" in until else DELIVERY
+        found.append(live_through(life, independent(rate)(luck), LIFE, until=until, at_a_time=size) or LIFE)
     return found
 
 
