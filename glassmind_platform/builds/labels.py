@@ -9,12 +9,10 @@ from typing import Any, Final
 from glassmind_platform.builds.lock import Sample
 from glassmind_platform.claims.claim import as_choices
 from glassmind_platform.receipts.canonical import digest
+from glassmind_platform.receipts.receipt import ASSERTIONS_TAG
 
 Label = tuple[str, str | int | float | bool]
 """A tag with one of its values."""
-
-ASSERTIONS: Final = "assertions_sha256"
-"""A test's tag, and a part of the verifier, which covers those of all tests."""
 
 _CONTENT: Final = re.compile(
     r"(prompt|question|query|instruction|input|context|passage|document|text|content|message|body|"
@@ -84,6 +82,6 @@ def _is_short(text: str) -> bool:
 @lru_cache(maxsize=1024)
 def _fewest_alike(tag: str) -> float:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tag).lower()
-    if _CONTENT.search(name) or _OUTCOME.fullmatch(name) or name == ASSERTIONS:
+    if _CONTENT.search(name) or _OUTCOME.fullmatch(name) or name == ASSERTIONS_TAG:
         return float("inf")
     return 1 if _CATEGORY.search(name) else _FEWEST_ALIKE

@@ -9,13 +9,14 @@ from typing import Any, Final
 
 import msgspec
 
-from glassmind_platform.builds.labels import ASSERTIONS, labels_of, stored_id, tags_of
+from glassmind_platform.builds.labels import labels_of, stored_id, tags_of
 from glassmind_platform.builds.lock import Kind, Level, Sample, Suite, Values
 from glassmind_platform.builds.results import Episode, Run, Session
 from glassmind_platform.builds.scales import Better, Scales, guess
 from glassmind_platform.claims.claim import as_choices
 from glassmind_platform.claims.units import repeat_of
 from glassmind_platform.receipts.canonical import digest, load_canonical
+from glassmind_platform.receipts.receipt import ASSERTIONS_TAG
 
 _Repeats = dict[str, list[Episode]]
 _NO_METRIC: Final = ""
@@ -37,7 +38,7 @@ def pool(runs: Sequence[Run], scales: Scales) -> Suite:
         key = stored_id(name, first.format)
         in_runs = [run[name] for run in repeats if name in run]
         tags = _tags(in_runs)
-        checks = " ".join(map(str, as_choices(tags[ASSERTIONS]))) if ASSERTIONS in tags else None
+        checks = " ".join(map(str, as_choices(tags[ASSERTIONS_TAG]))) if ASSERTIONS_TAG in tags else None
         samples[key] = Sample(_scores(in_runs, worst, len(runs)), tags, None if key == name else name, checks)
     suite = Suite(
         agent=first.agent,

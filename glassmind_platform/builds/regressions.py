@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from glassmind_platform.builds.comparing import Comparison, Match, name_of
 from glassmind_platform.builds.findings import Finding, FindingKind
-from glassmind_platform.builds.labels import ASSERTIONS
 from glassmind_platform.builds.lock import Suite, Values
 from glassmind_platform.builds.wording import movement, sight, some_of, suite_name, title, where
 from glassmind_platform.claims.claim import DEFAULT_MIN_N
+from glassmind_platform.receipts.receipt import ASSERTIONS_TAG
 from glassmind_platform.text import plural
 
 _LEAST_SHARE = 0.95
@@ -25,7 +25,7 @@ def why_incomparable(baseline: Suite, build: Suite) -> str | None:
     ]:
         return f"the assertions of {some_of([name_of(build, key) for key in edited])} changed"
     if checks and baseline.samples.keys() != build.samples.keys():  # Tests come and go with their assertions.
-        parts.discard(f"verifier.{ASSERTIONS}")
+        parts.discard(f"verifier.{ASSERTIONS_TAG}")
     if parts:
         return f"the eval itself changed, in {some_of(sorted(parts))}"
     if not any(level.held != "as_a_whole" for level in baseline.metrics.values()):

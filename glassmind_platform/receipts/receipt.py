@@ -29,6 +29,9 @@ CONVERSATION_TAG: Final = "conversation"
 COUNT_TAGS: Final = ("spans", "tool_calls", "model_calls", "error_spans")
 """What a trace's outcome calls these, which bear on how it is judged."""
 
+ASSERTIONS_TAG: Final = "assertions_sha256"
+"""A digest of a test's own assertions, which is no slice. In a verifier, it covers those of all tests."""
+
 ABSTENTION: Final = "abstention"
 """How an episode ended whose last turn abstains."""
 

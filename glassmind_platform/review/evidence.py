@@ -18,7 +18,7 @@ from glassmind_platform.lake.parts import SessionKey, unreadable
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.proof.merkle import root_of_digests
 from glassmind_platform.receipts.canonical import canonical_json, load_canonical
-from glassmind_platform.receipts.receipt import TRACE_SOURCE
+from glassmind_platform.receipts.receipt import ASSERTIONS_TAG, TRACE_SOURCE
 from glassmind_platform.redaction.redactor import REDACTED
 from glassmind_platform.rows import SESSION_KEY
 from glassmind_platform.turns.streams import FROM_OUTSIDE, IMAGINED_OR_COPIED
@@ -188,9 +188,12 @@ class LakeEvidence:
 
     def _find_slices(self, tags: str) -> list[str]:
         """A weak slice is named in the audit log, which cannot be erased."""
-        named = self._workspace.redactor.data(load_canonical(tags)).items()
+        named = self._workspace.redactor.data(load_canonical(tags))
         slices = (
-            canonical_json({name: each}).decode() for name, value in named for each in as_choices(value)
+            canonical_json({name: each}).decode()
+            for name, value in named.items()
+            if name != ASSERTIONS_TAG
+            for each in as_choices(value)
         )
         return [each for each in slices if len(each) <= _LONGEST_SLICE and REDACTED not in each]
 

@@ -27,6 +27,7 @@ from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
 from glassmind_platform.reading.limits import RefusedFileError, mismatch
 from glassmind_platform.reading.naming import agent_name
+from glassmind_platform.receipts.receipt import ASSERTIONS_TAG
 
 _ROW_PATHS = (("results",), ("results", "results"), ("data", "results", "results"))
 _LISTED_TWICE = "is listed twice"
@@ -233,7 +234,7 @@ def _described(session: Session, columns: list[_Column], config: dict[str, Any])
                 ],
             }
         ),
-        verifier=settings({"assertions_sha256": _assertions_digest(rows, config), "derived": derived}),
+        verifier=settings({ASSERTIONS_TAG: _assertions_digest(rows, config), "derived": derived}),
         conditions=settings({"higher_is_better": _asserted_metrics(rows)}),
         whole_run_scores=every,
     )
@@ -281,7 +282,7 @@ def _unit(row: Row, column: _Column, named: dict[str, float | None], several_pro
     scores = row.scores | named | verdicts
     tags = row.tags | short_labels(labels)
     if row.checks or row.tags["result"] != "error":  # An old row that errored does not list its assertions.
-        tags["assertions_sha256"] = fingerprint(sorted(row.checks))[:12]
+        tags[ASSERTIONS_TAG] = fingerprint(sorted(row.checks))[:12]
     return Unit(" | ".join(part for part in parts if part), scores, tags=tags)
 
 
