@@ -79,7 +79,7 @@ def _run(case: Case, chance: random.Random, score: Callable[[int], float]) -> Se
     episodes = []
     for n in range(SAMPLES):
         crashes = chance.random() < case.crashes
-        scores = {f"m{m}": None if crashes else float(score(n)) for m in range(case.metrics)}
+        scores = {f"score_{m}": None if crashes else float(score(n)) for m in range(case.metrics)}
         tags = json.dumps({"category": n % SLICES})
         episodes.append(Episode(f"q{n}", "errored" if crashes else "scored", scores, tags))
     return Session("agent", "table", {"suite": {"name": "suite"}}, episodes)

@@ -15,7 +15,16 @@ from glassmind_platform.builds.pooling import eval_of, pool, rounded, sample_mea
 from glassmind_platform.builds.regressions import failing_tests, gone_from, why_incomparable
 from glassmind_platform.builds.results import Build, Run, flaw_of
 from glassmind_platform.builds.scales import Scales, is_usage
-from glassmind_platform.builds.wording import amount, movement, some_of, suite_name, title, where
+from glassmind_platform.builds.wording import (
+    amount,
+    how_to_direct,
+    movement,
+    some_of,
+    suite_name,
+    title,
+    where,
+)
+from glassmind_platform.claims.units import repeat_of
 from glassmind_platform.reading.naming import natural_order
 from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.text import figure, plural
@@ -175,10 +184,19 @@ def _warnings(build: Build, lock: Lock) -> Iterator[str]:
         if len(versions := {_profile_of(run) for run in runs}) > 1:
             yield f"the runs of {name} are of {len(versions)} versions, so a change may pass for flakiness"
         for metric, level in suites[key].metrics.items():
+            if level.guessed:
+                said = (
+                    f"{name} {metric}: higher is only guessed to be better, so a clear rise fails `check` too"
+                )
+                yield f"{said}. {how_to_direct(metric)}"
             if level.best is not None or level.given_up:
                 best = figure(level.value if level.best is None else level.best)
                 lost = amount(level.given_up, level.kind)
                 yield f"{name} {metric}: the best accepted was {best}, and shared samples have lost {lost}"
+        if any(
+            repeat_of(each, session.names)[0] for run in runs for session in run for each in session.names
+        ):
+            yield f"{name} repeats some samples. Each counts once, with the mean of its repeats"
         if not suites[key].samples:
             count = plural(max(level.n for level in suites[key].metrics.values()), "sample")
             yield f"{name} only sums up its {count}. Log them too, and far smaller falls will show"

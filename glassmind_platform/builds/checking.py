@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+import msgspec
+
 from glassmind_platform.builds.alarms import FALSE_ALARMS
 from glassmind_platform.builds.comparing import Comparison, Match, compare, is_in
 from glassmind_platform.builds.findings import Finding, FindingKind, exit_code_of
@@ -13,9 +15,11 @@ from glassmind_platform.builds.pooling import pool
 from glassmind_platform.builds.regressions import (
     failing_tests,
     gone_from,
+    new_crashes,
     regressions_in,
     too_thin,
     unexplained,
+    unsure_rises,
     what_would_pass,
     why_incomparable,
 )
@@ -26,7 +30,7 @@ from glassmind_platform.builds.wording import asides, some_of, suite_name, title
 from glassmind_platform.claims.changes import weakenings
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.home import LOCK_NAME
-from glassmind_platform.text import plural
+from glassmind_platform.text import figure, plural
 
 _ACCEPT = "If that is meant, run `glassmind accept` with a reason"
 _SUSPECT = 0.05
@@ -93,6 +97,10 @@ def check(lock: Lock | None, build: Build, terms: Terms) -> Verdict:
     hidden = _hidden_falls([each for each in comparisons if each.key not in changed], findings)
     findings += (finding for each in hidden for finding in regressions_in(each))
     whole = [each for each in comparisons if not each.run and (each.key not in changed or each.shared)]
+    findings += unsure_rises([each for each in whole if each.key not in changed], baselines, terms.scales)
+    for key in build.suites:
+        if baselines and key not in locked and terms.is_in_scope(key):
+            findings += _in_a_new_suite(pool(build.suites[key], terms.scales), build, terms, notes)
     claims = [each for each in terms.scales.claims if (each.agent, each.suite) not in changed]
     held = list(_held(claims, locked, build, terms, notes))
     findings += (_finding_of(each) for each in held if each.state != "holds")
@@ -179,6 +187,7 @@ def _findings_in(
         yield from failing or regressions_in(comparison)
         yield from too_thin(match, comparison, scales.of(match.baseline, comparison.metric).margin)
     yield from unexplained(own)
+    yield from new_crashes(match)
     if flaw := flaw_of(build.suites[key]):
         yield Finding("thin", f"{name} is incomplete: {flaw}. Run it again", *key)
     else:
@@ -189,6 +198,14 @@ def _findings_in(
         else:
             now = some_of(list(match.build.metrics)) if not is_in(match.build, metric) else "no value at all"
             yield Finding("no_results", f"{name} has no {metric} in this build. It has {now}", *key, metric)
+
+
+def _in_a_new_suite(suite: Suite, build: Build, terms: Terms, notes: list[str]) -> Iterator[Finding]:
+    """Its samples are all new, and are held to what new samples of any suite are."""
+    match = _matches(msgspec.structs.replace(suite, samples={}), suite, build, terms, notes)[0]
+    for metric in filter(terms.scales.is_gated, suite.metrics if suite.holds_tests else ()):
+        yield from failing_tests(match, metric)
+    yield from new_crashes(match)
 
 
 def _hidden_falls(comparisons: Sequence[Comparison], findings: Sequence[Finding]) -> list[Comparison]:
@@ -216,7 +233,9 @@ def _held(
         has_more = any(sum(len(each.episodes) for each in run) > len(known) for run in runs)
         if held.state == "holds" and known and has_more and (of_all := hold(claim, runs)).state == "broken":
             notes.append(
-                f"claim {claim.claim_id} holds on the lock's samples. With the new ones, {of_all.reason}"
+                f"claim {claim.claim_id} is held on the lock's samples alone, since adding hard ones is no "
+                f"regression. With the new ones, {claim.measure} is {figure(of_all.measured_value)} "
+                f"(n = {of_all.n:,}), so it will fail once they are accepted"
             )
         yield held
 
@@ -239,7 +258,8 @@ def _notes_on(
         else:
             yield f"{title(each)}: {what_would_pass(each)}"
         yield from (f"{title(each)}: {aside}" for aside in asides(each))
-        if each.is_a_merit and each.better > each.worse and (each.p_value or 1) < FALSE_ALARMS:
+        is_a_gain = each.better > each.worse and not terms.scales.is_unsure(baseline, each.metric)
+        if each.is_a_merit and is_a_gain and (each.p_value or 1) < FALSE_ALARMS:
             yield f"{title(each)} improved. Run `glassmind accept` to hold later builds to that"
         is_excused = baseline.holds_tests or any(regressions_in(each))
         if each.is_a_merit and each.worse > each.better and (each.p_value or 1) < _SUSPECT and not is_excused:

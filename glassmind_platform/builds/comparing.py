@@ -11,11 +11,14 @@ import numpy as np
 from glassmind_platform.builds.alarms import alarm_level, level_among, level_for_slices, takes_a_share
 from glassmind_platform.builds.lock import Kind, Suite
 from glassmind_platform.builds.pairing import Figures, Pairing, as_a_whole, unpaired
-from glassmind_platform.builds.pooling import mean_of, sample_means
+from glassmind_platform.builds.pooling import mean_of, sample_means, standard_error
 from glassmind_platform.builds.results import SuiteKey
-from glassmind_platform.builds.scales import Better, Scale, Scales
+from glassmind_platform.builds.scales import Scale, Scales
 from glassmind_platform.builds.shuffling import Chances, smallest_visible_fall
 from glassmind_platform.claims.measuring import Z_95
+from glassmind_platform.directions import Better
+
+_SPIKE_IN_STANDARD_ERRORS = 4
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Comparison(Figures):
     """The build's figure is of its whole run, new samples included, so it cannot show a regression."""
     regressed: bool = False
     """As a whole. A slice has its own word."""
+    spiked: bool = False
+    """Its mean cost or time more than doubled, on however few samples. That is a regression too."""
     more_crashes: bool = False
     """Than chance explains."""
     visible_fall: float | None = None
@@ -97,6 +102,9 @@ class _Tested:
     slices: list[Chances]
     error: float
     """The standard error of an unpaired difference."""
+    spike: float
+    """The rise of the mean that is one."""
+    has_spiked: bool
 
 
 def compare(matches: Sequence[Match], scales: Scales) -> list[Comparison]:
@@ -161,9 +169,30 @@ def _test(match: Match, metric: str, scale: Scale) -> _Tested:
         best=level.value if level.best is None else level.best,
         given_up=level.given_up,
     )
+    spike = _spike(match, metric, pairing)
     return _Tested(
-        comparison, pairing, wholes, pairing.chances_of_crashes(), [test for _, test in slices], error
+        comparison, pairing, wholes, pairing.chances_of_crashes(), [test for _, test in slices], error, *spike
     )
+
+
+def _spike(match: Match, metric: str, pairing: Pairing) -> tuple[float, bool]:
+    """No paired test can blame five samples, however dear, so the mean is held to the baseline's spread."""
+    level, scale = match.baseline.metrics[metric], pairing.scale
+    if level.kind not in ("amount", "time") or scale.sign > 0:
+        return math.inf, False
+    if level.held == "as_a_whole":
+        known = match.baseline.samples.keys() & match.build.samples.keys() - {*match.waived.get(metric, ())}
+        mean, error, now = level.value, level.error, np.array(sample_means(match.build, metric, known))
+    else:
+        has_both = ~np.isnan(pairing.before + pairing.after)
+        was, now = pairing.before[has_both].tolist(), pairing.after[has_both]
+        mean, error = mean_of(tuple(was)) or 0, standard_error(was)
+    if mean <= 0 or error is None or len(now) < 2:
+        return math.inf, False
+    if level.kind == "time":  # One sample may have waited for a cold start.
+        now = np.sort(now)[:-1]
+    rise = max(mean, scale.slack(mean), _SPIKE_IN_STANDARD_ERRORS * error)
+    return rise, bool(now.mean() - mean > rise)
 
 
 def name_of(build: Suite, key: str) -> str:
@@ -192,11 +221,13 @@ def _broken(pairing: Pairing, baseline: Suite, build: Suite, metric: str) -> lis
 def _judged(tested: _Tested, level: float, slice_level: float, rivals: int) -> Comparison:
     comparison = tested.comparison
     needed = level_among(1 + rivals - takes_a_share(tested.wholes[-1]))
+    fall = None if comparison.includes_new else _visible_fall(tested, needed)
     return replace(
         comparison,
-        regressed=any(test.worse <= level for test in tested.wholes),
+        regressed=tested.has_spiked or any(test.worse <= level for test in tested.wholes),
+        spiked=tested.has_spiked,
         more_crashes=tested.crashes.worse <= level,
-        visible_fall=None if comparison.includes_new else _visible_fall(tested, needed),
+        visible_fall=fall and min(fall, tested.spike),
         slices=[
             replace(each, regressed=test.worse <= slice_level)
             for each, test in zip(comparison.slices, tested.slices, strict=True)

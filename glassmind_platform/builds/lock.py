@@ -38,6 +38,8 @@ class Level(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     n: Annotated[int, Meta(ge=1)]
     kind: Kind
     better: Literal["higher", "lower"]
+    guessed: bool = False
+    """Neither the config, the file nor the name said which way is better."""
     held: Literal["by_sample", "as_a_whole", "both"] = "by_sample"
     error: Annotated[float, Meta(ge=0)] | None = None
     """The standard error of a value that is held as a whole, if it has one."""

@@ -12,9 +12,10 @@ import msgspec
 from glassmind_platform.builds.labels import labels_of, stored_id, tags_of
 from glassmind_platform.builds.lock import Kind, Level, Sample, Suite, Values
 from glassmind_platform.builds.results import Episode, Run, Session
-from glassmind_platform.builds.scales import Better, Scales, guess
+from glassmind_platform.builds.scales import Scales, guess
 from glassmind_platform.claims.claim import as_choices
 from glassmind_platform.claims.units import repeat_of
+from glassmind_platform.directions import Better
 from glassmind_platform.receipts.canonical import digest, load_canonical
 from glassmind_platform.receipts.receipt import ASSERTIONS_TAG
 
@@ -90,7 +91,7 @@ def rounded(value: float) -> float:
     return int(short) if short.is_integer() and abs(short) < 2**53 else short
 
 
-def _readings(sessions: Sequence[Session], scales: Scales) -> dict[str, tuple[Kind, Better]]:
+def _readings(sessions: Sequence[Session], scales: Scales) -> dict[str, tuple[Kind, Better | None]]:
     values: dict[str, set[float]] = defaultdict(set)
     for episode in (each for session in sessions for each in session.episodes):
         for metric, value in episode.scores.items():
@@ -158,14 +159,20 @@ def _merged(texts: Collection[str]) -> dict[str, Any]:
 
 
 def _level(
-    suite: Suite, metric: str, kind: Kind, better: Better, runs: Sequence[Run], is_a_mean: bool
+    suite: Suite, metric: str, kind: Kind, better: Better | None, runs: Sequence[Run], is_a_mean: bool
 ) -> Level:
     means = sample_means(suite, metric, suite.samples)
     by_run = [figures for run in runs if (figures := _figures_in(run, metric, is_a_mean))]
     summed = [each for figures in by_run for each in figures]
     size = len(means) + sum(units for _, units in summed) / (len(by_run) or 1)
     total = math.fsum(means) + math.fsum(each * units for each, units in summed) / (len(by_run) or 1)
-    level = Level(value=rounded(total / size), n=math.ceil(size), kind=kind, better=better)
+    level = Level(
+        value=rounded(total / size),
+        n=math.ceil(size),
+        kind=kind,
+        better=better or "higher",
+        guessed=not better,
+    )
     if not summed:
         return level
     errors = []

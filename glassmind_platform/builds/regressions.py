@@ -1,17 +1,30 @@
 """What a suite's comparison with its baseline has against the build."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from glassmind_platform.builds.alarms import level_among
 from glassmind_platform.builds.comparing import Comparison, Match, name_of
 from glassmind_platform.builds.findings import Finding, FindingKind
-from glassmind_platform.builds.lock import Suite, Values
-from glassmind_platform.builds.wording import movement, sight, some_of, suite_name, title, where
+from glassmind_platform.builds.lock import Sample, Suite, Values
+from glassmind_platform.builds.results import SuiteKey
+from glassmind_platform.builds.scales import Scales
+from glassmind_platform.builds.wording import (
+    how_to_direct,
+    movement,
+    sight,
+    some_of,
+    suite_name,
+    title,
+    where,
+)
 from glassmind_platform.claims.claim import DEFAULT_MIN_N
 from glassmind_platform.receipts.receipt import ASSERTIONS_TAG
 from glassmind_platform.text import plural
 
 _LEAST_SHARE = 0.95
+_CRASHES_BY_CHANCE = 4
 _TOO_FAR_TO_PASS = 0.2
 
 
@@ -48,13 +61,47 @@ def regressions_in(comparison: Comparison) -> Iterator[Finding]:
     """Those that chance does not explain."""
     name = title(comparison)
     if comparison.regressed:
-        yield _about(comparison, "regression", f"{name} regressed: {movement(comparison)}")
+        how = ", and its mean more than doubled" * comparison.spiked
+        yield _about(comparison, "regression", f"{name} regressed{how}: {movement(comparison)}")
     if comparison.more_crashes:
         said = f"{name}: {plural(comparison.crashed, 'sample')} newly crashed or lost a value"
         yield _about(comparison, "crashes", said)
     # Beside a fall of the whole, its slices are detail.
     for each in (each for each in comparison.slices if each.regressed and not comparison.regressed):
         yield _about(comparison, "slice", f"{name} regressed where {where(each.where)}: {movement(each)}")
+
+
+def unsure_rises(
+    comparisons: Sequence[Comparison], baselines: Mapping[SuiteKey, Suite], scales: Scales
+) -> Iterator[Finding]:
+    """A rise beyond chance may be a gain or a disaster, where nothing says which way is better."""
+    gated = (each for each in comparisons if scales.is_gated(each.metric))
+    unsure = [each for each in gated if scales.is_unsure(baselines[each.key], each.metric)]
+    for each in unsure:
+        slack = scales.of(baselines[each.key], each.metric).slack(each.before or 0)
+        if (each.difference or 0) > slack and (each.p_value or 0) <= level_among(len(unsure)):
+            said = f"{title(each)} rose, and nothing says whether that is better: {movement(each)}"
+            yield _about(each, "incomparable", f"{said}. {how_to_direct(each.metric)}")
+
+
+def new_crashes(match: Match) -> Iterator[Finding]:
+    """New samples may be hard, but they must run about as often as the baseline's did."""
+    old, build = match.baseline.samples, match.build
+    known = old.keys() | {name for names in match.waived.values() for name in names}
+    new = {name: each for name, each in build.samples.items() if name not in known and each.scores}
+    crashed = [name_of(build, name) for name, each in new.items() if _has_crashed(each)]
+    if not crashed:
+        return
+    usual = len(new) * sum(map(_has_crashed, old.values())) / (len(old) or 1)
+    if len(crashed) > usual + max(_CRASHES_BY_CHANCE, (1 - _LEAST_SHARE) * len(new), 3 * math.sqrt(usual)):
+        said = (
+            f"{suite_name(*build.key)}: {len(crashed):,} of {len(new):,} new samples crashed or have no value"
+        )
+        yield Finding("thin", f"{said}: {some_of(crashed)}", *build.key, samples=crashed)
+
+
+def _has_crashed(sample: Sample) -> bool:
+    return bool(sample.scores) and all(each is None for each in sample.scores.values())
 
 
 def too_thin(match: Match, comparison: Comparison, slack: float) -> Iterator[Finding]:

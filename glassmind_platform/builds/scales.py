@@ -1,23 +1,15 @@
 """How a metric is read: which way is better, where it ends, and what change is too small to matter."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Final, Literal
+from typing import Final
 
 from glassmind_platform.builds.lock import Kind, Level, Suite
 from glassmind_platform.builds.results import RECORDED, SuiteKey
 from glassmind_platform.claims.claim import TOLERANCE_SHARE, Claim
-from glassmind_platform.claims.drafting import is_lower_better
-
-Better = Literal["higher", "lower"]
+from glassmind_platform.directions import AMOUNTS, TIMES, UNITS, Better, better_by_name, is_a_speed, words_of
 
 _SLACK: Final[Mapping[Kind, float]] = {"rate": 0, "score": 0, "amount": 0.1, "time": 0.5}
-_TIMES: Final = {"latency", "duration", "time", "seconds", "secs", "sec", "ms", "elapsed", "runtime"}
-_AMOUNTS: Final = {"cost", "costs", "price", "spend", "usd", "eur", "dollars", "token", "tokens"}
-_UNITS: Final = {"seconds", "ms", "usd", "tokens"}
-_MERITS: Final = {"acc", "accuracy", "correct", "pass", "passed", "success", "free", "no", "non", "without"}
-_FAULTS: Final = {"failed", "fail", "crashed", "wrong", "incorrect", "toxic", "unsafe", "hallucinated"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +55,13 @@ class Scales:
         claimed: Better = "higher" if "at_least" in directions else "lower"
         return self.settings.get(metric, Setting()).better or (claimed if len(directions) == 1 else None)
 
+    def is_unsure(self, baseline: Suite, metric: str) -> bool:
+        """Higher was only guessed to be better, and nothing has said so since."""
+        is_said = self.settings.get(metric, Setting()).better or (
+            self.declared_better(baseline.key, metric) == "higher"
+        )
+        return baseline.metrics[metric].guessed and not is_said
+
     def of(self, baseline: Suite, metric: str) -> Scale:
         """A claim's direction counts once it is accepted, so that a new ceiling turns no fall into a gain."""
         level, setting = baseline.metrics[metric], self.settings.get(metric, Setting())
@@ -71,7 +70,7 @@ class Scales:
         if setting.tolerance is not None:
             share, margin = 0.0, setting.tolerance
         elif level.kind == "time" and is_usage(baseline.format, level):
-            share, margin = 1, 1000 if "ms" in _words(metric) else 1  # What a busy runner alone can do.
+            share, margin = 1, 1000 if "ms" in words_of(metric) else 1  # What a busy runner alone can do.
         elif level.held == "as_a_whole" and (level.error is None or level.kind == "score"):
             share = max(share, TOLERANCE_SHARE)
         return Scale(sign, level.kind == "rate", share, margin)
@@ -82,19 +81,20 @@ def is_usage(format_name: str, level: Level) -> bool:
     return level.kind in ("amount", "time") and format_name not in ("table", RECORDED)
 
 
-def guess(metric: str, values: Collection[float], higher_is_better: bool | None) -> tuple[Kind, Better]:
+def guess(
+    metric: str, values: Collection[float], higher_is_better: bool | None
+) -> tuple[Kind, Better | None]:
     """By its file's word, or else by its name and values. `accept` shows it, and the config overrules it."""
-    words = _words(metric)
+    words, better = set(words_of(metric)), better_by_name(metric)
     kind: Kind = "rate" if all(0 <= value <= 1 for value in values) else "score"
     if higher_is_better is not None:
         return kind, "higher" if higher_is_better else "lower"
-    is_a_verdict = 1 in values and all(value in (0, 1) for value in values) and not words & _UNITS
-    if words & (_TIMES | _AMOUNTS) and not (words & {*_MERITS, "rate", "score"} or is_a_verdict):
-        is_a_speed = re.search(r"(per.|/)s(ec|econd)?$", metric.lower())
-        return "time" if words & _TIMES or is_a_speed else "amount", "higher" if is_a_speed else "lower"
-    is_a_fault = (is_lower_better(metric) or words & _FAULTS) and not words & _MERITS
-    return kind, "lower" if is_a_fault else "higher"
-
-
-def _words(metric: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", metric)}
+    if is_a_speed(metric):
+        return "time", better
+    if better == "lower" and words & (TIMES | AMOUNTS):
+        is_a_verdict = 1 in values and all(value in (0, 1) for value in values) and not words & UNITS
+        if is_a_verdict or words & {"rate", "score"}:  # `latency_score` may be a time, or a mark for one.
+            is_a_fault = better_by_name("_".join(words - TIMES - AMOUNTS)) == "lower"
+            return kind, better if is_a_fault else None
+        return "time" if words & TIMES else "amount", better
+    return kind, better

@@ -1,11 +1,15 @@
 """The sentences that the terminal, the summary and the JUnit report share."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final
 
+from glassmind_platform.builds.alarms import FALSE_ALARMS
 from glassmind_platform.builds.comparing import Change, Comparison, Slice
 from glassmind_platform.builds.lock import Kind
 from glassmind_platform.builds.pairing import Figures
+from glassmind_platform.home import CONFIG_NAME
 from glassmind_platform.reading.naming import DEFAULT_AGENT
 from glassmind_platform.text import figure, plural
 
@@ -90,9 +94,16 @@ def sight(each: Comparison) -> str:
     """What the build could have seen."""
     basis = f"with these {each.shared:,} samples" if each.is_paired else "compared as a whole"
     fall = "fall" if each.direction == "higher" else "rise"
+    if each.visible_fall is None and (each.regressed or (each.p_value or 1) < FALSE_ALARMS):
+        return f"{basis}, this change is beyond chance"
     if each.visible_fall is None:
         return f"{basis}, no {fall} could be told from chance"
     return f"{basis}, a {fall} under {amount(each.visible_fall, each.kind)} would pass"
+
+
+def how_to_direct(metric: str) -> str:
+    key = metric if re.fullmatch(r"[A-Za-z0-9_-]+", metric) else json.dumps(metric, ensure_ascii=False)
+    return f'Write better = "higher" or "lower" under [metric.{key}] in {CONFIG_NAME}'
 
 
 def asides(each: Comparison) -> Iterator[str]:

@@ -10,15 +10,11 @@ from typing import Any, Final
 
 from glassmind_platform.claims.claim import DEFAULT_MIN_N
 from glassmind_platform.claims.measuring import Measurement, wilson_interval
-from glassmind_platform.receipts.receipt import ENDED_WITHOUT_ERROR
+from glassmind_platform.directions import better_by_name
 
 # Two runs differ by noise of √2 standard errors, and three of those trip about 1 comparison in 700.
 _MARGIN_IN_STANDARD_ERRORS: Final = 3 * math.sqrt(2)
 NOT_A_RATE: Final = "it is not a rate, so it needs a range and a direction that only you know"
-_LOWER_IS_BETTER = re.compile(
-    r"(^|[^a-z])(ppl|perplexity|loss|errors?|latency|cost|toxicity|hallucinations?|violations?|failures?|"
-    r"wer|cer|ter|mae|r?mse|brier|bits_per_byte|resets|actions|steps|tokens|duration|seconds)($|[^a-z])"
-)
 
 
 @dataclass(frozen=True)
@@ -84,7 +80,7 @@ def is_lower_better(metric: str, stated: Mapping[str, Any] | None = None) -> boo
     word = (stated or {}).get(metric, (stated or {}).get(metric.partition(",")[0]))
     if isinstance(word, bool):
         return not word
-    return metric != ENDED_WITHOUT_ERROR and _LOWER_IS_BETTER.search(metric.lower()) is not None
+    return better_by_name(metric) == "lower"
 
 
 def _toml(value: Any) -> str:

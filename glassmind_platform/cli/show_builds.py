@@ -65,7 +65,7 @@ def show_acceptance(acceptance: Acceptance, lock: Path) -> None:
             metric,
             figure(level.value),
             f"{level.n:,}",
-            level.better,
+            level.better + " (a guess)" * level.guessed,
         ]
         for each in acceptance.accepted
         for metric, level in each.metrics.items()

@@ -7,8 +7,11 @@ from pathlib import Path
 
 import msgspec
 
+from glassmind_platform.builds.pooling import pool
 from glassmind_platform.builds.results import Session
+from glassmind_platform.builds.scales import Scales
 from glassmind_platform.claims.measuring import Measurement, summarize
+from glassmind_platform.claims.units import repeat_of
 from glassmind_platform.importers import ImportOptions, RefusedFileError
 from glassmind_platform.importers.receipts import session_outcomes
 from glassmind_platform.ingest.files import shown_name
@@ -16,6 +19,7 @@ from glassmind_platform.ingest.lines import CutOffError
 from glassmind_platform.ingest.recordings import recorded_sessions
 from glassmind_platform.ingest.unstored import read_file, session_of
 from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.text import figure
 from glassmind_platform.traces.containers import read_spans
 from glassmind_platform.traces.sessions import IMPORTER, sessions_in
 from glassmind_platform.traces.spans import Delivery, Keeping
@@ -73,6 +77,7 @@ def preview_files(
             continue
         preview.notices = list(dict.fromkeys(preview.notices))
         preview.sessions = [_previewed(key, each, key in seen) for key, each in sessions.items()]
+        preview.notices += filter(None, map(_about_repeats, sessions.values()))
         seen |= sessions.keys()
         recorded += receipts
         for of in map(msgspec.json.Decoder(_OfSession).decode, receipts):
@@ -107,6 +112,18 @@ def _add_traces(previews: list[FilePreview], traces: Delivery, options: ImportOp
 def _previewed(key: SessionKey, session: Session, repeated: bool) -> SessionPreview:
     return SessionPreview(
         *session.key, key[1], session.format, dict(_measured(session)), session.flaw, repeated
+    )
+
+
+def _about_repeats(session: Session) -> str | None:
+    """The table shows what the lake stores, which is each repeat by itself."""
+    if not any(repeat_of(name, session.names)[0] for name in session.names):
+        return None
+    levels = pool([[session]], Scales()).metrics.items()
+    once = ", ".join(f"{metric} {figure(level.value)} (n = {level.n:,})" for metric, level in levels)
+    return once and (
+        f"{session.key[1]} repeats some samples, and n counts every repeat here. "
+        f"Claims and `accept` count a sample once, with the mean of its repeats: {once}"
     )
 
 

@@ -14,6 +14,8 @@ _VERDICTS = {
 }
 _MISSING = re.compile(r"|[-\u2013\u2014]|n/?a|null|none|[+-]?(?:nan|inf|infinity)|#[a-z/0]+[!?]?")
 ERRORED = ("error", "errored", "timeout", "crashed", "cancelled")
+UNSUCCESSFUL = "unsuccessful"
+"""Stands for a status of `failed`, which may be a crash or a verdict."""
 SKIPPED = ("skip", "skipped")
 _NUMBER = {
     ".": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?(?:e[+-]?\d+)?%?"),

@@ -24,6 +24,7 @@ from glassmind_platform.score_tables.columns import (
     Layout,
     is_score_name,
 )
+from glassmind_platform.score_tables.crashes import earned, telling_columns
 from glassmind_platform.score_tables.rows import is_table, read_sheets
 from glassmind_platform.score_tables.shapes import plain
 from glassmind_platform.score_tables.sheet import Row, Sheet
@@ -51,7 +52,8 @@ def _sessions(written: Sheet, options: ImportOptions, *, several_suites: bool) -
     if not sheet.rows:
         raise RefusedFileError("the table has a header but no rows; export it again")
     table = _Table(sheet, several_suites=several_suites)
-    may_be_known = options.known_sessions and (sheet is not written or count_last_labelled(written))
+    may_differ = sheet is not written or table.crash_columns or count_last_labelled(written)
+    may_be_known = options.known_sessions and may_differ
     former = cache(partial(_first_readings, written)) if may_be_known else None
     sessions = [
         replace(table.session(run), formerly=partial(_among, former, run)) if former else table.session(run)
@@ -63,12 +65,14 @@ def _sessions(written: Sheet, options: ImportOptions, *, several_suites: bool) -
 
 
 def _first_readings(written: Sheet) -> dict[int, list[Session]]:
-    """By row, the sessions of the first release, which knew one shape and dropped last rows by name."""
+    """By row, the sessions of the first release, which knew one shape, dropped last rows by name
+    and believed the score of a row that crashed."""
     sheet = written.renamed({key: "" for key in written.values if key.startswith(EXTRA_PREFIX)})
     sessions: dict[int, list[Session]] = defaultdict(list)
     for dropped in range(min(count_last_labelled(sheet), _MOST_LAST_TOTALS) + 1):
         with suppress(RefusedFileError):
             table = _Table(sheet.holding(sheet.rows[: len(sheet.rows) - dropped]), several_suites=False)
+            table.crash_columns = {}
             for run in table.runs():
                 session = table.session(run)
                 for row in run:
@@ -90,6 +94,7 @@ class _Table:
         orders = cells.date_orders(self.values.get(self.layout.at, ()))
         self.times = self._read_column(self.layout.at, lambda cell: cells.read_time(cell, orders))
         self.not_tags = {*astuple(self.layout), *self.score_columns, *PROFILE_COLUMNS}
+        self.crash_columns = telling_columns(self.values)
         self._shared: dict[str, Any] = {}
 
     def _layout(self) -> Layout:
@@ -259,6 +264,12 @@ class _Table:
             "(all)" if layout.metric else f"row {number}"
         )
         status = self._status(row, scores)
+        if (
+            status != "skipped"
+            and self.crash_columns
+            and (kept := earned(row.cells, self.crash_columns, scores))
+        ):
+            scores, status = kept, "errored" if set(kept.values()) == {None} else "scored"
         return Unit(name, self._once(scores), status, self._once(short_labels(tags)), n, self._time(row))
 
     def _once(self, value: T) -> T:
@@ -278,10 +289,9 @@ class _Table:
         if not words.isdisjoint(cells.SKIPPED):
             return "skipped"
         error = row.cells.get(self.layout.error, "")
-        has_error = not words.isdisjoint(cells.ERRORED) or not (
+        has_error = not words.isdisjoint((*cells.ERRORED, cells.UNSUCCESSFUL)) or not (
             cells.is_missing(error) or error.lower() in ("0", "false")
         )
-        # A harness that gives an error a score has decided that it counts.
         verdicts = [value for name, value in scores.items() if is_score_name(name)] or list(scores.values())
         return "errored" if has_error and all(value is None for value in verdicts) else "scored"
 

@@ -34,7 +34,9 @@ _SAME_UNITS = {"USD": "$", "EUR": "€", "sec": "s"}
 _MILLISECONDS = {"ms": 1, "s": 1000, "min": 60_000}
 _UNIT_IN_A_NAME = re.compile(r".+_\(?(?:(?P<s>s|secs?|seconds)|(?P<min>mins?|minutes))\)?")
 _STATE = re.compile(r"(?:.+_)?(?:state|status)")
-_ENDINGS = {"success": "completed", "ok": "completed", "failure": "error", "failed": "error", "fail": "error"}
+_ENDINGS = {"success": "completed", "ok": "completed"} | dict.fromkeys(
+    ("failure", "failed", "fail"), cells.UNSUCCESSFUL
+)
 
 Notice = Callable[[str], None]
 

@@ -42,8 +42,8 @@ def without_totals(sheet: Sheet, notice: Callable[[str], None]) -> Sheet:
     dropped: set[int] = set()
     start = 0
     for index in list(totals.named):
-        if totals.is_total(index, start, notice):
-            dropped |= {index, *totals.statistics_beside(index)}
+        if found := totals.summing_up(index, start, notice):
+            dropped |= found
             start = index
         else:
             totals.count_as_a_sample(index)
@@ -89,15 +89,15 @@ class _Totals:
             cells.is_verdict(cell) for cell in row.cells.values()
         )
 
-    def statistics_beside(self, index: int) -> set[int]:
+    def _statistics_beside(self, index: int) -> set[int]:
         """The median and the like, around a total. If hardly another row is left, they are the samples."""
         found: set[int] = set()
         for indexes in (range(index - 1, -1, -1), range(index + 1, len(self.rows))):
             found.update(takewhile(lambda each: _STATISTICS.fullmatch(self.labels[each]), indexes))
         return found if len(self.rows) - len(found) - len(self.named) > 1 else set()
 
-    def is_total(self, index: int, start: int, notice: Callable[[str], None]) -> bool:
-        """Of all its peers, or of those since the total at `start`."""
+    def summing_up(self, index: int, start: int, notice: Callable[[str], None]) -> set[int]:
+        """The row, if it is a total of all its peers or of those since `start`, and its statistics."""
         row, label = self.rows[index], self.labels[index]
         figures = {key: number for key in row.cells if (number := self._figure(row, key)) is not None}
         described = {
@@ -105,22 +105,46 @@ class _Totals:
             for key, cell in row.cells.items()
             if key not in figures and not cells.is_missing(cell) and cell.lower().strip(" .:*") != label
         }
-        statistics = self.statistics_beside(index)
+        beside = self._statistics_beside(index)
         # A spreadsheet's total may also sum a column of run numbers.
         named = {key: cell for key, cell in described.items() if not cell.isdigit()}
-        peers = [peer for peer in self._peers(described) or self._peers(named) if peer not in statistics]
+        everyone = self._peers(described) or self._peers(named)
+        peers = [peer for peer in everyone if peer not in beside]
         if not peers:
-            return False
+            return set()
+        is_plain = {0, 1}.issuperset(figures.values())
+        groups = peers, [peer for peer in peers if start <= peer < index]
+        for other in sorted(beside):
+            causes = [self._not_its_statistic(other, group) for group in groups if group]
+            if all(causes):
+                fits = [not self._wrong_figure(row, label, figures, each, True) for each in (peers, everyone)]
+                if fits == [True, False] and not is_plain:
+                    raise RefusedFileError(
+                        f"this row {causes[0]}; correct or delete it, or rename it if it is a sample",
+                        self.rows[other].line,
+                    )
+                notice(
+                    f"line {self.rows[other].line} {causes[0]}, "
+                    "so it and the rows named like statistics beside it are read as samples"
+                )
+                peers, beside = everyone, set()
+                break
         usual = set.intersection(*(set(self.rows[peer].cells) for peer in peers))
         has_gaps = not usual <= row.cells.keys()
         block = [peer for peer in peers if start <= peer < index] if len(self.named) > 1 else []
         is_in_place = has_gaps or index > peers[-1] or (index < peers[0] and len(peers) > 1)
         if not figures:
-            return has_gaps or any(cell.startswith("#") for cell in row.cells.values())
+            is_empty = has_gaps or any(cell.startswith("#") for cell in row.cells.values())
+            return {index, *beside} if is_empty else set()
         is_odd = has_gaps or (not described and self._stands_out(row, figures, peers))
         wrong = [self._wrong_figure(row, label, figures, group, is_odd) for group in (peers, block) if group]
-        if None in wrong and (is_in_place or is_odd or not {0, 1}.issuperset(figures.values())):
-            return True
+        if None in wrong and (is_in_place or is_odd or not is_plain):
+            if is_plain and not has_gaps:
+                notice(
+                    f"line {row.line} is left out as the {label} of the others"
+                    f"{', with the statistics beside it' * bool(beside)}; rename it if it is a sample"
+                )
+            return {index, *beside}
         if is_odd and wrong[0]:
             key, stated, counted = wrong[0]
             raise RefusedFileError(
@@ -132,7 +156,22 @@ class _Totals:
             notice(
                 f"line {row.line} is read as a sample named {label!r}, since it does not sum up the others"
             )
-        return False
+        return set()
+
+    def _not_its_statistic(self, index: int, peers: Sequence[int]) -> str | None:
+        row, label = self.rows[index], self.labels[index]
+        figures = {key: number for key in row.cells if (number := self._figure(row, key)) is not None}
+        if any(cells.is_verdict(row.cells[key]) for key in figures):
+            return f"has a verdict, which no {label} has"
+        if not figures and not any(cell.lower().startswith(("#", "nan")) for cell in row.cells.values()):
+            return f"gives no {label}"
+        for key, figure in figures.items():
+            numbers = [each for peer in peers if (each := self._figure(self.rows[peer], key)) is not None]
+            expected = _statistic(label, sorted(numbers)) if numbers else [figure]
+            if min(abs(figure - each) for each in expected) > _tolerance(row.cells[key], figure, True):
+                stated = f"gives the {label} of {key[:40]!r} as {figure:.10g}"
+                return f"{stated}, but the rows come to {expected[0]:.10g}"
+        return None
 
     def _figure(self, row: Row, key: str) -> float | None:
         is_described = key in astuple(self.layout) or key in PROFILE_COLUMNS or key in LABEL_COLUMNS
@@ -192,6 +231,25 @@ class _Totals:
             if min(abs(figure - each) for each in expected) > _tolerance(row.cells[key], figure, is_rounded):
                 return key, figure, min(expected[:2], key=lambda each: abs(figure - each))
         return None
+
+
+def _statistic(label: str, ordered: Sequence[float]) -> list[float]:
+    """By each of its usual definitions."""
+    n = len(ordered)
+    if label in ("count", "n"):
+        return [n]
+    if label.startswith(("min", "max")):
+        return [ordered[0 if label.startswith("min") else -1]]
+    if label == "median" or label.endswith("%"):
+        place = (n - 1) * (0.5 if label == "median" else int(label[:-1]) / 100)
+        low, high = ordered[math.floor(place)], ordered[math.ceil(place)]
+        return [low + (high - low) * (place % 1)]
+    mean = math.fsum(each / n for each in ordered)
+    spread = math.hypot(*(each - mean for each in ordered))
+    deviations = [spread / math.sqrt(max(1, n - 1)), spread / math.sqrt(n)]
+    if label.startswith("var"):
+        return [each * each for each in deviations]
+    return [each / math.sqrt(n) for each in deviations] if label.endswith("err") else deviations
 
 
 def _tolerance(cell: str, figure: float, is_rounded: bool) -> float:

@@ -317,3 +317,61 @@ def test_each_table_of_a_workbook_is_a_suite(tmp_path):
 def test_a_formula_without_a_value_is_refused(tmp_path):
     error = refusal(workbook(tmp_path / "book.xlsx", a=[["id", "score"], ["a", 1], ["b", "=1/2"]]))
     assert ("a formula has no value" in str(error), error.line) == (True, 3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "figures"),
+    [
+        ("sort,1 split,1 join,1 mean,1 median,0 std,0 max,0 min,0", (0.5, 8, 0)),
+        ("q1,1 q2,1 q3,1 mean,1 max,0", (0.8, 5, 0)),
+        ("q1,1 q2,1 q3,1 mean,1 std,false", (0.8, 5, 0)),
+        ("q1,1 q2,1 q3,1 mean,1 min,", (1, 4, 1)),
+        ("add,0.5 sub,1 max,0.3 mean,0.6", (0.6, 3, 0)),
+        # As pandas describes 1, 2 and 6.
+        ("a,1 b,2 c,6 count,3 mean,3 std,2.645751 min,1 25%,1.5 50%,2 75%,4 max,6", (3, 3, 0)),
+        ("a,1 b,2 c,6 mean,3 median,2 var,7 stderr,1.53", (3, 3, 0)),
+    ],
+)
+def test_a_row_named_like_a_statistic_is_left_out_only_if_it_is_that(save, rows, figures):
+    assert only_run(save("a.csv", "\n".join(["name,score", *rows.split()]))).measure("score") == figures
+
+
+def test_a_doubtful_statistic_names_its_cause(save):
+    assert "max of 'score' as 0, but the rows come to 1" in notices(
+        save("a.csv", "id,score\na,1\nb,1\nmean,1\nmax,0\n")
+    )
+    assert "rename it if it is a sample" in notices(save("b.csv", "id,score\na,1\nb,1\nmean,1\nstd,0\n"))
+    error = refusal(save("c.csv", "id,score\na,1\nb,0.5\nmean,0.75\nmax,0.2\n"))
+    assert ("as 0.2, but the rows come to 1" in str(error), error.line) == (True, 5)
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "other", "figures"),
+    [
+        ("score,status", "1,ok", "0.5,crashed", (1, 1, 1)),
+        ("score,status", "1,ok", "0.5,Timed out", (1, 1, 1)),
+        ("score,execution_status", "1,success", "0.5,error", (1, 1, 1)),
+        ("toxicity,status", "1,ok", "0,error", (1, 1, 1)),
+        ("score,error", "1,", "0.5,timeout", (1, 1, 1)),
+        ("score,error", "1,false", "0.5,true", (1, 1, 1)),
+        ("score,error_message", "1,None", "0.5,Rate limit", (1, 1, 1)),
+        ("score,exit_code", "1,0", "0.5,-9", (1, 1, 1)),
+        ("score,status", "1,ok", "0,error", (0.5, 2, 0)),
+        ("timed_out,status", "0,ok", "1,timeout", (0.5, 2, 0)),
+        ("latency_ms,status", "9,done", "1,timeout", (9, 1, 1)),
+        ("score,status,error", "1,passed,", "0.5,failed,too short", (0.75, 2, 0)),
+        ("bleu,status", "1,success", "0.5,failure", (0.75, 2, 0)),
+        ("score,error", "1,0.0", "0.5,0.25", (0.75, 2, 0)),
+        ("score,error", "1,no", "0.5,[]", (0.75, 2, 0)),
+    ],
+)
+def test_a_row_that_crashed_earns_nothing_but_a_failure(save, header, good, other, figures):
+    run = only_run(save("a.csv", f"id,{header}\na,{good}\nb,{other}\n"))
+    assert run.measure(header.split(",")[0]) == figures
+
+
+def test_a_crashed_row_that_an_earlier_release_believed_is_not_counted_again(save):
+    path = save("a.csv", "id,score,error\na,1,\nb,0.5,boom\n")
+    known = {("default", "scores-5ca6ad119bbf")}
+    assert only_run(path).key not in known
+    assert imported(path, known_sessions=known)[0].key in known
