@@ -1,4 +1,4 @@
-"""The service under load: intake beside Phoenix, the way to an alert, `can`, memory, and `kill -9`."""
+"""The service under load: intake beside MLflow, the way to an alert, `can`, memory, and `kill -9`."""
 
 import itertools
 import json
@@ -25,7 +25,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 TRACES_A_POST, SPANS_A_TRACE = 128, 4
 SPANS_A_POST = TRACES_A_POST * SPANS_A_TRACE
 """The size of an SDK's batch."""
-POSTS, POSTS_TO_PHOENIX = 200, 20
+POSTS, POSTS_TO_MLFLOW = 200, 6
 RATE = 5000
 _STAND_IN = b"batch-id", (1 << 62).to_bytes(8, "little"), (3 << 61).to_bytes(8, "little")
 _ids = itertools.count(1)
@@ -42,13 +42,13 @@ def intake(scratch: Path) -> dict[str, Any]:
         acknowledged = time.perf_counter() - started
         until(lambda: _judged(service.home) == (POSTS + 1) * TRACES_A_POST, "all traces judged")
         judged, spent = time.perf_counter() - started, _processor_seconds(service) - spent
-    spans, theirs = POSTS * SPANS_A_POST, _phoenix(scratch)
+    spans, theirs = POSTS * SPANS_A_POST, _mlflow(scratch)
     return {
         "spans": spans,
         "acknowledged_per_second": spans / acknowledged,
         "judged_per_second": spans / judged,
         "judged_per_processor_second": spans / spent,
-        "phoenix": theirs,
+        "mlflow": theirs,
         "times_as_fast": spans / judged / theirs["stored_per_second"],
         "load_average": os.getloadavg()[0],
     }
@@ -225,37 +225,38 @@ def _kill_all(process: psutil.Popen) -> None:
             each.kill()
 
 
-def _phoenix(scratch: Path) -> dict[str, Any]:
-    programs = environment_with(scratch / "phoenix-env", "arize-phoenix")
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        port, grpc_port = one.getsockname()[1], other.getsockname()[1]
+def _mlflow(scratch: Path) -> dict[str, Any]:
+    """Its server on SQLite, which stores a post before it answers."""
+    programs = environment_with(scratch / "mlflow-env", "mlflow")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        settings = {"HOST": "127.0.0.1", "PORT": port, "GRPC_PORT": grpc_port, "WORKING_DIR": folder}
-        settings |= {"TELEMETRY_ENABLED": "false", "ALLOW_EXTERNAL_RESOURCES": "false"}
-        environment = os.environ | {f"PHOENIX_{name}": str(value) for name, value in settings.items()}
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = psutil.Popen([programs / "phoenix", "serve"], env=environment, **quiet)
+        store = f"--backend-store-uri=sqlite:///{folder}/mlflow.db"
+        command = [programs / "mlflow", "server", store, "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+        settings = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+        process = psutil.Popen(command, env=os.environ | settings, cwd=folder, stdout=subprocess.DEVNULL)
+        url, headers = f"http://127.0.0.1:{port}", {"x-mlflow-experiment-id": "0"}
 
         def is_up() -> bool:
+            if process.poll() is not None:
+                raise SystemExit("MLflow did not start.")
             with suppress(httpx.TransportError):
-                return http.get("/healthz").is_success
+                return http.get("/health").is_success
             return False
 
-        def stored() -> int:
-            with closing(sqlite3.connect(f"file:{folder}/phoenix.db?mode=ro", uri=True, timeout=60)) as db:
-                return db.execute("SELECT count(*) FROM spans").fetchone()[0]
-
         try:
-            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120) as http:
-                until(is_up, "Phoenix")
-                posts, spans = _posts("shop"), POSTS_TO_PHOENIX * SPANS_A_POST
+            with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=120) as http:
+                until(is_up, "MLflow", 120)
+                posts, spans = _posts("shop"), POSTS_TO_MLFLOW * SPANS_A_POST
                 _send(http, posts, 1)
-                until(lambda: stored() == SPANS_A_POST, "Phoenix's first spans")
                 started = time.perf_counter()
-                _send(http, posts, POSTS_TO_PHOENIX)
-                until(lambda: stored() == spans + SPANS_A_POST, "all spans in Phoenix")
-                seconds, version = time.perf_counter() - started, http.get("/arize_phoenix_version").text
+                _send(http, posts, POSTS_TO_MLFLOW)
+                seconds, version = time.perf_counter() - started, http.get("/version").text
+            with closing(sqlite3.connect(f"{folder}/mlflow.db")) as db:
+                (stored,) = db.execute("SELECT count(*) FROM spans").fetchone()
         finally:
             _kill_all(process)
             process.wait()
+    if stored != spans + SPANS_A_POST:
+        raise SystemExit(f"MLflow kept only {stored} spans, so its time means nothing.")
     return {"version": version, "spans": spans, "stored_per_second": spans / seconds}

@@ -1,7 +1,7 @@
 """A small language model calls a shop's tools, and first says how sure it is that a call finds something.
 
 llama-server --model smol.gguf --port 8080
-python agent.py http://127.0.0.1:8080 100
+python agent.py http://127.0.0.1:8080 40
 """
 
 import json
