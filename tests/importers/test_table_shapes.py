@@ -216,6 +216,47 @@ def test_a_total_that_does_not_add_up_is_refused_with_both_numbers(save, text):
     assert ("as 0.9, but the rows come to 0.7" in str(error), error.line) == (True, 4)
 
 
+SEVEN_OF_TEN = "id,correct\n" + "".join(f"q{number},{int(number < 7)}\n" for number in range(10))
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        *("ALL,{}", "Total (n=10),{}", "Total correct,{}", "All tasks,{}", ",{}", ",0.{}"),
+        *("Mean score,0.{}", "Overall accuracy,{}0%", "macro avg,0.{}", "Total,{}/10", "Total,{} of 10"),
+    ],
+)
+def test_a_total_in_other_words_is_held_against_the_rows(save, total):
+    assert only_run(save("a.csv", SEVEN_OF_TEN + total.format(7))).measure("correct") == (0.7, 10, 0)
+    assert "but the rows come to" in str(refusal(save("b.csv", SEVEN_OF_TEN + total.format(9))))
+
+
+@pytest.mark.parametrize(
+    ("text", "figure"),
+    [
+        ("id,score\nq1,true\nq2,false\nq3,true\nTotal,2/3\n", (2 / 3, 3)),
+        ("id,score\nq1,true\nq2,false\nTotal,1 passed\n", (0.5, 2)),
+        ("id,score\nq1,4\nq2,3\nTotal,7/10\n", (3.5, 2)),
+        ("id,score,time\nq1,1,850 ms\nq2,1,1.2 s\nq3,0,9 ms\nMean,0.7,0.7 s\n", (2 / 3, 3)),
+        ("question,score\nwhy,1\nhow,1\nwho,0\n,2\n", (2 / 3, 3)),
+        ("topic,score\nsums,1\nsums,1\nsums Total,2\nlogs,0\nlogs,1\nlogs Total,1\n", (0.75, 4)),
+        ("id,score\nq1,1\nq2,0\n,1\n", (2 / 3, 3)),
+        ("id,score\nq1,0.25\n,0.5\nq2,0.75\n", (0.5, 3)),
+        ("id,score\nq1,0.25\nq2,0.25\n,0.625\n", (0.375, 3)),
+        ("id,score\nabs,1\nany,1\nall,1\n", (1, 3)),
+        ("id,score\ntest_add,0.5\ntest_sum,0.5\nmean reversion,0.5\n", (0.5, 3)),
+    ],
+)
+def test_totals_are_told_from_samples_that_resemble_them(save, text, figure):
+    assert only_run(save("scores.csv", text)).measure("score")[:2] == figure
+
+
+@pytest.mark.parametrize("name", ["subtotal", ""])
+def test_each_of_many_subtotals_is_left_out(save, name):
+    blocks = (f"a{each},1\nb{each},1\nc{each},1\nd{each},0\n{name},3\n" for each in range(1000))
+    assert only_run(save("a.csv", "id,score\n" + "".join(blocks))).measure("score") == (0.75, 4000, 0)
+
+
 @pytest.mark.parametrize("rows", ["a,1,$0.5\nb,1,$1.5", "a,1,0.5 €\nb,1,1.5 €", ",-,$\na,1,0.5\nb,1,1.5"])
 def test_an_amount_keeps_its_value_beside_a_unit(save, rows):
     assert only_run(save("scores.csv", f"id,score,cost\n{rows}\n")).measure("cost") == (1, 2, 0)
