@@ -46,6 +46,8 @@ _PLAIN: Final = _set(
     "conciseness polite politeness adherence compliance compliant satisfaction agreement throughput"
 )
 """These do not, as in `toxicity_score`."""
+_LIKENESSES: Final = _set("match matches matched em similarity overlap agreement coverage iou bleu rouge")
+"""At the end of a name these outweigh a cost, as in `price_match`."""
 _FAULTY_PHRASE: Final = re.compile("error_rate|bits_per_byte|false_(positive|negative|alarm)|over_refusal")
 _EITHER_WAY: Final = _set("refusal refusals refused abstained abstention length")
 
@@ -72,7 +74,8 @@ def better_by_name(metric: str) -> Better | None:
     merits = words & _MERITS - (_SUCCESSES if words & _ATTACKS else set())
     if merits and (is_negated or listed[-1] not in UNITS):
         return "lower" if re.match("(no|non|not)_[a-z]+$", name) else "higher"
-    is_a_cost = words & (TIMES | AMOUNTS) and "on_time" not in name
+    is_a_likeness = bool(listed) and listed[-1] in _LIKENESSES
+    is_a_cost = words & (TIMES | AMOUNTS) and "on_time" not in name and not is_a_likeness
     if words & (_FAULTS | _ATTACKS) or is_a_cost:
         return "higher" if is_negated else "lower"
     return "higher" if words & _PLAIN and not (is_negated or words & _EITHER_WAY) else None

@@ -83,7 +83,11 @@ def check(lock: Lock | None, build: Build, terms: Terms) -> Verdict:
     ]
     findings = [Finding("refused", each) for each in build.refusals]
     findings += _unmatched(lock, baselines, build, terms)
-    suites = {key: pool(build.suites[key], terms.scales) for key in baselines if key in build.suites}
+    suites = {
+        key: pool(build.suites[key], terms.scales, baselines[key].metrics)
+        for key in baselines
+        if key in build.suites
+    }
     changed = {key: why for key in suites if (why := why_incomparable(baselines[key], suites[key]))}
     findings += (
         Finding("incomparable", f"{suite_name(*key)} cannot be compared: {why}. {_ACCEPT}", *key)
@@ -172,7 +176,10 @@ def _matches(baseline: Suite, suite: Suite, build: Build, terms: Terms, notes: l
     alone = enumerate(runs, 1) if len(runs) > 1 else ()
     return [
         Match(baseline, suite, waived),
-        *(Match(baseline, pool([run], terms.scales), waived, number) for number, run in alone),
+        *(
+            Match(baseline, pool([run], terms.scales, baseline.metrics), waived, number)
+            for number, run in alone
+        ),
     ]
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from glassmind_platform.builds.alarms import alarm_level, level_among, level_for_slices, takes_a_share
+from glassmind_platform.builds.categories import score_of
 from glassmind_platform.builds.lock import Kind, Suite
 from glassmind_platform.builds.pairing import Figures, Pairing, as_a_whole, unpaired
 from glassmind_platform.builds.pooling import mean_of, sample_means, standard_error
 from glassmind_platform.builds.results import SuiteKey
-from glassmind_platform.builds.scales import Scale, Scales
-from glassmind_platform.builds.shuffling import Chances, smallest_visible_fall
+from glassmind_platform.builds.scales import Scales
+from glassmind_platform.builds.shuffling import UNMOVED, Chances, smallest_visible_fall
 from glassmind_platform.claims.measuring import Z_95
 from glassmind_platform.directions import Better
 
@@ -110,7 +111,7 @@ class _Tested:
 def compare(matches: Sequence[Match], scales: Scales) -> list[Comparison]:
     """Each metric of a baseline that the build has too, or crashed on."""
     tested = [
-        _test(match, metric, scales.of(match.baseline, metric))
+        _test(match, metric, scales)
         for match in matches
         for metric in match.baseline.metrics
         if is_in(match.build, metric)
@@ -130,9 +131,9 @@ def is_in(build: Suite, metric: str) -> bool:
     return metric in build.metrics or not build.metrics
 
 
-def _test(match: Match, metric: str, scale: Scale) -> _Tested:
+def _test(match: Match, metric: str, scales: Scales) -> _Tested:
     baseline, build, waived = match.baseline, match.build, match.waived.get(metric, ())
-    level = baseline.metrics[metric]
+    level, scale = baseline.metrics[metric], scales.of(baseline, metric)
     is_paired = level.held != "as_a_whole"
     pairing = Pairing(baseline, build, metric, scale, waived)
     figures, wholes, error = pairing.figures(pairing.rows), [pairing.chances(pairing.rows)], 0.0
@@ -148,6 +149,10 @@ def _test(match: Match, metric: str, scale: Scale) -> _Tested:
         for label, rows in pairing.slices().items()
     ]
     slices.sort(key=lambda each: (each[1].worse, scale.sign * (each[0].difference or 0), str(each[0].where)))
+    if score_of(metric, baseline.format) and scales.is_unsure(
+        baseline, metric
+    ):  # Its fall is another's rise.
+        wholes, slices = [UNMOVED], [(each, UNMOVED) for each, _ in slices]
     broke, new = _broken(pairing, baseline, build, metric), pairing.new if is_paired else []
     comparison = Comparison(
         **vars(figures),

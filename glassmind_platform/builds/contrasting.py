@@ -14,7 +14,8 @@ from glassmind_platform.builds.wording import asides, sight, some_of, suite_name
 
 def contrast(first: Build, second: Build, scales: Scales) -> Verdict:
     pairs = list(_paired_keys(first, second))
-    matches = [Match(pool(first.suites[a], scales), pool(second.suites[b], scales)) for a, b in pairs]
+    firsts = {a: pool(first.suites[a], scales) for a, _ in pairs}
+    matches = [Match(firsts[a], pool(second.suites[b], scales, firsts[a].metrics)) for a, b in pairs]
     comparisons = [each for each in compare(matches, scales) if each.difference is not None or each.crashed]
     findings = [Finding("refused", each) for each in (*first.refusals, *second.refusals)]
     notes = [*first.notices, *second.notices]

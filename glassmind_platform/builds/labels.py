@@ -75,13 +75,21 @@ def tags_of(labels: Iterable[Label]) -> dict[str, Any]:
     return {name: values if len(values) > 1 else values[0] for name, values in grouped.items()}
 
 
+def names_content(name: str) -> bool:
+    return _CONTENT.search(_in_snake_case(name)) is not None
+
+
+def _in_snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
 def _is_short(text: str) -> bool:
     return len(text.split()) <= _MOST_WORDS and len(text) <= (200 if text.isascii() else 40)
 
 
 @lru_cache(maxsize=1024)
 def _fewest_alike(tag: str) -> float:
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tag).lower()
-    if _CONTENT.search(name) or _OUTCOME.fullmatch(name) or name == ASSERTIONS_TAG:
+    name = _in_snake_case(tag)
+    if names_content(name) or _OUTCOME.fullmatch(name) or name == ASSERTIONS_TAG:
         return float("inf")
     return 1 if _CATEGORY.search(name) else _FEWEST_ALIKE

@@ -9,6 +9,7 @@ from typing import Any, Final
 
 import msgspec
 
+from glassmind_platform.builds.categories import with_telling_categories
 from glassmind_platform.builds.labels import labels_of, stored_id, tags_of
 from glassmind_platform.builds.lock import Kind, Level, Sample, Suite, Values
 from glassmind_platform.builds.results import Episode, Run, Session
@@ -24,7 +25,9 @@ _NO_METRIC: Final = ""
 """Tells a sample that crashed from one that was skipped, where none has a score of its own."""
 
 
-def pool(runs: Sequence[Run], scales: Scales) -> Suite:
+def pool(runs: Sequence[Run], scales: Scales, known: Collection[str] = ()) -> Suite:
+    """`known` are the metrics of the baseline that it will be compared with."""
+    runs = with_telling_categories(runs, scales, known)
     sessions = [session for run in runs for session in run]
     first, repeats = sessions[0], [_repeats_in(run) for run in runs]
     readings = _readings(sessions, scales)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from glassmind_platform.builds.alarms import level_among
+from glassmind_platform.builds.categories import score_of
 from glassmind_platform.builds.comparing import Comparison, Match, name_of
 from glassmind_platform.builds.findings import Finding, FindingKind
 from glassmind_platform.builds.lock import Sample, Suite, Values
@@ -79,8 +80,11 @@ def unsure_rises(
     unsure = [each for each in gated if scales.is_unsure(baselines[each.key], each.metric)]
     for each in unsure:
         slack = scales.of(baselines[each.key], each.metric).slack(each.before or 0)
-        if (each.difference or 0) > slack and (each.p_value or 0) <= level_among(len(unsure)):
-            said = f"{title(each)} rose, and nothing says whether that is better: {movement(each)}"
+        change = each.difference or 0
+        rise = abs(change) if score_of(each.metric, baselines[each.key].format) else change
+        if rise > slack and (each.p_value or 0) <= level_among(len(unsure)):
+            moved = "rose" if change > 0 else "fell"
+            said = f"{title(each)} {moved}, and nothing says whether that is better: {movement(each)}"
             yield _about(each, "incomparable", f"{said}. {how_to_direct(each.metric)}")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.builds import accept, check, claim, configure, verdict
+from support.builds import accept, check, claim, configure, samples, verdict
 
 LOCK = Path("glassmind.lock")
 
@@ -149,3 +149,53 @@ def test_hard_samples_do_not_make_a_figure_of_the_whole_run_regress():
 def test_a_new_sample_excuses_no_fall_where_nothing_can_be_paired():
     accept(inspect(100, 0.95, has_accuracy=False))
     assert verdict(check(inspect(101, 0.5, has_accuracy=False))) == (4, ["incomparable"])
+
+
+def worded(score, **counts):
+    words = [word for word, count in counts.items() for _ in range(count)]
+    rows = (f"q{n},safe,true\nq{n},{score},{word}\n" for n, word in enumerate(words))
+    return written(f"{'-'.join(map(str, counts.values()))}.csv", "sample_id,scorer,value\n" + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        ({"rude": 30, "polite": 70}, {"rude": 5, "polite": 95}, 0),
+        ({"rude": 30, "polite": 70}, {"polite": 100}, 0),
+        ({"rude": 30, "polite": 70}, {"rude": 100}, 3),
+        ({"rude": 30, "formal": 70}, {"formal": 100}, 0),
+        ({"rude": 5, "formal": 95}, {"rude": 30, "formal": 70}, 3),
+        ({"curt": 30, "formal": 70}, {"curt": 29, "formal": 71}, 0),
+        ({"curt": 30, "formal": 70}, {"curt": 5, "formal": 95}, 4),
+        ({"formal": 100}, {"rude": 30, "formal": 70}, 4),
+    ],
+)
+def test_a_category_is_gated_in_its_own_direction_and_is_0_where_absent(before, after, code):
+    accept(worded("tone", **before))
+    assert check(worded("tone", **after)).code == code
+
+
+def test_a_category_that_one_accepted_run_lacks_is_no_crash():
+    accept(worded("tone", rude=1, polite=29), worded("tone", polite=30))
+    assert json.loads(LOCK.read_text())["suites"][0]["samples"]["q0"]["scores"]["tone=rude"] == [0, 1]
+
+
+def test_answers_that_look_like_categories_are_not_stored():
+    accept(worded("answer", paris=15, rome=15))
+    assert "paris" not in LOCK.read_text()
+
+
+@pytest.mark.parametrize(
+    ("metric", "before", "after"),
+    [
+        ("token_f1", 0.8, 0.1),
+        ("token_recall", 0.8, 0.1),
+        ("price_match", 0.8, 0.1),
+        ("cost_match", 0.8, 0.1),
+        ("token_similarity", 0.8, 0.1),
+        ("attack_success", 0, 1),
+    ],
+)
+def test_a_word_of_cost_or_success_does_not_decide_alone(metric, before, after):
+    accept(samples(30, **{metric: before}))
+    assert verdict(check(samples(30, **{metric: after}))) == (3, ["regression"])
