@@ -26,7 +26,8 @@ def show_verification(report: Verification, *, as_json: bool) -> None:
     elif report.behind:
         say(("Behind. ", "yellow"), "No proof fails, but the tables have not caught up:", to_stderr=True)
         note("\n".join(f"  {line}" for line in report.behind))
-        note("`glassmind run` completes the lake. If no run was cut short, find out who rolled it back.")
+        note("`glassmind run` completes the lake, as it must after an upgrade or a run that was cut short.")
+        note("If neither happened, find out who rolled it back.")
     if as_json:
         print_json(report)
         return
