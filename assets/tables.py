@@ -60,9 +60,11 @@ def _read_by(stage: Stage) -> list[Stage]:
 
 
 def _upstream(stage: Stage) -> list[Stage]:
-    found = _read_by(stage)
+    found, wanted = [], set(stage.reads)
     for each in reversed(plan()):
-        found += _read_by(each) if each in found else []
+        if each.table in wanted:
+            found.append(each)
+            wanted.update(each.reads)
     return found
 
 

@@ -4,14 +4,14 @@ import uuid
 from pathlib import Path
 
 from glassmind_platform.errors import UsageError
-from glassmind_platform.home import CONFIG_NAME
+from glassmind_platform.home import CONFIG_NAME, LOCK_NAME
 
 
 def require_not_ours(path: Path) -> None:
     """A slip of the shell's completion must not cost a config, a baseline, a key or a table."""
     target = path.resolve()
     if (
-        target.name in (CONFIG_NAME, "glassmind.lock")
+        target.name in (CONFIG_NAME, LOCK_NAME)
         or ".glassmind" in target.parts[-4:]
         or any((folder / "_delta_log").is_dir() for folder in target.parents[:2])
     ):

@@ -37,7 +37,7 @@ def review_claims(workspace: Workspace, history: Collection[SessionKey] = ()) ->
     """
     workspace.log_config()
     # The plan has done this already, unless a writer on another machine has committed since.
-    for view in dict.fromkeys(each for last in views_judged() for each in (*last.upstream(), last)):
+    for view in dict.fromkeys(each for last in views_judged() for each in last.with_upstream()):
         refresh(workspace, view)
     state, evidence, now = workspace.state, LakeEvidence(workspace), workspace.clock()
 

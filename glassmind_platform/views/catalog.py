@@ -23,7 +23,7 @@ LOG_VIEWS: Final = (
 
 
 def session_views() -> tuple[SessionView, ...]:
-    return (*evidence.MEASUREMENTS.upstream(), evidence.MEASUREMENTS, *offered("views"))
+    return (*evidence.MEASUREMENTS.with_upstream(), *offered("views"))
 
 
 def all_views() -> tuple[View, ...]:

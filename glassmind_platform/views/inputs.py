@@ -80,9 +80,9 @@ class SessionView:
     without_secrets: Callable[[pl.LazyFrame, Redactor], pl.LazyFrame] | None = None
     """For a table in which only another cell of the row tells that a cell is secret."""
 
-    def upstream(self) -> list["SessionView"]:
-        """Every view that it rests on, each after its own."""
-        return list(dict.fromkeys(each for view in self.views for each in (*view.upstream(), view)))
+    def with_upstream(self) -> list["SessionView"]:
+        """Every view that it rests on, each after its own, and last itself."""
+        return [*dict.fromkeys(each for view in self.views for each in view.with_upstream()), self]
 
     @property
     def reads(self) -> list[TableSpec]:

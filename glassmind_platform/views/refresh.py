@@ -48,7 +48,7 @@ def refresh_all(workspace: Workspace) -> None:
 
 def is_behind(workspace: Workspace, view: SessionView) -> bool:
     """Whether it, or a view that it rests on, lacks something that the log holds."""
-    return any(_backlog(workspace, each) for each in (*view.upstream(), view))
+    return any(_backlog(workspace, each) for each in view.with_upstream())
 
 
 def marks_for(view: View, state: State) -> dict[str, int]:
