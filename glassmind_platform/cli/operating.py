@@ -46,7 +46,8 @@ def ui(
     try:
         from glassmind_platform.orchestration.service import Service, workspace_to_serve
         from glassmind_platform.server.access import tokens_for
-        from glassmind_platform.server.serving import OTLP_PORT, serving
+        from glassmind_platform.server.serving import serving
+        from glassmind_platform.workspace.links import OTLP_PORT
 
         tokens = tokens_for(host)
         workspace, problem = workspace_to_serve(home)

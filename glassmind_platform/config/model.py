@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from glassmind_platform.config.builds import MetricBlock, WaiverBlock
 from glassmind_platform.config.claims import ClaimBlock
-from glassmind_platform.config.operations import Alerts, Schedule, ServiceLimits
+from glassmind_platform.config.operations import Alerts, Schedule, Service
 from glassmind_platform.config.reflection import ReflectionSettings
 from glassmind_platform.config.values import JsonData, Seconds, Section, Text
 
@@ -118,7 +118,7 @@ class Config(Section):
     trust: Trust = Field(default_factory=Trust)
     alerts: Alerts = Field(default_factory=Alerts)
     schedule: Schedule = Field(default_factory=Schedule)
-    service: ServiceLimits = Field(default_factory=ServiceLimits)
+    service: Service = Field(default_factory=Service)
     reflection: ReflectionSettings = Field(default_factory=ReflectionSettings)
 
     @model_validator(mode="after")

@@ -63,7 +63,15 @@ class Alerts(Section):
     heartbeat_every: Interval = 300
 
 
-class ServiceLimits(Section):
+def _web_address(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#@<>\"]+(/[^\s?#<>\"]*)?", url):
+        raise ValueError('is not a plain web address. Write one like "https://claims.example.com"')
+    return url.rstrip("/")
+
+
+class Service(Section):
+    url: Annotated[Text, AfterValidator(_web_address)] | None = None
+    """Where people reach the pages, if not where the service listens."""
     max_posts_per_second: Annotated[int, Field(ge=1)] = 500
     max_backlog: Annotated[int, Field(ge=1)] = 100_000
 

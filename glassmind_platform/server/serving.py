@@ -16,8 +16,8 @@ from glassmind_platform.server.door import Door
 from glassmind_platform.server.judge import Judge
 from glassmind_platform.server.routes import application
 from glassmind_platform.workspace import Workspace
+from glassmind_platform.workspace.links import remember_url
 
-OTLP_PORT: Final = 4318
 _SECONDS_TO_FINISH: Final = 10
 
 
@@ -50,6 +50,7 @@ def serving(
         # A question gives way to the reading of spans several times, by default for 5 ms each.
         sys.setswitchinterval(0.0005)
         url = _url_of(*listener.getsockname()[:2])
+        remember_url(workspace, url)
         thread.start()
         try:
             yield App(url, judge.has_reported.is_set)

@@ -1,0 +1,26 @@
+"""Where a workspace's pages are, for alerts and Dagster to link to."""
+
+from contextlib import suppress
+from typing import Final
+from urllib.parse import urlencode
+
+from glassmind_platform.workspace import PRIVATE_FOLDER, Workspace
+
+OTLP_PORT: Final = 4318
+_LAST_URL: Final = "service-url"
+
+
+def remember_url(workspace: Workspace, url: str) -> None:
+    workspace.private(_LAST_URL).write_text(url)
+
+
+def page_url(workspace: Workspace, page: str = "", **query: str) -> str:
+    """At the config's address, or else where the service last listened."""
+    base = workspace.config.service.url
+    with suppress(OSError):
+        base = base or (workspace.home / PRIVATE_FOLDER / _LAST_URL).read_text()
+    return f"{base or f'http://127.0.0.1:{OTLP_PORT}'}/{page}?{urlencode(query)}".rstrip("?")
+
+
+def claim_url(workspace: Workspace, agent: str, claim_id: str) -> str:
+    return page_url(workspace, "claim", agent=agent, id=claim_id)
