@@ -1,8 +1,10 @@
 """What the audit log adds up to. `State.apply` records decisions, and makes none."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from heapq import merge
 from typing import Final, Literal, TypeVar
 
 import msgspec
@@ -132,6 +134,7 @@ class SessionProgress:
 @dataclass
 class State:
     entries: list[ev.Entry] = field(default_factory=list)
+    positions: dict[type[ev.Event], list[int]] = field(default_factory=dict)
     origin: str | None = None
     format_version: int = 0
     key_ids: list[str] = field(default_factory=list)
@@ -166,8 +169,17 @@ class State:
     def claims_of(self, agent: str) -> list[Claim]:
         return [claim for claim in self.config.claims if claim.agent == agent]
 
+    def entries_of(self, *kinds: type[ev.Event], after: int = -1) -> list[ev.Entry]:
+        """In the log's order, at a cost that follows their number."""
+        found = (
+            positions[bisect_right(positions, after) :]
+            for kind, positions in self.positions.items()
+            if issubclass(kind, kinds)
+        )
+        return [self.entries[position] for position in merge(*found)]
+
     def events_of(self, kind: type[Kind]) -> Iterator[Kind]:
-        return (entry.event for entry in self.entries if isinstance(entry.event, kind))
+        return (entry.event for entry in self.entries_of(kind) if isinstance(entry.event, kind))
 
     def touched_after(self, position: int) -> list[SessionKey]:
         return [key for key, touched in self.touched_at.items() if touched > position]
@@ -189,8 +201,9 @@ class State:
         )
 
     def apply(self, entry: ev.Entry) -> None:
-        self.entries.append(entry)
         event = entry.event
+        self.positions.setdefault(type(event), []).append(self.size)
+        self.entries.append(entry)
         if isinstance(event, _AGENT_EVENTS):
             self._apply_to_agent(self._enrol(event.agent), entry)
         elif isinstance(event, ev.EvidenceAdmitted):
