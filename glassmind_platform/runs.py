@@ -39,6 +39,8 @@ class Alert:
     details: list[str]
     profile_changes: list[str]
     command: str
+    url: str
+    """The page of its claim, or else that of the workspace's health."""
     agent: str | None = None
     claim: str | None = None
     threshold: float | None = None
@@ -49,6 +51,7 @@ class Alert:
         body = [
             *self.details,
             *(f"Profile: {change}" for change in self.profile_changes),
+            f"See: {self.url}",
             f"To learn more: {self.command}",
             f"Alert {self.id}, raised {self.raised_at:%Y-%m-%d %H:%M} UTC",
         ]

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Final, get_args
+from dataclasses import dataclass, field
+from typing import Any, Final, get_args
 
 from glassmind_platform.audit.events.alerts import AlertKind
 from glassmind_platform.runs import Alert
@@ -38,6 +38,8 @@ class Message:
     """From the fullest to the shortest. A target gets the first that fits its service."""
     severity: str
     """One of Apprise's notification types."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """For a program at a JSON webhook."""
 
 
 def compose(alerts: Sequence[Alert], workspace_name: str) -> Message:
@@ -50,6 +52,7 @@ def compose(alerts: Sequence[Alert], workspace_name: str) -> Message:
         title[:_LONGEST_TITLE],
         list(dict.fromkeys(_body(ordered, length) for length in _LENGTHS)),
         "failure" if is_grave else "success" if counts.keys() == {"restored"} else "warning",
+        {"url": ordered[0].url, "alerts": [_fields(alert) for alert in ordered]},
     )
 
 
@@ -60,6 +63,12 @@ def inert(line: str) -> str:
     Look-alike and invisible characters work for all of them.
     """
     return _MENTION.sub("@\u2060", printable(line).translate(_ANGLE_QUOTES)).replace("](", "] (")
+
+
+def _fields(alert: Alert) -> dict[str, Any]:
+    names = ("id", "kind", "headline", "agent", "claim", "threshold", "value", "n", "url")
+    values = {name: getattr(alert, name) for name in names}
+    return {name: inert(value) if isinstance(value, str) else value for name, value in values.items()}
 
 
 def _in_telling_order(alerts: Sequence[Alert]) -> list[Alert]:
@@ -77,6 +86,8 @@ def _body(alerts: Sequence[Alert], length: int) -> str:
     blocks: list[str] = []
     for alert in alerts:
         line = inert(f"{alert.headline} (alert {alert.id})")[: length // 2]
+        if len(linked := f"{line} {inert(alert.url)}") <= length // 2:
+            line = linked
         if len(line) >= room:
             break
         blocks.append(line)

@@ -77,6 +77,7 @@ def _service(url: str) -> Any:
 
 def _notify(service: Any, message: dict[str, Any], timeout: float) -> str | None:
     import apprise
+    from apprise.plugins.custom_json import NotifyJSON
 
     if service is None:
         return "Apprise does not understand its URL (a webhook is json://). Correct it under [alerts]"
@@ -87,6 +88,8 @@ def _notify(service: Any, message: dict[str, Any], timeout: float) -> str | None
     # Escapes take room, and some services count the title in.
     room = 0.9 * service.body_maxlen - len(message["title"])
     body = next((each for each in message["bodies"] if len(each) <= room), message["bodies"][-1])
+    if isinstance(service, NotifyJSON):
+        service.payload_extras = message["fields"] | service.payload_extras
     _overheard.set([])
     sender = apprise.Apprise()
     sender.add(service)

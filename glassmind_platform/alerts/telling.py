@@ -30,6 +30,7 @@ from glassmind_platform.text import printable
 from glassmind_platform.views.alerts import ALERTS
 from glassmind_platform.views.refresh import refresh
 from glassmind_platform.workspace import Workspace
+from glassmind_platform.workspace.links import base_url, claim_url, page_url
 
 _LONGEST_LINE: Final = 500
 _MOST_CHANGES: Final = 10
@@ -70,8 +71,9 @@ def tell_without_lake(
     return teller.tell([failure], (), retry)
 
 
-def describe(workspace: Workspace | None, raised: AlertRaised) -> Alert:
-    trouble = raised.trouble
+def describe(place: Workspace | Path, raised: AlertRaised) -> Alert:
+    """`place` is the folder, where the workspace cannot be read."""
+    trouble, workspace = raised.trouble, place if isinstance(place, Workspace) else None
     changes = [str(change) for change in _profile_changes(workspace, trouble)]
     return Alert(
         id=raised.alert_id,
@@ -81,6 +83,7 @@ def describe(workspace: Workspace | None, raised: AlertRaised) -> Alert:
         details=list(trouble.details),
         profile_changes=changes or [f"{field} changed" for field in raised.profile_fields],
         command=trouble.command,
+        url=_link(place, trouble),
         agent=trouble.agent,
         claim=trouble.claim_id,
         threshold=trouble.threshold,
@@ -107,7 +110,9 @@ class _Teller:
         journal.record()
         owed = journal.history.owed(targets) if retry or news else {}
         wanted = {each.alert_id: each for alerts in (news, *owed.values()) for each in alerts}
-        described = {alert_id: describe(self.workspace, each) for alert_id, each in wanted.items()}
+        described = {
+            alert_id: describe(self.workspace or self.home, each) for alert_id, each in wanted.items()
+        }
         errands = {
             name: (targets[name], compose([described[each.alert_id] for each in alerts], self.home.name))
             for name, alerts in owed.items()
@@ -144,6 +149,15 @@ class _Teller:
         else:
             events = (AlertUndelivered(alert_id=each, target=target, reason=failure) for each in alert_ids)
             self.journal.add(*(event for event in events if event not in self.journal.history.failures))
+
+
+def _link(place: Workspace | Path, trouble: Trouble) -> str:
+    if isinstance(place, Path):
+        return f"{base_url(place, None)}/health"
+    if trouble.agent and trouble.claim_id:
+        # Once it is percent-encoded, a secret could not be found any more.
+        return claim_url(place, shown(trouble.agent), shown(trouble.claim_id))
+    return page_url(place, "health")
 
 
 def _profile_changes(workspace: Workspace | None, trouble: Trouble) -> list[Change]:

@@ -38,6 +38,16 @@ def test_many_claims_falling_make_one_message_for_each_target(lab, run, to, webh
     assert all(alert.id in posted["message"] and alert.id in mailed.get_content() for alert in told.alerts)
 
 
+def test_each_alert_links_to_its_claims_page_or_else_to_the_health_page(lab, run, to, webhook):
+    pages = "https://example.test/claims"
+    lab.configure(to(webhook.start().url), f'[service]\nurl = "{pages}/"', GOAL)
+    (lab.inbox / "junk.jsonl").write_text("nonsense\n")
+    run(*regression())
+    [posted], links = webhook.messages, [f"{pages}/claim?agent=walker&id=goal", f"{pages}/health"]
+    assert re.findall(r"See: (\S+)", posted["message"]) == [each["url"] for each in posted["alerts"]] == links
+    assert posted["url"] == links[0]
+
+
 def test_an_undelivered_alert_is_kept_for_that_target_alone(lab, run, to, webhook, mail):
     lab.configure(to(webhook.start().url, mail.url), GOAL)
     [kept] = run(*regression()).undelivered
@@ -169,5 +179,10 @@ def test_alerts_test_tries_each_target_and_the_heartbeat_and_writes_nothing(lab,
 
 
 def _alert(number, headline, kind="stale"):
-    fields = {"details": ["Why: because"], "profile_changes": [], "command": "glassmind status"}
+    fields = {
+        "details": ["Why: because"],
+        "profile_changes": [],
+        "command": "glassmind status",
+        "url": "http://h/health",
+    }
     return Alert(id=f"{number:016}", kind=kind, raised_at=datetime.now(UTC), headline=headline, **fields)
