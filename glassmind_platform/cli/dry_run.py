@@ -24,7 +24,7 @@ def dry_run(source: Source, home: Path | None, as_json: bool) -> int:
         raise UsageError(
             "--dry-run needs a file or a folder.\nName one, as in `glassmind run --dry-run inbox`."
         )
-    options = ImportOptions(source.agent, source.suite, source.profile)
+    options = ImportOptions(source.agent, source.suite, source.profile, run=source.run)
     own: set[Path] = set()
     keeping = Keeping(options.redactor)
     gate_keys: list[str] = []

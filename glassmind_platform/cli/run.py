@@ -28,6 +28,10 @@ def run(
     profile: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="What else defines the agent. Repeatable.")
     ] = None,
+    run_name: Annotated[
+        str | None,
+        typer.Option("--run", metavar="NAME", help="Tells a new run from a copy of one with equal results."),
+    ] = None,
     snapshot: Annotated[
         bool, typer.Option("--snapshot", help="Take a snapshot afterwards. Fails if the paths miss a claim.")
     ] = False,
@@ -51,6 +55,8 @@ def run(
     """
     if dry_run and (snapshot or summary):
         raise UsageError("--dry-run writes nothing.\nLeave out --snapshot and --summary.")
+    if run_name is not None and not paths:
+        raise UsageError("--run would make a new run of every file in the inbox.\nName the run's own files.")
     if not dry_run:
         start_checks()
     from glassmind_platform.ingest.files import Source, require_paths
@@ -60,6 +66,7 @@ def run(
         given_name("--agent", agent),
         given_name("--suite", suite),
         _profile(profile or []),
+        given_name("--run", run_name),
         is_history=history,
     )
     if dry_run:

@@ -10,7 +10,7 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.claims.claim import ppm
 from glassmind_platform.engine.repeats import judge_input_once
 from glassmind_platform.engine.unjudged import unjudged_claims
-from glassmind_platform.ingest.intake import Intake
+from glassmind_platform.ingest.intake import NAME_THE_RUN, Intake
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.queries.status import EXIT_CODES, AgentStatus, ClaimState, exit_code, read_status
 from glassmind_platform.rows import SESSION_KEY
@@ -98,7 +98,7 @@ class RunReport:
         ]
         if (more := read.refused_lines + read.refused_files - len(read.refusals)) > 0:
             lines.append(f"{more:,} more were refused; see `glassmind query 'SELECT * FROM quarantine'`")
-        lines += [f"{file}: the last line is unfinished, and waits for its end" for file in read.waiting]
+        lines += [f"{file}: it is still being written, and waits for its end" for file in read.waiting]
         lines += [
             f"claim {each.claim} fell, and was then signed again: {each.reason}"
             for each in self.falls
@@ -199,11 +199,8 @@ def _why_not_judged(run: Run, intake: Intake, measurements: pl.DataFrame) -> lis
     if not intake.was_named or not claimed:
         return []
     # What a failed run took in is judged by this one.
-    if not intake.taken and not intake.refusals and not run.unreviewed:
-        return [
-            "this input was taken in before, and is not judged again. If it is a new run with the same "
-            "results, tell it apart with --profile, such as --profile commit=abc123"
-        ]
+    if not (intake.taken or intake.refusals or intake.waiting or run.unreviewed):
+        return [f"this input was taken in before, and is not judged again. {NAME_THE_RUN}"]
     older = [entry.event for entry in run.decisions if isinstance(entry.event, ev.ClaimEvaluated)]
     if not intake.is_history and (
         names := sorted({each.claim_id for each in older if each.finding == "older"})

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.claims.statements import hash_of
+from glassmind_platform.ingest.arriving import looks_unfinished
 from glassmind_platform.ingest.bookmarks import Bookmark, load_bookmarks, stamp_of
 from glassmind_platform.ingest.files import InputFile, Source, find_files
 from glassmind_platform.ingest.held import Held, has_a_waiting_room
@@ -95,16 +96,20 @@ def _unread(workspace: Workspace, file: InputFile, mark: Bookmark | None) -> str
             return None  # Still being copied, and half a result file would be refused.
         if mark and _is_read(file.path, status, stamp, mark):
             return None
+        now, settle = workspace.clock().timestamp(), workspace.config.evidence.settle
+        is_unfinished = looks_unfinished(file.path, status, now, settle)
     except OSError:
         return f"{file.name!r} unreadable"
     # An unfinished last line waits for its end until `settle` has passed.
-    is_quiet = workspace.clock().timestamp() - status.st_ctime >= workspace.config.evidence.settle
-    return f"{file.name!r} {status.st_ino} {status.st_size} {status.st_ctime_ns} {is_quiet}"
+    is_quiet = now - status.st_ctime >= settle
+    return f"{file.name!r} {status.st_ino} {status.st_size} {status.st_ctime_ns} {is_quiet} {is_unfinished}"
 
 
 def _is_read(path: Path, status: os.stat_result, stamp: str | None, mark: Bookmark) -> bool:
     if stamp is not None and stamp == mark.stamp:
         return True
+    if mark.written_ns not in (None, status.st_mtime_ns):
+        return False  # A run says what it takes the file for.
     return status.st_size == mark.offset and _sha256_of(path, status.st_ctime_ns) == mark.sha256
 
 

@@ -54,6 +54,7 @@ def _sessions_named(run: Run) -> Collection[SessionKey]:
         source.suite,
         source.profile,
         workspace.redactor,
+        source.run,
         known_sessions=workspace.state.sessions,
         agents=Spellings(workspace.state.agents),
         suites=Spellings(suite for agent in workspace.state.agents.values() for suite in agent.timelines),

@@ -37,10 +37,15 @@ class Outcomes(NamedTuple):
 def session_receipts(format_name: str, session: Session, options: ImportOptions) -> Iterator[bytes]:
     """One whole stream, from `session_open` to `session_close`."""
     stream, opening = _opened(format_name, session, options)
+    redactor, units = options.redactor, session.units
+    if options.is_counted and (stream.agent, stream.session) not in options.known_sessions:
+        names, place = _EpisodeNames(), (stream.agent, opening["suite"]["name"])
+        named = ((names.claim(to_json_text(_composed(unit.name), redactor)), unit) for unit in units)
+        if not (units := [unit for name, unit in named if not options.is_counted(*place, name)]):
+            return
     yield stream.append("session_open", opening, at=_text(session.at))[1]
-    redactor = options.redactor
     episodes = _EpisodeNames()
-    for unit in session.units:
+    for unit in units:
         episode = episodes.claim(to_json_text(_composed(unit.name), redactor))
         yield from _turn_receipts(stream, episode, unit, session.at, redactor)
         if unit.scores is not None:

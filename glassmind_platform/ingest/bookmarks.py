@@ -1,7 +1,7 @@
 """How far each file has been read.
 
-Bookmarks only save time. Without them every file is read again and the lake drops the repeats, so
-they live outside the lake and are thrown away whenever they may not belong to it.
+Without them every file is read again and the lake drops the repeats, so they live outside the lake and
+are thrown away whenever they may not belong to it. All that is lost then is that a result file has grown.
 """
 
 import contextlib
@@ -28,6 +28,11 @@ class Bookmark(msgspec.Struct, frozen=True):
     lines: int | None
     """None where the file is not plain lines, and so cannot be resumed."""
     has_refusals: bool = False
+    run: str | None = None
+    written_ns: int | None = None
+    """Of a result file, so that one which is written again with the same content does not pass unsaid."""
+    taken: tuple[int, str] | None = None
+    """The size and digest of a result file when it was last taken in."""
 
 
 class _Saved(msgspec.Struct):

@@ -25,7 +25,9 @@ class Source:
     suite: str | None = None
     profile: Mapping[str, Any] = field(default_factory=dict)
     run: str | None = None
-    """Names a run of a suite's command, whose results are new evidence even when they equal the last."""
+    """Names the run, whose results are then new evidence even when they equal those of another."""
+    is_output: bool = False
+    """Of a suite's command, which need not write anything."""
     is_history: bool = False
     """It fills in the past, so a failure in it that is older than a claim is no news."""
 
@@ -38,6 +40,8 @@ class InputFile:
     may_grow: bool
     """In the inbox, where an unfinished last line waits for its end."""
     source: Source
+    is_fetched: bool = False
+    """Copied from a bucket, where an object is whole or absent."""
 
 
 def require_paths(paths: Sequence[Path]) -> None:
@@ -58,7 +62,7 @@ def find_files(workspace: "Workspace", source: Source) -> list[InputFile]:
     for root in roots:
         inside = list(_walk(root, own)) if root.is_dir() else [root]
         # A named folder that holds nothing stands for itself, and so is refused.
-        found.update(inside or [root] * (root != inbox and source.run is None))
+        found.update(inside or [root] * (root != inbox and not source.is_output))
     files = (
         InputFile(path, shown_name(path, workspace.home), path.is_relative_to(inbox), source)
         for path in without_working_files(found)
@@ -83,7 +87,7 @@ def _in_bucket(workspace: "Workspace", source: Source) -> list[InputFile]:
     copies = mirror(workspace.bucket_inbox, workspace.private("inbox-copy"))
     wanted = without_working_files(copies.values())
     return [
-        InputFile(path, showing.shown_name(url, showing.DEFAULT_RULES), True, source)
+        InputFile(path, showing.shown_name(url, showing.DEFAULT_RULES), True, source, is_fetched=True)
         for url, path in copies.items()
         if path in wanted
     ]

@@ -36,6 +36,10 @@ from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.workspace import Workspace, as_writer
 
 LAST_BATCH: Final = "last_batch"
+NAME_THE_RUN: Final = (
+    "If it is a new run with the same results, name it with `glassmind run FILE --run NAME`, "
+    "or give a table a column `run` or `date`"
+)
 
 
 @dataclass
@@ -56,7 +60,9 @@ class Intake:
     refused_files: int = 0
     refusals: list[ev.Refusal] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
-    """Inbox files whose last line is unfinished."""
+    """Inbox files that are still being written."""
+    copies: list[str] = field(default_factory=list)
+    """Result files that hold nothing but runs which were taken in before."""
     unfinished_traces: int = 0
     stray_scores: int = 0
     """Both count what the files held, and what now waits for the rest of its episode."""
@@ -85,7 +91,7 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
         reader = Reader(workspace, workspace.redactor, bookmarks, workspace.state.sessions, held)
         new = _parse(workspace, intake, reader.read(files, of_these_only=source.is_history))
         new.finish(reader)
-        new.commit(tuple(each.run for each in sources if each.run))
+        new.commit(tuple(each.run for each in sources if each.run and each.is_output))
         held.finish()
         feedback = Feedback(workspace, held)
         _parse(workspace, intake, feedback.pieces()).commit()
@@ -95,6 +101,12 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
     intake.lines, intake.repeated = intake.lines + repeated, intake.repeated + repeated
     marks = (reader.bookmarks.get(file.name) for file in files)
     intake.input_sha256 = digest(sorted({f"{mark.sha256} {mark.options}" for mark in marks if mark}))
+    if intake.copies and (intake.taken or not intake.was_named):  # Otherwise the run's report says it.
+        others = f" and {len(intake.copies) - 1:,} more" * (len(intake.copies) > 1)
+        workspace.watcher.notice(
+            f"warning: {intake.copies[0]}{others}: taken for a copy of results that were counted before, "
+            f"which renews no claim. {NAME_THE_RUN}."
+        )
     save_bookmarks(bookmarks_path, workspace.ledger.log, reader.bookmarks)
     return intake
 
@@ -161,7 +173,7 @@ class _NewBatches:
             intake.refusals.append(ev.Refusal(file, None, reason, ""))
         intake.refusals += reader.refusals
         intake.refused_lines, intake.refused_files = self._refused.total(), len(reader.refusals)
-        intake.waiting = reader.waiting
+        intake.waiting, intake.copies = reader.waiting, reader.copies
         for file in {refusal.file for refusal in intake.refusals} & reader.bookmarks.keys():
             reader.bookmarks[file] = msgspec.structs.replace(reader.bookmarks[file], has_refusals=True)
 

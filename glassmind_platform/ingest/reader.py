@@ -6,7 +6,9 @@ import os
 import shutil
 import stat
 import tempfile
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,6 +18,8 @@ import msgspec
 
 from glassmind_platform.audit.events import Refusal
 from glassmind_platform.importers import ImportOptions, RefusedFileError, import_file
+from glassmind_platform.importers.dispatch import import_outcomes
+from glassmind_platform.ingest import arriving
 from glassmind_platform.ingest.batches import Piece
 from glassmind_platform.ingest.bookmarks import Bookmark, stamp_of
 from glassmind_platform.ingest.files import InputFile, shown_name
@@ -60,6 +64,7 @@ class Reader:
 
     refusals: list[Refusal] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
+    copies: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     repeated: int = 0
     _imported: set[SessionKey] = field(default_factory=set)
@@ -90,7 +95,7 @@ class Reader:
         if stat.S_ISFIFO(status.st_mode) or stat.S_ISCHR(status.st_mode):
             yield from self._read_pipe(file)
             return
-        is_awaited = not file.may_grow and file.source.run is None
+        is_awaited = not file.may_grow and not file.source.is_output
         if is_awaited and (stat.S_ISDIR(status.st_mode) or not status.st_size):
             what = "folder" if stat.S_ISDIR(status.st_mode) else "file"
             self._refuse(
@@ -99,27 +104,59 @@ class Reader:
             return
         options = digest([file.source.agent, file.source.suite, dict(file.source.profile)])
         mark = self.bookmarks.get(file.name)
-        # A file that is named again is refused again. The inbox reports each bad line once.
-        if mark and (mark.options != options or (mark.has_refusals and file.source.paths)):
+        if mark and (mark.options != options or file.source.run not in (None, mark.run)):
             mark = None
-        if mark and mark.stamp is not None and mark.stamp == stamp_of(status):
+        empty, run = hashlib.sha256().hexdigest(), file.source.run
+        fresh = Bookmark(stamp_of(status), options, 0, empty, 0, run=run, taken=mark.taken if mark else None)
+        # A file that is named again is refused again. The inbox reports each bad line once.
+        if mark and mark.has_refusals and file.source.paths:
+            mark = None
+        if mark and mark.stamp is not None and mark.stamp == fresh.stamp:
             return
-        fresh = Bookmark(stamp_of(status), options, 0, hashlib.sha256().hexdigest(), 0)
         with file.path.open("rb") as content:
             hasher = _hash_of_first(mark.offset if mark else 0, content)
             if mark and hasher.hexdigest() == mark.sha256 and (mark.lines or mark.offset == status.st_size):
+                if mark.written_ns not in (None, status.st_mtime_ns):
+                    self.copies.append(file.name)
+                    mark = msgspec.structs.replace(mark, written_ns=status.st_mtime_ns)
                 self.bookmarks[file.name] = mark = msgspec.structs.replace(mark, stamp=fresh.stamp)
                 if mark.lines:
                     yield from self._read_plain(file, content, mark, hasher)
                 return
             content.seek(0)
-            yield from self._read_from_start(file, content, fresh)
+            yield from self._read_from_start(file, content, status, fresh)
 
-    def _read_from_start(self, file: InputFile, content: IO[bytes], mark: Bookmark) -> Iterator[Piece]:
+    def _read_from_start(
+        self, file: InputFile, content: IO[bytes], status: os.stat_result, mark: Bookmark
+    ) -> Iterator[Piece]:
         plain = is_plain(content.read(2))
         content.seek(0)
-        refusal: RefusedFileError | None = None
-        options = ImportOptions(
+        refusal: RefusedFileError | CutOffError | None = None
+        try:
+            imported = import_file(file.path, self._options_for(file), self._advance)
+        except RefusedFileError as error:
+            imported, refusal = None, error
+        if imported is None and refusal is None and plain:
+            yield from self._read_plain(file, content, mark, hashlib.sha256())
+            return
+        whole = _hash_of_first(status.st_size, content).hexdigest()
+        mark = msgspec.structs.replace(mark, offset=status.st_size, sha256=whole, lines=None)
+        content.seek(0)
+        try:
+            if refusal is not None:
+                raise refusal
+            if imported is not None:
+                yield from self._read_imported(file, status, mark, imported)
+                return
+            yield from self._pieces(file, whole_lines(decode_chunks(content, status.st_size)), first_line=1)
+        except (RefusedFileError, CutOffError) as error:
+            if file.may_grow and self._waits(file, status):
+                return
+            self._refuse(file, getattr(error, "line", None), str(error), whole)
+        self.bookmarks[file.name] = mark
+
+    def _options_for(self, file: InputFile) -> ImportOptions:
+        return ImportOptions(
             file.source.agent,
             file.source.suite,
             file.source.profile,
@@ -132,26 +169,6 @@ class Reader:
             notice=lambda message: self._notice(file, message),
             hold_traces=partial(self.held.add_file, file.name),
         )
-        try:
-            imported = import_file(file.path, options, self._advance)
-        except RefusedFileError as error:
-            imported, refusal = None, error
-        if imported is None and refusal is None and plain:
-            yield from self._read_plain(file, content, mark, hashlib.sha256())
-            return
-        size = os.fstat(content.fileno()).st_size
-        whole = _hash_of_first(size, content).hexdigest()
-        self.bookmarks[file.name] = msgspec.structs.replace(mark, offset=size, sha256=whole, lines=None)
-        content.seek(0)
-        try:
-            if refusal is not None:
-                raise refusal
-            if imported is not None:
-                yield from self._read_imported(file, imported)
-            else:
-                yield from self._pieces(file, whole_lines(decode_chunks(content, size)), first_line=1)
-        except (RefusedFileError, CutOffError) as error:
-            self._refuse(file, getattr(error, "line", None), str(error), whole)
 
     def _read_plain(
         self, file: InputFile, content: IO[bytes], mark: Bookmark, hasher: "hashlib._Hash"
@@ -178,22 +195,84 @@ class Reader:
             mark, stamp=stamp, offset=offset, sha256=hashed, lines=lines
         )
 
-    def _read_imported(self, file: InputFile, lines: Iterable[bytes]) -> Iterator[Piece]:
+    def _read_imported(
+        self, file: InputFile, status: os.stat_result, mark: Bookmark, lines: Iterable[bytes]
+    ) -> Iterator[Piece]:
         """A file is taken whole or not at all, and the first version of an imported session stands."""
-        sessions: set[SessionKey] = set()
-        repeated = 0
         with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY) as spool:
-            for line in lines:
-                of = _session_of_line(line)
-                if (of.agent, of.session) in self.known_sessions or (of.agent, of.session) in self._imported:
-                    repeated += 1
-                else:
-                    sessions.add((of.agent, of.session))
-                    spool.write(line)
-            self._imported |= sessions
+            sessions, new, repeated = self._spool(lines, spool)
+            if new and self._waits(file, status):
+                return
+            if new and mark.taken and (counted := self._counted_when_shorter(file, *mark.taken, sessions)):
+                self._notice(
+                    file, f"it has grown, so the {counted.total():,} units counted before are left out"
+                )
+                options = replace(self._options_for(file), is_counted=partial(_spend, counted))
+                _, new, repeated = self._spool(import_file(file.path, options) or (), spool)
+                if self._waits(file, status):
+                    return
+            elif sessions and not new:
+                self.copies.append(file.name)
+            if sessions:  # A file of spans has none: its traces wait for their ends elsewhere.
+                taken = mark.offset, mark.sha256
+                mark = msgspec.structs.replace(mark, written_ns=status.st_mtime_ns, taken=taken)
+            self.bookmarks[file.name] = mark
+            self._imported |= new
             self.repeated += repeated
-            spool.seek(0)
             yield from self._pieces(file, whole_lines(read_chunks(spool)), first_line=1)
+
+    def _spool(
+        self, lines: Iterable[bytes], spool: IO[bytes]
+    ) -> tuple[set[SessionKey], set[SessionKey], int]:
+        """Keep the lines of new sessions. Returns all sessions, the new ones, and how many lines repeat."""
+        is_new: dict[SessionKey, bool] = {}
+        repeated = 0
+        spool.truncate(0)
+        for line in lines:
+            of = _session_of_line(line)
+            if (key := (of.agent, of.session)) not in is_new:
+                is_new[key] = key not in self.known_sessions and key not in self._imported
+            if is_new[key]:
+                spool.write(line)
+            else:
+                repeated += 1
+        spool.seek(0)
+        return set(is_new), set(filter(is_new.get, is_new)), repeated
+
+    def _waits(self, file: InputFile, status: os.stat_result) -> bool:
+        """Asked once the file is read, so that the reading counts as time in which it stayed as it was."""
+        if file.is_fetched:
+            return False
+        now, settle = self.workspace.clock().timestamp(), self.workspace.config.evidence.settle
+        if not (file.may_grow and arriving.looks_unfinished(file.path, status, now, settle)):
+            # Whoever names a file says that it is whole, and may yet have forgotten to close it.
+            if not file.source.paths or arriving.is_open_for_writing(file.path):
+                arriving.wait_for_quiet(status)
+            if not arriving.has_changed(file.path, status):
+                return False
+        if not file.may_grow:
+            raise RefusedFileError("it is still being written; run again once it is whole")
+        self.waiting.append(file.name)
+        return True
+
+    def _counted_when_shorter(
+        self, file: InputFile, size: int, sha256: str, sessions: set[SessionKey]
+    ) -> Counter[tuple[str, str, str]]:
+        """Where the file has only grown: the units of those earlier sessions that its new rows extend."""
+        with file.path.open("rb") as content, tempfile.TemporaryDirectory() as folder:
+            if _hash_of_first(size, content).hexdigest() != sha256:
+                return Counter()
+            shorter = Path(shutil.copyfile(file.path, Path(folder, file.path.name)))
+            os.truncate(shorter, size)
+            options = replace(self._options_for(file), notice=lambda _: None)
+            with suppress(RefusedFileError):  # It needed the files beside it.
+                return Counter(
+                    (each.key[0], each.opening["suite"]["name"], episode)
+                    for each in import_outcomes(shorter, options) or ()
+                    if each.key not in sessions and not each.partial
+                    for episode in each.bodies
+                )
+        return Counter()
 
     @cached_property
     def _spellings(self) -> tuple[Spellings, Spellings]:
@@ -259,6 +338,11 @@ def known_names(workspace: Workspace) -> tuple[Spellings, Spellings]:
         Spellings([*(claim.agent for claim in claims), *(agent for agent, _ in state.sessions)]),
         Spellings([*(claim.suite for claim in claims), *suites]),
     )
+
+
+def _spend(counted: Counter[tuple[str, str, str]], agent: str, suite: str, episode: str) -> bool:
+    counted[agent, suite, episode] -= 1
+    return counted[agent, suite, episode] >= 0
 
 
 def _hash_of_first(count: int, content: IO[bytes]) -> "hashlib._Hash":

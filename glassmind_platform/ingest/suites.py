@@ -66,7 +66,14 @@ def unread_outputs(workspace: Workspace) -> list[Source]:
         each for each in workspace.state.events_of(ev.SuiteRan) if not each.failure and each.run not in read
     )
     sources = (
-        Source([_output_folder(workspace, each.run)], each.agent, each.suite, each.profile, each.run)
+        Source(
+            [_output_folder(workspace, each.run)],
+            each.agent,
+            each.suite,
+            each.profile,
+            each.run,
+            is_output=True,
+        )
         for each in unread
     )
     # The command may have run on another machine that shares the lake.
@@ -125,7 +132,7 @@ def _run_command(workspace: Workspace, block: SuiteBlock, agent: str | None, out
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         _redact_log(workspace, log)
-    found = find_files(workspace, Source([out], run=out.name))
+    found = find_files(workspace, Source([out], is_output=True))
     files = [file.path for file in found if file.path.is_file() and file.path.stat().st_size]
     if not _ended_well(block, code, files):
         return f"the command exited with code {code}; {see_log}"

@@ -6,7 +6,7 @@ from typing import Final
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.text import printable
-from glassmind_platform.workspace import Workspace
+from glassmind_platform.workspace import Watcher, Workspace
 
 PREFIX: Final = "glassmind: "
 
@@ -17,10 +17,19 @@ def announce(*lines: str) -> None:
         sys.stderr.flush()
 
 
+class _Warnings(Watcher):
+    def notice(self, message: str) -> None:
+        if message.startswith("warning: "):
+            announce(message)
+
+
 def open_for_daemon() -> Workspace:
     """Dagster stores and shows an error's causes, and those of a config error quote its secrets."""
     try:
-        return Workspace.open()
+        workspace = Workspace.open()
     except UsageError as error:
         message = str(error)
+    else:
+        workspace.watcher = _Warnings()
+        return workspace
     raise UsageError(message)

@@ -24,7 +24,7 @@ class ImportOptions:
     """Is laid over the profile that the file gives."""
     redactor: Redactor = field(default_factory=Redactor)
     run: str | None = None
-    """Names a run that the platform itself started. It is a new event even if its results equal the last."""
+    """Names the run, which is then a new event even if its results equal those of another."""
     is_given: Callable[[Path], bool] = lambda _: True
     """Whether a file that lies beside the one in hand is input too, now or earlier."""
     given_files: Callable[[], Iterable[Path]] = tuple
@@ -38,6 +38,8 @@ class ImportOptions:
     """Hears what the user should know about a file that is read nevertheless."""
     hold_traces: Callable[["ImportOptions", InputFile], None] | None = None
     """Takes a file of spans, whose traces may go on in other files and runs."""
+    is_counted: Callable[[str, str, str], bool] | None = None
+    """By agent, suite and episode: whether a unit was taken in when the file was shorter."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,154 @@
+"""Result files that are half written, that grow, and that come again."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from glassmind_platform.engine.pending import waiting_input
+from glassmind_platform.ingest import arriving
+from support.cli import glassmind
+from support.lake import claim_block
+
+pytestmark = pytest.mark.usefixtures("no_run_history")
+
+CLAIM = claim_block(agent="default", suite="scores", metric="passed", at_least=0.8, horizon="36h")
+HEADER = "id,passed\n"
+
+
+def rows(first, last, passed=1):
+    return "".join(f"t{number},{passed}\n" for number in range(first, last))
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def episodes(lab):
+    return sorted(lab.table("episodes")["episode"])
+
+
+def names(count):
+    return sorted(f"t{number}" for number in range(count))
+
+
+@pytest.fixture(autouse=True)
+def _without_pauses(monkeypatch):
+    monkeypatch.setattr(arriving, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(arriving, "_LOOK_EVERY", 1e-9)
+
+
+@pytest.mark.parametrize("cut", [0, 2, 4], ids=["at a line end", "in a cell", "in a name"])
+def test_a_table_that_is_being_copied_waits_and_then_counts_whole(lab, cut):
+    lab.configure(CLAIM)
+    half, rest = HEADER + rows(0, 100), rows(100, 200, passed=0)
+    with (lab.inbox / "results.csv").open("w") as copy:
+        copy.write(half[: len(half) - cut])
+        copy.flush()
+        intake = lab.run()
+        assert (intake.taken, intake.refusals, intake.waiting) == (0, [], ["inbox/results.csv"])
+        copy.write(half[len(half) - cut :] + rest)
+    lab.run()
+    assert (episodes(lab), lab.events("claim_added")) == (names(200), [])
+    assert lab.table("measurements").select("value", "n").rows() == [(0.5, 200)]
+
+
+def test_a_table_that_stops_in_a_line_waits_for_a_minute(lab):
+    (lab.inbox / "results.csv").write_text(HEADER + rows(0, 10) + "t10,0")
+    assert lab.run().waiting == ["inbox/results.csv"]
+    lab.wait(minutes=1)
+    lab.run()
+    assert episodes(lab) == names(11)
+
+
+def test_a_file_that_changes_while_it_is_watched_waits(lab, monkeypatch):
+    path = lab.inbox / "results.csv"
+    path.write_text(HEADER + rows(0, 10))
+    monkeypatch.setattr(arriving, "wait_for_quiet", lambda _: append(path, rows(10, 20)))
+    assert lab.run().waiting == ["inbox/results.csv"]
+
+
+def test_a_named_file_is_watched_only_if_it_is_open_and_refused_only_if_it_changes(
+    lab, tmp_path, monkeypatch
+):
+    closed, growing, idle = (tmp_path / f"{name}.csv" for name in ("closed", "growing", "idle"))
+    watched = []
+
+    def watch(status):
+        watched.append(status.st_size)
+        append(growing, rows(10, 20))
+
+    monkeypatch.setattr(arriving, "wait_for_quiet", watch)
+    for count, path in enumerate((closed, growing, idle), 1):
+        path.write_text(HEADER + rows(0, count))
+    with growing.open("a"), idle.open("a"):
+        intake = lab.run(closed, growing, idle)
+    assert watched == [len(HEADER + rows(0, count)) for count in (2, 3)]
+    assert [(each.file, "still being written" in each.reason) for each in intake.refusals] == [
+        (str(growing), True)
+    ]
+    assert len(intake.sessions) == 2
+
+
+def test_a_table_that_grows_unseen_counts_each_row_once_and_is_judged_as_one_run(lab):
+    path = lab.configure(CLAIM).inbox / "results.csv"
+    path.write_text(HEADER + rows(0, 100))
+    lab.run()
+    append(path, rows(100, 150) + "t150,1,2\n")
+    assert lab.run().refused_files == 1
+    path.write_text(HEADER + rows(0, 150))
+    lab.run()
+    append(path, rows(150, 300, passed=0))
+    lab.run()
+    shutil.copy(path, lab.inbox / "copy.csv")
+    lab.run()
+    assert episodes(lab) == names(300)
+    assert lab.table("claim_evaluations").sort("position").select("value", "n").row(-1) == (0.5, 300)
+    assert lab.claim(agent="default").state == "falsified"
+
+
+def test_a_table_of_dated_runs_that_grows_keeps_the_same_samples_of_each_run(lab):
+    lines = [f"t{number},1,2026-01-0{day}\n" for day in (1, 2, 3) for number in range(10)]
+    path = lab.inbox / "results.csv"
+    path.write_text("id,passed,date\n" + "".join(lines[:15]))
+    lab.run()
+    append(path, "".join(lines[15:]))
+    lab.run()
+    counted = lab.table("episodes").select("episode", "ended_at")
+    assert (counted.height, counted.n_unique()) == (30, 30)
+
+
+@pytest.mark.parametrize("again", ["written", "touched", "copied"])
+def test_equal_results_are_said_to_be_a_copy_once(lab, again, monkeypatch):
+    monkeypatch.setattr("glassmind_platform.ingest.bookmarks._CLOCK_TICK_NS", 0)
+    path = lab.configure(CLAIM).inbox / "nightly.csv"
+    path.write_text(HEADER + rows(0, 100))
+    lab.run()
+    if again == "written":
+        path.write_text(HEADER + rows(0, 100))
+    elif again == "touched":
+        os.utime(path, (time.time() - 5,) * 2)
+    else:
+        path = shutil.copy(path, lab.inbox / "nightly-2.csv")
+    assert waiting_input(lab.workspace())
+    said = glassmind("run", home=lab.home).err
+    assert f"inbox/{path.name}: taken for a copy" in said
+    assert "--run NAME" in said
+    assert (lab.run().copies, waiting_input(lab.workspace()), len(episodes(lab))) == ([], [], 100)
+
+
+def test_a_named_run_renews_a_steady_claim_and_counts_once(lab):
+    path = lab.configure(CLAIM).inbox / "nightly.csv"
+    path.write_text(HEADER + rows(0, 100))
+    for night in ("1", "2", "2", "3"):
+        lab.run(path, run=night)
+        lab.run()
+        lab.wait(hours=15)
+    lab.run()
+    assert (len(episodes(lab)), lab.claim(agent="default").state) == (300, "live")
+    assert lab.table("sessions")["profile_sha256"].n_unique() == 1
+    assert lab.events("suite_output_read") == []
+    assert glassmind("run", path, "--run", "1", "--json", home=lab.home).json["ingested"]["taken"] == 0
+    assert glassmind("run", "--run", "4", home=lab.home).code == 2
