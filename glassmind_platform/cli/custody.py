@@ -1,4 +1,4 @@
-"""`verify`, `bundle`, `rebuild`, `keys` and `erase`: proof and custody."""
+"""`verify`, `bundle`, `rebuild`, `upkeep`, `keys` and `erase`: proof and custody."""
 
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +20,7 @@ _LONGEST_HEAD = 65_536
 
 
 def register(app: typer.Typer) -> None:
-    for command in (verify, bundle, rebuild, erase):
+    for command in (verify, bundle, rebuild, upkeep, erase):
         app.command()(command)
     app.add_typer(keys, name="keys")
 
@@ -88,6 +88,37 @@ def rebuild(home: Home = None, as_json: Json = False) -> None:
         print_json({"rows": rows})
     else:
         say(f"Derived {plural(len(rows), 'view')} again, with {plural(sum(rows.values()), 'row')}.")
+
+
+def upkeep(
+    now: Annotated[
+        bool,
+        typer.Option("--now", help="Also delete what was replaced just now. Whoever is reading may fail."),
+    ] = False,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Merge small files, and delete replaced ones, old suite output and old runs. No row changes."""
+    from glassmind_platform.custody.rebuilding import require_lake
+    from glassmind_platform.custody.run_history import trim_run_history
+    from glassmind_platform.custody.upkeep import keep_up
+    from glassmind_platform.orchestration.instance import open_instance
+
+    workspace = open_workspace(home)
+    require_lake(workspace)
+    with workspace.writing(), open_instance(workspace) as instance:
+        done, runs = keep_up(workspace, at_once=now), trim_run_history(instance, workspace)
+    if as_json:
+        print_json(vars(done) | {"runs_deleted": runs})
+        return
+    say(
+        f"Merged {plural(done.files_merged, 'file')}. "
+        f"Deleted {plural(done.files_deleted, 'file')} of the lake, "
+        f"{plural(done.suite_outputs_deleted, 'suite output')} and {plural(runs, 'run')} of Dagster's."
+    )
+    if not now:
+        minutes = workspace.config.schedule.keep_removed_files / 60
+        say(f"What was replaced in the last {minutes:,.0f} minutes stays, for readers. --now deletes it too.")
 
 
 def erase(

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from glassmind_platform.config.values import Seconds, Section, Text
 
 _DAY: Final = 86_400
+_MOST_KEPT = 100
 _NOT_FOR_DAGSTER = re.compile(r"[^a-z0-9*/,\s-]|(?<![a-z])l")  # "The last" and "the second" of a month.
 
 
@@ -51,7 +52,7 @@ def _between(least: float, most: float, in_words: str) -> AfterValidator:
 Cron = Annotated[str | None, BeforeValidator(_cron)]
 Interval = Annotated[Seconds, _between(1, _DAY, 'from "1s" to "1d"')]
 # A reader that opened a table must have time to finish before its files go.
-Retention = Annotated[Seconds, _between(3600, float("inf"), 'of "1h" or more')]
+Retention = Annotated[Seconds, _between(600, float("inf"), 'of "10m" or more')]
 
 
 class Alerts(Section):
@@ -83,6 +84,10 @@ class Schedule(Section):
     upkeep: Cron = "30 4 * * 0"
     timezone: Annotated[Text, AfterValidator(_time_zone)] = "UTC"
     stuck_after: Interval = 7200
-    keep_removed_files: Retention = 7 * _DAY
+    keep_removed_files: Retention = 600
     keep_suite_output: Retention = 30 * _DAY
     keep_runs: Retention = 90 * _DAY
+
+    def most_kept(self, setting: str) -> int | None:
+        """Of runs or of suite outputs. A time that was asked for is kept to, however many come in it."""
+        return None if setting in self.model_fields_set else _MOST_KEPT

@@ -1,16 +1,67 @@
-"""Clearing Dagster's memory of past runs, which quotes profiles in alerts and in run configs."""
+"""Dagster's memory of past runs: keeping it short, and clearing it, since it quotes profiles."""
 
 import os
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from glassmind_platform.errors import GlassmindError
+from glassmind_platform.lake.aliases import plain_folder
+from glassmind_platform.workspace import Workspace
+
+if TYPE_CHECKING:
+    from dagster import DagsterInstance
 
 COMMAND_LINE_TAG: Final = "glassmind/command_line"
 """On the runs of `glassmind run`, which tell of their own failures."""
 DAEMON_LOG: Final = "ui.log"
+_TRIMMED_AT_A_TIME: Final = 5
+
+
+def trim_run_history(instance: "DagsterInstance", workspace: Workspace, *, at_least: int = 1) -> int:
+    """Delete old runs, once there are so many. Only the lake's one writer may: it is the one live command."""
+    from dagster import RunsFilter
+
+    schedule, folder = workspace.config.schedule, workspace.private("dagster") / "history" / "runs"
+    files = list(folder.glob("????????-*.db*"))  # Listed first: a run is recorded before it has any.
+    ids = instance.get_run_ids()
+    cutoff = workspace.clock() - timedelta(seconds=schedule.keep_runs)
+    old = {*instance.get_run_ids(RunsFilter(updated_before=cutoff))}
+    old.update(ids[schedule.most_kept("keep_runs") or len(ids) :])
+    if at_least > max(1, len(old)):
+        return 0
+    runs = instance.get_runs(RunsFilter(run_ids=list(old))) if old else []
+    ours = {run.job_name for run in runs if run.job_name.startswith(("glassmind_", "__ASSET_JOB"))}
+    # The lineage graph shows the newest of each job.
+    newest = {each for name in ours for each in instance.get_run_ids(RunsFilter(job_name=name), limit=1)}
+    deleted = {
+        run.run_id
+        for run in runs
+        if run.job_name in ours
+        and run.run_id not in newest
+        and (run.is_finished or COMMAND_LINE_TAG in run.tags)
+    }
+    # Dagster itself leaves a deleted run's file and the results of its checks.
+    if deleted and (folder / "index.db").exists():
+        with closing(sqlite3.connect(folder / "index.db", timeout=30)) as index, index:
+            index.executemany("DELETE FROM asset_check_executions WHERE run_id = ?", zip(deleted))
+    for run_id in deleted:
+        instance.delete_run(run_id)
+    kept = set(ids) - deleted
+    for file in files:
+        if file.name.partition(".")[0] not in kept:
+            file.unlink(missing_ok=True)
+    return len(deleted)
+
+
+def trim_when_due(instance: "DagsterInstance", workspace: Workspace) -> None:
+    """For the end of a run, which has done its work whatever becomes of this."""
+    try:
+        trim_run_history(instance, workspace, at_least=_TRIMMED_AT_A_TIME)
+    except Exception as error:  # Each storage has errors of its own.
+        workspace.watcher.notice(f"warning: Dagster's old runs were not deleted: {_cause_of(error)}")
 
 
 def clear_run_history(folder: Path) -> None:
@@ -30,18 +81,21 @@ def clear_run_history(folder: Path) -> None:
             with closing(sqlite3.connect(database, timeout=30, isolation_level=None)) as connection:
                 connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
     except Exception as error:  # Each storage has errors of its own.
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise GlassmindError(
-            f"{folder}: Dagster's history cannot be cleared: {cause}\n"
+            f"{folder}: Dagster's history cannot be cleared: {_cause_of(error)}\n"
             "Delete that folder, and erase again. Nothing was erased."
         ) from error
+
+
+def _cause_of(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]
 
 
 def _delete_runs(folder: Path) -> set[str]:
     from dagster import DagsterInstance
 
     deleted = set()
-    with DagsterInstance.from_config(str(folder)) as instance:
+    with DagsterInstance.from_config(str(plain_folder(folder))) as instance:
         instance.wipe_assets(instance.all_asset_keys())
         for run in instance.get_runs():
             # One that the daemon has just started may be waiting for the lake, and needs its record.

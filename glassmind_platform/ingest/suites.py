@@ -6,6 +6,7 @@ folder, and the next ingest reads it, so a crash in between loses nothing.
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import uuid
@@ -57,7 +58,30 @@ def run_suites(workspace: Workspace, names: list[str]) -> list[ev.SuiteRan]:
             profile = workspace.redactor.data(block.profile)
             ran.append(ev.SuiteRan(run=run, suite=name, agent=agent, profile=profile, failure=failure))
             _log(workspace, ran[-1])
+    if ran:
+        with contextlib.suppress(OSError):  # `glassmind upkeep` says what is in the way.
+            delete_old_output(workspace)
     return ran
+
+
+def old_output(workspace: Workspace) -> list[Path]:
+    """Folders and logs. Output that no run has read stays, however old."""
+    schedule, unread = workspace.config.schedule, {source.run for source in unread_outputs(workspace)}
+    cutoff = workspace.clock().timestamp() - schedule.keep_suite_output
+    most = schedule.most_kept("keep_suite_output")
+    surplus = {each.run for each in list(workspace.state.events_of(ev.SuiteRan))[:-most]} if most else set()
+    paths = (path for path in sorted(workspace.private("suite-runs").glob("*")) if path.stem not in unread)
+    return [path for path in paths if path.stem in surplus or path.lstat().st_mtime < cutoff]
+
+
+def delete_old_output(workspace: Workspace) -> int:
+    """Returns of how many commands."""
+    for path in (paths := old_output(workspace)):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    return len({path.stem for path in paths})
 
 
 def unread_outputs(workspace: Workspace) -> list[Source]:

@@ -37,6 +37,9 @@ class BucketStore(Store):
     def uri(self, *parts: str) -> str:
         return "/".join([self.root, *parts])
 
+    def delta_uri(self, table: str, *, to_create: bool = False) -> str:
+        return self.uri(table)
+
     @property
     def delta_options(self) -> dict[str, str]:
         """By itself, Delta gives up after about four seconds."""
@@ -84,11 +87,14 @@ class BucketStore(Store):
         with talking_to(self.root) as bucket:
             obstore.delete(bucket, "/".join(parts))
 
-    def sizes(self, *parts: str) -> dict[str, int]:
+    def _files(self, *parts: str) -> dict[str, tuple[int, float]]:
         folder = "/".join(parts)
         with talking_to(self.root) as bucket:
             listed = obstore.list(bucket, folder).collect()
-        return {each["path"].removeprefix(f"{folder}/"): each["size"] for each in listed}
+        return {
+            each["path"].removeprefix(f"{folder}/"): (each["size"], each["last_modified"].timestamp())
+            for each in listed
+        }
 
     def make_durable(self, *parts: str) -> None:
         """S3 answers a write only once it is durable. This only raises if there is no such file."""

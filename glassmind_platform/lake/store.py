@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import stat
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from glassmind_platform.errors import GlassmindError
+from glassmind_platform.lake.aliases import plain_table
 
 
 class UnreachableError(GlassmindError):
@@ -22,6 +24,11 @@ class Store:
 
     def uri(self, *parts: str) -> str:
         return str(Path(self.root, *parts))
+
+    def delta_uri(self, table: str, *, to_create: bool = False) -> str:
+        if to_create:
+            Path(self.root, table, "_delta_log").mkdir(parents=True, exist_ok=True)
+        return str(plain_table(Path(self.root, table)))
 
     @property
     def delta_options(self) -> dict[str, str] | None:
@@ -61,12 +68,19 @@ class Store:
 
     def sizes(self, *parts: str) -> dict[str, int]:
         """Every file under a folder, by its path from there."""
+        return {name: size for name, (size, _) in self._files(*parts).items()}
+
+    def times(self, *parts: str) -> dict[str, float]:
+        """When each was written, in seconds since 1970."""
+        return {name: written for name, (_, written) in self._files(*parts).items()}
+
+    def _files(self, *parts: str) -> dict[str, tuple[int, float]]:
         folder = Path(self.root, *parts)
         found = {}
         for path in folder.rglob("*"):
             with suppress(FileNotFoundError):  # A writer may delete a draft meanwhile.
-                if path.is_file():
-                    found[path.relative_to(folder).as_posix()] = path.stat().st_size
+                if stat.S_ISREG((status := path.stat()).st_mode):
+                    found[path.relative_to(folder).as_posix()] = status.st_size, status.st_mtime
         return found
 
     def make_durable(self, *parts: str) -> None:

@@ -41,7 +41,10 @@ MARKS: Final = ".marks"
 _SMALL_PART_BYTES: Final = 1024 * 1024
 _MOST_SMALL_PARTS: Final = 32
 _COMMIT_TRIES: Final = 4
-_PROPERTIES: Final = {"delta.checkpointInterval": "20"}
+_PROPERTIES: Final = {
+    "delta.checkpointInterval": "20",
+    "delta.deletedFileRetentionDuration": "interval 1 hours",
+}
 
 
 class OvertakenError(LakeError):
@@ -57,11 +60,12 @@ class Table:
         try:
             if store.has(spec.name):
                 self._delta = open_delta(store, spec)
-                self.parts = _list_parts(self._delta)
+                self.parts = list_parts(self._delta)
         except TableNotFoundError:
             pass
         except (DeltaError, OSError, ValueError) as error:
             raise unreadable(store, spec, error) from error
+        self.opened_at = self.version
         if self._delta is None and not spec.holds_truth:
             with reading(store, spec), suppress(msgspec.MsgspecError):  # A power cut may have cut it short.
                 self._marks |= msgspec.json.decode(store.get(MARKS, spec.name) or b"", type=dict[str, int])
@@ -243,7 +247,7 @@ class Table:
                     self._delta.create_write_transaction(actions, mode, schema, commit_properties=properties)
                 else:
                     transaction.create_table_with_add_actions(
-                        self.store.uri(self.spec.name),
+                        self.store.delta_uri(self.spec.name, to_create=True),
                         schema,
                         [each for each in actions if isinstance(each, AddAction)],
                         name=self.spec.name,
@@ -276,10 +280,10 @@ class Table:
 
 
 def open_delta(store: Store, spec: TableSpec, version: int | None = None) -> DeltaTable:
-    return DeltaTable(store.uri(spec.name), version, store.delta_options)
+    return DeltaTable(store.delta_uri(spec.name), version, store.delta_options)
 
 
-def _list_parts(delta: DeltaTable) -> dict[str, Part]:
+def list_parts(delta: DeltaTable) -> dict[str, Part]:
     actions = delta.get_add_actions()
     if not actions.num_rows:
         return {}

@@ -10,7 +10,7 @@ import dagster as dg
 
 from glassmind_platform.alerts.failures import cause_of, failed_run
 from glassmind_platform.alerts.telling import tell, tell_failure
-from glassmind_platform.custody.run_history import COMMAND_LINE_TAG
+from glassmind_platform.custody.run_history import COMMAND_LINE_TAG, trim_when_due
 from glassmind_platform.engine.plan import blocked_by
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.ingest.files import Source
@@ -52,6 +52,7 @@ def _execute(run: Run) -> None:
                 job.execute_in_process(
                     config, instance=instance, resources={"run": run}, tags={COMMAND_LINE_TAG: "true"}
                 )
+                trim_when_due(instance, run.workspace)
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
         except dg.DagsterError as error:

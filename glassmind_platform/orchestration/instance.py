@@ -9,6 +9,7 @@ import dagster as dg
 
 from glassmind_platform.custody.run_history import COMMAND_LINE_TAG
 from glassmind_platform.errors import GlassmindError
+from glassmind_platform.lake.aliases import plain_folder
 from glassmind_platform.workspace import Workspace
 
 UNFINISHED: Final = [
@@ -56,7 +57,7 @@ def dagster_home(workspace: Workspace) -> Path:
 def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     folder = dagster_home(workspace)
     try:
-        return dg.DagsterInstance.from_config(str(folder))
+        return dg.DagsterInstance.from_config(str(plain_folder(folder)))
     except Exception as error:  # Each storage has errors of its own.
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
     raise GlassmindError(

@@ -24,6 +24,7 @@ from glassmind_platform.custody.run_history import DAEMON_LOG
 from glassmind_platform.engine.plan import plan
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.home import CONFIG_NAME, find_home
+from glassmind_platform.lake.aliases import plain_folder
 from glassmind_platform.orchestration.console import PREFIX
 from glassmind_platform.orchestration.instance import cancel_abandoned_runs, dagster_home, open_instance
 from glassmind_platform.workspace import Workspace
@@ -113,7 +114,7 @@ class Service:
         options = ["--workspace", str(locations), "--log-level=warning"]
         settings = {
             "GLASSMIND_HOME": str(self._workspace.home),
-            "DAGSTER_HOME": str(self.folder),
+            "DAGSTER_HOME": str(plain_folder(self.folder)),
             "DAGSTER_DISABLE_TELEMETRY": "1",
             "PYTHONSAFEPATH": "1",
         }

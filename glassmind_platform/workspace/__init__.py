@@ -14,12 +14,13 @@ from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import State
 from glassmind_platform.config.loading import load_config
 from glassmind_platform.config.model import Config, is_bucket
-from glassmind_platform.errors import LakeError, UsageError
+from glassmind_platform.errors import GlassmindError, LakeError, UsageError
 from glassmind_platform.home import CONFIG_NAME, find_home
 from glassmind_platform.judging.declarations import use_config
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.lake.store import Store
 from glassmind_platform.lake.table import OvertakenError, Table
+from glassmind_platform.lake.tidying import has_become_due, tidy
 from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.receipts.signing import SigningKey
 from glassmind_platform.redaction.redactor import Redactor
@@ -171,6 +172,16 @@ class Workspace:
             vars(self).pop("key", None)  # The writer before may have rotated it.
             self.forget()
             yield
+            self._tidy_what_is_due()
+
+    def _tidy_what_is_due(self) -> None:
+        tables = [*self._tables.values(), *([self._ledger.log.table] if self._ledger else [])]
+        for table in filter(has_become_due, tables):
+            try:
+                tidy(Table(self.store, table.spec), self.clock, self.config.schedule.keep_removed_files)
+            except GlassmindError as error:  # The work itself is done, and a later writer tries again.
+                self.watcher.notice(f"warning: {table.spec.name} was not tidied: {error}")
+            self._tables.pop(table.spec.name, None)
 
 
 def _as_logged(policy: Any, redactor: Redactor) -> Any:

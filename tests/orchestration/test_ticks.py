@@ -149,7 +149,7 @@ def test_a_run_on_a_broken_config_fails_with_its_cause_and_without_its_secrets(l
         pytest.param('upkeep = "0 0 30 feb *"', "never comes", id="30 February"),
         pytest.param('timezone = "Mars/Olympus"', "is not a time zone", id="an unknown zone"),
         pytest.param('inbox = "0s"', "is out of range", id="no pause"),
-        pytest.param('keep_removed_files = "1m"', '"1h" or more', id="a retention that readers outlast"),
+        pytest.param('keep_removed_files = "1m"', '"10m" or more', id="a retention that readers outlast"),
     ],
 )
 def test_a_wrong_time_is_a_config_error(lab, line, complaint):
