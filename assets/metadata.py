@@ -1,31 +1,39 @@
-"""What the UI shows of a stage that has run."""
+"""What the UI shows of a table."""
 
-from typing import Any, get_args
+from typing import Any, Final
 
 import dagster as dg
 
 from glassmind_platform.assets.lineage import sources_of
 from glassmind_platform.engine.plan import Stage
-from glassmind_platform.lake.schema import AUDIT_EVENTS
-from glassmind_platform.queries.status import ClaimState, read_status
+from glassmind_platform.lake.schema import AUDIT_EVENTS, RECEIPTS
 from glassmind_platform.redaction.showing import shown
-from glassmind_platform.report.summary import claims_table
 from glassmind_platform.runs import Run
-from glassmind_platform.text import markdown_block
+from glassmind_platform.text import printable
+from glassmind_platform.views.alerts import ALERTS
+from glassmind_platform.workspace import Workspace
+
+_ALERTS_SHOWN: Final = 10
+
+
+def metadata_now(stage: Stage, workspace: Workspace) -> dict[str, Any]:
+    """What the table holds, whoever wrote it."""
+    if stage.table is AUDIT_EVENTS:
+        log = workspace.ledger.log
+        return {"dagster/row_count": len(log.leaves), "signed head": log.signed_head or ""}
+    counted = {"dagster/row_count": workspace.table(stage.table).row_count}
+    return counted | _alerts(workspace) if stage.view is ALERTS else counted
 
 
 def metadata_after(stage: Stage, run: Run, rows_written: int | None) -> dict[str, Any]:
-    if stage.table is AUDIT_EVENTS:
-        log = run.workspace.ledger.log
-        return {"dagster/row_count": len(log.leaves), "signed head": log.signed_head or ""}
-    metadata: dict[str, Any] = {"dagster/row_count": run.workspace.table(stage.table).row_count}
+    metadata = metadata_now(stage, run.workspace)
     if stage.view:
         lineage = {
             column: [dg.TableColumnDep(dg.AssetKey(table), name) for table, name in sources]
             for column, sources in sources_of(stage.view).items()
         }
         metadata |= {"rows written": rows_written, "dagster/column_lineage": dg.TableColumnLineage(lineage)}
-    return metadata | _PARTICULARS.get(stage.table.name, lambda _: {})(run)
+    return metadata | _intake(run) if stage.table is RECEIPTS else metadata
 
 
 def _intake(run: Run) -> dict[str, Any]:
@@ -39,25 +47,22 @@ def _intake(run: Run) -> dict[str, Any]:
     }
 
 
-def _claims(run: Run) -> dict[str, Any]:
-    """A table to read, and a count for each state to plot."""
-    agents = read_status(run.workspace)
-    states = [claim.state for agent in agents for claim in agent.claims]
-    counts = {f"claims {state}": states.count(state) for state in get_args(ClaimState)}
-    return {"claims": dg.MetadataValue.md(claims_table(agents)), **counts}
-
-
-def _alerts(run: Run) -> dict[str, Any]:
+def _alerts(workspace: Workspace) -> dict[str, Any]:
+    columns = ["position", "raised_at", "headline", "delivered_to", "delivery_errors"]
+    alerts = workspace.table(ALERTS.table).read(columns).sort("position", descending=True)
+    newest = [
+        {
+            "raised": f"{raised_at:%Y-%m-%d %H:%M} UTC",
+            "alert": printable(headline),
+            "delivered to": printable(", ".join(delivered_to)) or "nobody",
+            "not delivered": printable("; ".join(errors)),
+        }
+        for _, raised_at, headline, delivered_to, errors in alerts.head(_ALERTS_SHOWN).iter_rows()
+    ]
     return {
-        "raised": len(run.told.alerts),
-        "undelivered": sum(each.alerts for each in run.told.undelivered),
-        "told": dg.MetadataValue.md(markdown_block("\n".join(run.told.lines()) or "Nothing new.")),
+        "delivered": int((alerts["delivered_to"].list.len() > 0).sum()),
+        "undelivered": int((alerts["delivery_errors"].list.len() > 0).sum()),
+        "newest": dg.MetadataValue.table([dg.TableRecord(row) for row in newest])
+        if newest
+        else "No alert yet.",
     }
-
-
-_PARTICULARS = {
-    "receipts": _intake,
-    "claim_evaluations": _claims,
-    "selfmodel_capability_claims": _claims,
-    "alerts": _alerts,
-}

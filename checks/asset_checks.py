@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import dagster as dg
 
 from glassmind_platform.engine.plan import Stage
-from glassmind_platform.runs import Run
-from glassmind_platform.text import markdown_block
+from glassmind_platform.runs import CheckOutcome, Run
+from glassmind_platform.text import printable
 
 
 def asset_checks(stage: Stage) -> dg.AssetChecksDefinition:
@@ -24,14 +24,30 @@ def asset_checks(stage: Stage) -> dg.AssetChecksDefinition:
     @dg.multi_asset_check(name=f"check_{table}", specs=specs, op_tags={"dagster/priority": "1"})
     def check_table(run: dg.ResourceParam[Run]) -> Iterator[dg.AssetCheckResult]:
         for outcome in stage.check(run):
-            offenders = dg.MetadataValue.md(markdown_block("\n".join(outcome.offenders)))
-            yield dg.AssetCheckResult(
-                asset_key=table,
-                check_name=outcome.name,
-                passed=outcome.passed,
-                severity=dg.AssetCheckSeverity.ERROR if outcome.blocking else dg.AssetCheckSeverity.WARN,
-                description=outcome.message,
-                metadata={"offending rows": offenders} if outcome.offenders else None,
-            )
+            yield as_result(evaluation_of(stage, outcome))
 
     return check_table
+
+
+def evaluation_of(stage: Stage, outcome: CheckOutcome) -> dg.AssetCheckEvaluation:
+    rows = [dg.TableRecord({"row": printable(each)}) for each in outcome.offenders]
+    return dg.AssetCheckEvaluation(
+        dg.AssetKey(stage.table.name),
+        outcome.name,
+        outcome.passed,
+        {"offending rows": dg.MetadataValue.table(rows)} if rows else None,
+        severity=dg.AssetCheckSeverity.ERROR if outcome.blocking else dg.AssetCheckSeverity.WARN,
+        description=outcome.message,
+    )
+
+
+def as_result(evaluation: dg.AssetCheckEvaluation) -> dg.AssetCheckResult:
+    """The form in which a step of a run yields it."""
+    return dg.AssetCheckResult(
+        asset_key=evaluation.asset_key,
+        check_name=evaluation.check_name,
+        passed=evaluation.passed,
+        severity=evaluation.severity,
+        description=evaluation.description,
+        metadata=evaluation.metadata,
+    )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,7 +11,7 @@ import polars as pl
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.custody.rebuilding import refresh_or_replace, require_lake
-from glassmind_platform.custody.run_history import clear_run_history
+from glassmind_platform.custody.run_history import history_cleared
 from glassmind_platform.errors import UsageError
 from glassmind_platform.ingest.intake import admit_leftovers
 from glassmind_platform.judging import review, settling
@@ -58,13 +59,12 @@ def erase_receipts(
     new = found.filter(~is_among(workspace.state.erased))
     openings = new.filter(kind="session_open").select(SESSION_KEY).unique(maintain_order=True).rows()
     _judge_as_they_stand(workspace, openings)
-    if not new.is_empty():
-        # Before the point of no return, since the run that completes an erasure is itself in that history.
-        clear_run_history(workspace.private("dagster"))
     new_ids = set(new["receipt_sha256"])
     sessions = new.select(SESSION_KEY).unique(maintain_order=True).rows()
-    workspace.decide([_erasure(workspace, key, new_ids, reason) for key in sessions])
-    finish_erasures(workspace)
+    # Before the point of no return, since the run that completes an erasure is itself in that history.
+    with history_cleared(workspace) if new_ids else nullcontext():
+        workspace.decide([_erasure(workspace, key, new_ids, reason) for key in sessions])
+        finish_erasures(workspace)
     return [
         Erased(
             **row,

@@ -2,14 +2,17 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
+from filelock import lock_descriptor
+
 from glassmind_platform.errors import GlassmindError
 from glassmind_platform.lake.aliases import plain_folder
-from glassmind_platform.workspace import Workspace
+from glassmind_platform.workspace import PRIVATE_FOLDER, Workspace
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
@@ -17,6 +20,9 @@ if TYPE_CHECKING:
 COMMAND_LINE_TAG: Final = "glassmind/command_line"
 """On the runs of `glassmind run`, which tell of their own failures."""
 DAEMON_LOG: Final = "ui.log"
+LAST_RUNS: Final = "last-runs.json"
+NO_RUN: Final = ""
+"""The run id of the events that belong to no run."""
 _TRIMMED_AT_A_TIME: Final = 5
 
 
@@ -64,7 +70,24 @@ def trim_when_due(instance: "DagsterInstance", workspace: Workspace) -> None:
         workspace.watcher.notice(f"warning: Dagster's old runs were not deleted: {_cause_of(error)}")
 
 
-def clear_run_history(folder: Path) -> None:
+@contextmanager
+def history_lock(home: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Held from reading the lake to telling Dagster of it outside a run. False while another has it."""
+    (home / PRIVATE_FOLDER).mkdir(exist_ok=True)
+    with (home / PRIVATE_FOLDER / "history.lock").open("a") as lock:
+        yield lock_descriptor(lock.fileno(), blocking=wait)
+
+
+@contextmanager
+def history_cleared(workspace: Workspace) -> Iterator[None]:
+    """Meanwhile, nobody can tell Dagster again what is about to be erased."""
+    with history_lock(workspace.home, wait=True):
+        workspace.private(LAST_RUNS).write_text("{}")
+        _clear(workspace.private("dagster"))
+        yield
+
+
+def _clear(folder: Path) -> None:
     """Through Dagster itself, so that a daemon can go on using the same storage."""
     if not (folder / "dagster.yaml").exists():
         return
@@ -97,6 +120,7 @@ def _delete_runs(folder: Path) -> set[str]:
     deleted = set()
     with DagsterInstance.from_config(str(plain_folder(folder))) as instance:
         instance.wipe_assets(instance.all_asset_keys())
+        instance.event_log_storage.delete_events(NO_RUN)
         for run in instance.get_runs():
             # One that the daemon has just started may be waiting for the lake, and needs its record.
             if run.is_finished or COMMAND_LINE_TAG in run.tags:

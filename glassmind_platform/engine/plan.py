@@ -15,6 +15,7 @@ from pathlib import Path
 from glassmind_platform.alerts.survey import survey_run
 from glassmind_platform.alerts.telling import tell
 from glassmind_platform.custody.erasing import finish_erasures
+from glassmind_platform.engine.last_runs import remembered
 from glassmind_platform.errors import GlassmindError
 from glassmind_platform.extending import offered
 from glassmind_platform.ingest.files import Source
@@ -50,10 +51,11 @@ class Stage:
 
     def run(self, run: Run, *, decides: bool = True) -> int | None:
         """Returns the number of rows that it derived."""
-        run.stages_run.add(self.table.name)
         if self.decide and decides:
             self.decide(run)
-        return refresh(run.workspace, self.view) if self.view else None
+        rows = refresh(run.workspace, self.view) if self.view else None
+        run.stages_run.add(self.table.name)
+        return rows
 
     def check(self, run: Run) -> list[CheckOutcome]:
         run.read_once.clear()
@@ -87,7 +89,7 @@ def plan() -> tuple[Stage, ...]:
 
 def run_plan(run: Run, *, undecided: Collection[TableSpec] = (), checked: bool = True) -> Run:
     """In this process, without Dagster. The stages of the `undecided` tables only derive their rows."""
-    with run.workspace.writing():
+    with run.workspace.writing(), remembered(run):
         for stage in plan():
             stage.run(run, decides=stage.table not in undecided)
             if checked and (failure := blocked_by(stage.check(run))):

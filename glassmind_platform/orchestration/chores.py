@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Final
 
 import dagster as dg
 from filelock import lock_descriptor
 
+from glassmind_platform.assets.claims import RECOVER_JOB, SNAPSHOT_JOB
 from glassmind_platform.custody.upkeep import keep_up
 from glassmind_platform.ingest.suites import due_suites, run_suites
 from glassmind_platform.orchestration.console import open_for_daemon
-from glassmind_platform.orchestration.instance import runs_before
+from glassmind_platform.orchestration.instance import forget_runless_events, runs_before
 from glassmind_platform.orchestration.jobs import JOB_NAME
 from glassmind_platform.workspace import Workspace
 
 SUITES_JOB: Final = "glassmind_suite_commands"
 UPKEEP_JOB: Final = "glassmind_upkeep"
-JOB_NAMES: Final = [JOB_NAME, SUITES_JOB, UPKEEP_JOB]
+JOB_NAMES: Final = [JOB_NAME, SNAPSHOT_JOB, RECOVER_JOB, SUITES_JOB, UPKEEP_JOB]
 
 
 @contextmanager
@@ -28,8 +29,11 @@ def turn_at_suites(workspace: Workspace) -> Iterator[bool]:
 
 
 def expired_runs(instance: dg.DagsterInstance, workspace: Workspace) -> list[str]:
-    cutoff = workspace.clock() - timedelta(seconds=workspace.config.schedule.keep_runs)
-    return runs_before(instance, JOB_NAMES, cutoff)
+    return runs_before(instance, JOB_NAMES, _cutoff(workspace))
+
+
+def _cutoff(workspace: Workspace) -> datetime:
+    return workspace.clock() - timedelta(seconds=workspace.config.schedule.keep_runs)
 
 
 @dg.op(description="Without the lake's lock, so that other evidence is judged meanwhile.")
@@ -46,6 +50,7 @@ def tidy(context: dg.OpExecutionContext) -> dg.Output[None]:
     done, expired = keep_up(workspace), expired_runs(context.instance, workspace)
     for run_id in expired:
         context.instance.delete_run(run_id)
+    forget_runless_events(context.instance, _cutoff(workspace))
     return dg.Output(None, metadata=vars(done) | {"runs_deleted": len(expired)})
 
 

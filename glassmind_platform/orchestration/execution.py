@@ -11,6 +11,7 @@ import dagster as dg
 from glassmind_platform.alerts.failures import cause_of, failed_run
 from glassmind_platform.alerts.telling import tell, tell_failure
 from glassmind_platform.custody.run_history import COMMAND_LINE_TAG, trim_when_due
+from glassmind_platform.engine.last_runs import remembered
 from glassmind_platform.engine.plan import blocked_by
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.ingest.files import Source
@@ -29,7 +30,8 @@ def executed(
     try:
         with workspace.writing():
             run = Run(workspace, source, snapshot, snapshot_agent)
-            _execute(run)
+            with remembered(run):
+                _execute(run)
             tell(workspace, ended=[JOB_NAME], retry=False)
             yield run
     except UsageError:

@@ -7,8 +7,9 @@ from typing import Any, Final
 
 import dagster as dg
 
-from glassmind_platform.custody.run_history import COMMAND_LINE_TAG
-from glassmind_platform.errors import GlassmindError
+from glassmind_platform.assets.claims import CLAIMS_PREFIX
+from glassmind_platform.custody.run_history import COMMAND_LINE_TAG, NO_RUN
+from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.lake.aliases import plain_folder
 from glassmind_platform.workspace import Workspace
 
@@ -66,8 +67,11 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     )
 
 
-def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str | None:
-    """Why a run failed, in the words that `glassmind run` would use. None if it was only interrupted."""
+def cause_of_failure(instance: dg.DagsterInstance, run_id: str, *, is_by_hand: bool = False) -> str | None:
+    """Why a run failed, in the words that `glassmind run` would use.
+
+    None if it was only interrupted, or if it asked for what cannot be done and whoever asked has seen that.
+    """
     kinds = dg.DagsterEventType
     wanted = {
         kinds.ASSET_CHECK_EVALUATION,
@@ -79,7 +83,7 @@ def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str | None:
         event = entry.get_dagster_event()
         data: Any = event.event_specific_data
         if event.event_type is not kinds.ASSET_CHECK_EVALUATION:
-            return _words_of(data.error) if data and data.error else event.message
+            return _words_of(data.error, is_by_hand) if data and data.error else event.message
         if not data.passed and data.severity is dg.AssetCheckSeverity.ERROR:
             return f"The check {data.check_name} failed. {data.description}"
     return "Dagster recorded no cause."
@@ -102,11 +106,21 @@ def runs_before(instance: dg.DagsterInstance, job_names: list[str], cutoff: date
     return old
 
 
-def _words_of(error: Any) -> str | None:
+def forget_runless_events(instance: dg.DagsterInstance, cutoff: datetime) -> None:
+    """Dagster can only delete them all. The `status` sensor then reports what stands."""
+    oldest = instance.get_records_for_run(NO_RUN, limit=1).records
+    if oldest and oldest[0].timestamp < cutoff.timestamp():
+        instance.wipe_assets(instance.get_asset_keys(prefix=[CLAIMS_PREFIX]))
+        instance.event_log_storage.delete_events(NO_RUN)
+
+
+def _words_of(error: Any, is_by_hand: bool) -> str | None:
     """Dagster wraps an error in its own, whose names begin with "Dagster"."""
     while error.cause and (error.cls_name or "").startswith("Dagster"):
         error = error.cause
     if error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
+        return None
+    if is_by_hand and error.cls_name == UsageError.__name__:
         return None
     words: str = error.message.strip().partition(": ")[2]
     return words if error.message.startswith("glassmind_platform.") else f"{error.cls_name}: {words}"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import dagster as dg
 
 from glassmind_platform.alerts.failures import cause_of
+from glassmind_platform.assets.claims import SNAPSHOT_JOB
 from glassmind_platform.config.operations import Schedule
 from glassmind_platform.custody.upkeep import is_upkeep_due
 from glassmind_platform.engine.pending import is_busy, pending_work, would_snapshot
@@ -12,7 +13,6 @@ from glassmind_platform.errors import GlassmindError
 from glassmind_platform.ingest.suites import due_suites
 from glassmind_platform.orchestration.chores import SUITES_JOB, UPKEEP_JOB, expired_runs, turn_at_suites
 from glassmind_platform.orchestration.jobs import JOB_NAME
-from glassmind_platform.orchestration.resource import SNAPSHOT
 from glassmind_platform.orchestration.sensors import is_run_under_way, reasons_tag
 from glassmind_platform.workspace import Workspace
 
@@ -39,7 +39,7 @@ def suite_commands(workspace: Workspace, _: dg.DagsterInstance) -> Decision:
 def snapshot(workspace: Workspace, _: dg.DagsterInstance) -> Decision:
     """Lands a new checkpoint for each agent whose head is out of date."""
     if is_busy(workspace) or pending_work(workspace) or would_snapshot(workspace):
-        return dg.RunRequest(run_config=SNAPSHOT, tags={"because": "a snapshot"})
+        return dg.RunRequest()
     return dg.SkipReason("Nothing has changed, so the heads stay.")
 
 
@@ -53,7 +53,7 @@ def build_schedules(times: Schedule) -> list[dg.ScheduleDefinition]:
     planned: list[tuple[Decide, str, str | None]] = [
         (re_evaluate, JOB_NAME, times.re_evaluate),
         (suite_commands, SUITES_JOB, times.re_evaluate),
-        (snapshot, JOB_NAME, times.snapshot),
+        (snapshot, SNAPSHOT_JOB, times.snapshot),
         (upkeep, UPKEEP_JOB, times.upkeep),
     ]
     return [_schedule(decide, job, cron, times.timezone) for decide, job, cron in planned if cron]
@@ -71,7 +71,7 @@ def _schedule(decide: Decide, job: str, cron: str, timezone: str) -> dg.Schedule
         except Exception:
             # A failed tick would tell nobody. The run meets the same fault, and its failure is alerted.
             context.log.exception("Could not tell whether there is work to do.")
-            return dg.RunRequest(run_config=SNAPSHOT if decide is snapshot else None)
+            return dg.RunRequest()
 
     return dg.ScheduleDefinition(
         name=decide.__name__,

@@ -18,7 +18,7 @@ from typing import IO, Any, Final
 
 from filelock import lock_descriptor
 
-from glassmind_platform.config.loading import load_config
+from glassmind_platform.assets.claims import LOCATION
 from glassmind_platform.config.model import Config
 from glassmind_platform.custody.run_history import DAEMON_LOG
 from glassmind_platform.engine.plan import plan
@@ -27,21 +27,19 @@ from glassmind_platform.home import CONFIG_NAME, find_home
 from glassmind_platform.lake.aliases import plain_folder
 from glassmind_platform.orchestration.console import PREFIX
 from glassmind_platform.orchestration.instance import cancel_abandoned_runs, dagster_home, open_instance
+from glassmind_platform.orchestration.outline import outline_of
+from glassmind_platform.orchestration.status import Status
 from glassmind_platform.workspace import Workspace
 
 _HOST: Final = "127.0.0.1"
-_LOCATION: Final = "glassmind"
 _LOCATIONS_FILE: Final = f"""\
 load_from:
   - python_module:
       module_name: glassmind_platform.orchestration.location
-      location_name: {_LOCATION}
+      location_name: {LOCATION}
 """
 _LOAD_STATE: Final = """{ workspaceOrError { ... on Workspace { locationEntries {
     locationOrLoadError { __typename ... on PythonError { message } } } } } }"""
-_RELOAD: Final = (
-    f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{_LOCATION}") {{ __typename }} }}'
-)
 _STARTUP_SECONDS: Final = 300
 _GRACE_SECONDS: Final = 20
 _LOG_BYTES: Final = 10 * 1024 * 1024
@@ -61,15 +59,17 @@ class Service:
         """With every plane opened, which Dagster's own link does not do."""
         if self.url is None:
             return None
-        planes = dict.fromkeys(stage.group for stage in plan())
+        planes = dict.fromkeys(each.group for each in (*plan(), *outline_of(self._workspace.home).claims))
         return f"{self.url}/asset-groups?expanded={','.join(f'global@global:{each}' for each in planes)}"
 
     def run(self, stop: threading.Event, on_ready: Callable[[], None]) -> None:
         """Until `stop` is set. Raises if Dagster cannot start, or ends by itself."""
         with open_instance(self._workspace) as instance:
             cancel_abandoned_runs(instance)
+            if self.url:  # Or the UI would open on what was true when it last ran.
+                with contextlib.suppress(OSError):  # The sensor tries again.
+                    Status().show(self._workspace.home, instance)
         with self._dagster() as process:
-            loaded = self._times()
             deadline = time.monotonic() + _STARTUP_SECONDS
             while not stop.wait(0.25) and not self._is_ready():
                 if process.poll() is not None or time.monotonic() > deadline:
@@ -80,9 +80,6 @@ class Service:
                 # A service manager may signal all processes at once.
                 if process.poll() is not None and not stop.wait(1):
                     raise GlassmindError(f"Dagster stopped by itself.\nSee {self.log}, and start again.")
-                if (times := self._times()) not in (None, loaded) and self._ask(_RELOAD, timeout=30):
-                    loaded = times
-                    self._say("The times in glassmind.toml have changed, and are now in force.")
 
     @contextlib.contextmanager
     def only_one(self) -> Iterator[None]:
@@ -153,14 +150,6 @@ class Service:
                     if line.startswith(PREFIX):
                         self._say(line.removeprefix(PREFIX))
 
-    def _times(self) -> tuple[object, float] | None:
-        """What the code location takes from the config when it loads. None while that is broken."""
-        try:
-            config = load_config(self._workspace.home / CONFIG_NAME)
-        except UsageError:
-            return None
-        return config.schedule, config.evidence.silence
-
     def _is_ready(self) -> bool:
         if self.url is None:
             return True
@@ -172,8 +161,6 @@ class Service:
         return any(states)
 
     def _ask(self, query: str, timeout: float) -> dict[str, Any] | None:
-        if self.url is None:
-            return None  # Alone, the daemon loads the code again every minute.
         request = urllib.request.Request(
             f"{self.url}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
         )
