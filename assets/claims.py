@@ -25,7 +25,8 @@ CLAIMS_PREFIX: Final = "glassmind_claims"
 _WORKSPACE: Final = dg.AssetCheckKey(dg.AssetKey("workspace"), "can_be_read")
 
 _RED, _AMBER = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
-_UNFIT_FOR_A_KEY: Final = r"[^\w.:+@ -]|^[. ]+| $"
+_SLASH: Final = "\N{DIVISION SLASH}"
+_UNFIT_FOR_A_KEY: Final = rf'[\\%"*{_SLASH}]|^[. ]+| $'
 """Dagster's UI puts keys into addresses and selections, and joins their parts with slashes."""
 _LONGEST_NAME: Final = 80
 _WAY_BACK: Final = (
@@ -46,7 +47,8 @@ class Declared(NamedTuple):
 
     @property
     def group(self) -> str:
-        return f"claims_{_fitted(self.agent, '[^A-Za-z0-9_]')}"
+        """Dagster allows only these characters. Agents that they cannot tell apart share a group."""
+        return f"claims/{'_'.join(re.findall('[A-Za-z0-9]+', self.agent)) or 'others'}"
 
 
 def declared_in(workspace: Workspace) -> tuple[Declared, ...]:
@@ -57,8 +59,7 @@ def declared_in(workspace: Workspace) -> tuple[Declared, ...]:
 
 
 def check_of(agent: str, claim_id: str) -> dg.AssetCheckKey:
-    parts = (_fitted(name, _UNFIT_FOR_A_KEY) for name in (agent, claim_id))
-    return dg.AssetCheckKey(dg.AssetKey([CLAIMS_PREFIX, *parts]), "is_live")
+    return dg.AssetCheckKey(dg.AssetKey([CLAIMS_PREFIX, _key_part(agent), _key_part(claim_id)]), "is_live")
 
 
 def status_specs(claims: Sequence[Declared]) -> tuple[list[dg.AssetSpec], list[dg.AssetCheckSpec]]:
@@ -72,7 +73,7 @@ def status_specs(claims: Sequence[Declared]) -> tuple[list[dg.AssetSpec], list[d
             dg.AssetSpec(
                 check.asset_key,
                 deps=[CLAIM_EVALUATIONS.table.name],
-                description=markdown_text(f"The claim {claim.id} of {claim.agent}: {claim.text}"),
+                description=f"{_as_text(claim.agent)} claims: {_as_text(claim.text)}",
                 group_name=claim.group,
             )
         )
@@ -138,8 +139,13 @@ def _finding(
     )
 
 
-def _fitted(name: str, unfit: str) -> str:
-    """A name that had to be changed gets a digest, so that it stays apart from every other."""
-    fitted = re.sub(unfit, "_", name)[:_LONGEST_NAME]
+def _key_part(name: str) -> str:
+    """A name that lost something gets a digest, so that it stays apart from every other."""
+    fitted = re.sub(_UNFIT_FOR_A_KEY, "_", printable(name))[:_LONGEST_NAME]
     digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()
-    return name if fitted == name else f"{fitted}_{digest[:6]}"
+    return (name if fitted == name else f"{fitted}~{digest[:6]}").replace("/", _SLASH)
+
+
+def _as_text(text: str) -> str:
+    """Not with backslashes, since Dagster's catalog shows a description's Markdown as it is written."""
+    return text if markdown_text(text) == text else "`" + printable(text).replace("`", "'") + "`"

@@ -7,6 +7,7 @@ import dagster as dg
 from glassmind_platform.engine.plan import Stage
 from glassmind_platform.runs import CheckOutcome, Run
 from glassmind_platform.text import printable
+from glassmind_platform.views.decisions import QUARANTINE
 
 
 def asset_checks(stage: Stage) -> dg.AssetChecksDefinition:
@@ -31,12 +32,14 @@ def asset_checks(stage: Stage) -> dg.AssetChecksDefinition:
 
 def evaluation_of(stage: Stage, outcome: CheckOutcome) -> dg.AssetCheckEvaluation:
     rows = [dg.TableRecord({"row": printable(each)}) for each in outcome.offenders]
+    # The graph draws an asset with a warning green, and refused input must not look so.
+    is_red = outcome.blocking or stage.view is QUARANTINE
     return dg.AssetCheckEvaluation(
         dg.AssetKey(stage.table.name),
         outcome.name,
         outcome.passed,
         {"offending rows": dg.MetadataValue.table(rows)} if rows else None,
-        severity=dg.AssetCheckSeverity.ERROR if outcome.blocking else dg.AssetCheckSeverity.WARN,
+        severity=dg.AssetCheckSeverity.ERROR if is_red else dg.AssetCheckSeverity.WARN,
         description=outcome.message,
     )
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from glassmind_platform.audit import events as ev
 from glassmind_platform.claims.statements import hash_of
 from glassmind_platform.ingest.arriving import looks_unfinished
-from glassmind_platform.ingest.bookmarks import Bookmark, load_bookmarks, stamp_of
+from glassmind_platform.ingest.bookmarks import Bookmark, load_bookmarks, refused_and_gone, stamp_of
 from glassmind_platform.ingest.files import InputFile, Source, find_files
 from glassmind_platform.ingest.held import Held, has_a_waiting_room
 from glassmind_platform.ingest.suites import unread_outputs
@@ -66,8 +66,11 @@ def waiting_input(workspace: Workspace) -> list[Work]:
     """What has reached the workspace, and not yet the claims."""
     state = workspace.state
     bookmarks = load_bookmarks(workspace.home / PRIVATE_FOLDER / "bookmarks.json", workspace.ledger.log)
-    keys = (_unread(workspace, file, bookmarks.get(file.name)) for file in find_files(workspace, Source()))
+    files = find_files(workspace, Source())
+    keys = (_unread(workspace, file, bookmarks.get(file.name)) for file in files)
     work = [Work("new input", key) for key in keys if key]
+    gone = refused_and_gone(bookmarks, workspace.home, {file.name for file in files})
+    work += [Work("refused input that is gone", name) for name in gone]
     with closing(Held(workspace)) as held:
         # The service takes what is due within seconds, and a run of Dagster's would only hold it up.
         due_since = workspace.clock().timestamp() - _LEFT_TO_THE_SERVICE

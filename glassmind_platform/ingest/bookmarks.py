@@ -7,11 +7,13 @@ are thrown away whenever they may not belong to it. All that is lost then is tha
 import contextlib
 import os
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Final
 
 import msgspec
 
+from glassmind_platform.audit.events import Refusal
 from glassmind_platform.lake.audit_log import AuditLog
 
 # A file that changes twice within one tick of the file system's clock looks unchanged.
@@ -27,7 +29,8 @@ class Bookmark(msgspec.Struct, frozen=True):
     """Of the bytes before `offset`."""
     lines: int | None
     """None where the file is not plain lines, and so cannot be resumed."""
-    has_refusals: bool = False
+    refusals: tuple[Refusal, ...]
+    """They stand until the file is read from its start again, or is gone."""
     run: str | None = None
     written_ns: int | None = None
     """Of a result file, so that one which is written again with the same content does not pass unsaid."""
@@ -56,6 +59,14 @@ def load_bookmarks(path: Path, log: AuditLog) -> dict[str, Bookmark]:
         0 < saved.log_size <= len(log.leaves) and log.leaf_hashes[saved.log_size - 1].hex() == saved.last_leaf
     )
     return saved.files if is_this_lake else {}
+
+
+def refused_and_gone(bookmarks: dict[str, Bookmark], home: Path, in_inbox: Collection[str]) -> list[str]:
+    return [
+        name
+        for name, mark in bookmarks.items()
+        if mark.refusals and name not in in_inbox and not os.path.isfile(home / name)  # noqa: PTH113
+    ]
 
 
 def save_bookmarks(path: Path, log: AuditLog, files: dict[str, Bookmark]) -> None:

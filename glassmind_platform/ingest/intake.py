@@ -24,7 +24,7 @@ from glassmind_platform.ingest.batches import (
     parse_batch,
     write_receipts,
 )
-from glassmind_platform.ingest.bookmarks import load_bookmarks, save_bookmarks
+from glassmind_platform.ingest.bookmarks import load_bookmarks, refused_and_gone, save_bookmarks
 from glassmind_platform.ingest.feedback import Feedback
 from glassmind_platform.ingest.files import Source, find_files
 from glassmind_platform.ingest.held import Held
@@ -87,6 +87,9 @@ def ingest(workspace: Workspace, source: Source) -> Intake:
     admit_leftovers(workspace)
     bookmarks_path = workspace.private("bookmarks.json")
     bookmarks = load_bookmarks(bookmarks_path, workspace.ledger.log)
+    if not source.paths:
+        for name in refused_and_gone(bookmarks, workspace.home, {file.name for file in files}):
+            del bookmarks[name]
     with closing(Held(workspace)) as held:
         reader = Reader(workspace, workspace.redactor, bookmarks, workspace.state.sessions, held)
         new = _parse(workspace, intake, reader.read(files, of_these_only=source.is_history))
@@ -174,8 +177,12 @@ class _NewBatches:
         intake.refusals += reader.refusals
         intake.refused_lines, intake.refused_files = self._refused.total(), len(reader.refusals)
         intake.waiting, intake.copies = reader.waiting, reader.copies
-        for file in {refusal.file for refusal in intake.refusals} & reader.bookmarks.keys():
-            reader.bookmarks[file] = msgspec.structs.replace(reader.bookmarks[file], has_refusals=True)
+        by_file: dict[str, list[ev.Refusal]] = {}
+        for refusal in intake.refusals:
+            by_file.setdefault(refusal.file, []).append(msgspec.structs.replace(refusal, excerpt=None))
+        for file in by_file.keys() & reader.bookmarks.keys():
+            standing = tuple(dict.fromkeys([*reader.bookmarks[file].refusals, *by_file[file]]))
+            reader.bookmarks[file] = msgspec.structs.replace(reader.bookmarks[file], refusals=standing)
 
     def commit(self, suite_runs: tuple[str, ...] = ()) -> None:
         workspace, intake = self._workspace, self._intake

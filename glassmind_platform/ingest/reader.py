@@ -107,9 +107,11 @@ class Reader:
         if mark and (mark.options != options or file.source.run not in (None, mark.run)):
             mark = None
         empty, run = hashlib.sha256().hexdigest(), file.source.run
-        fresh = Bookmark(stamp_of(status), options, 0, empty, 0, run=run, taken=mark.taken if mark else None)
+        fresh = Bookmark(
+            stamp_of(status), options, 0, empty, 0, (), run=run, taken=mark.taken if mark else None
+        )
         # A file that is named again is refused again. The inbox reports each bad line once.
-        if mark and mark.has_refusals and file.source.paths:
+        if mark and mark.refusals and file.source.paths:
             mark = None
         if mark and mark.stamp is not None and mark.stamp == fresh.stamp:
             return

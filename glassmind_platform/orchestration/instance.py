@@ -84,7 +84,7 @@ def cause_of_failure(instance: dg.DagsterInstance, run_id: str, *, is_by_hand: b
         data: Any = event.event_specific_data
         if event.event_type is not kinds.ASSET_CHECK_EVALUATION:
             return _words_of(data.error, is_by_hand) if data and data.error else event.message
-        if not data.passed and data.severity is dg.AssetCheckSeverity.ERROR:
+        if data.blocking and not data.passed and data.severity is dg.AssetCheckSeverity.ERROR:
             return f"The check {data.check_name} failed. {data.description}"
     return "Dagster recorded no cause."
 

@@ -42,6 +42,7 @@ _LOAD_STATE: Final = """{ workspaceOrError { ... on Workspace { locationEntries 
     locationOrLoadError { __typename ... on PythonError { message } } } } } }"""
 _STARTUP_SECONDS: Final = 300
 _GRACE_SECONDS: Final = 20
+_CLAIMS_THAT_FIT: Final = 12
 _LOG_BYTES: Final = 10 * 1024 * 1024
 
 
@@ -59,7 +60,9 @@ class Service:
         """With every plane opened, which Dagster's own link does not do."""
         if self.url is None:
             return None
-        planes = dict.fromkeys(each.group for each in (*plan(), *outline_of(self._workspace.home).claims))
+        claims = outline_of(self._workspace.home).claims
+        opened = (*plan(), *(claims if len(claims) <= _CLAIMS_THAT_FIT else ()))
+        planes = dict.fromkeys([*(each.group for each in opened), "claims"])
         return f"{self.url}/asset-groups?expanded={','.join(f'global@global:{each}' for each in planes)}"
 
     def run(self, stop: threading.Event, on_ready: Callable[[], None]) -> None:

@@ -8,12 +8,15 @@ import polars as pl
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.silence import last_heard
 from glassmind_platform.claims.claim import ppm
+from glassmind_platform.ingest.bookmarks import load_bookmarks
 from glassmind_platform.quality.reading import count_written, written
-from glassmind_platform.quality.suite import Check, Subject, at_least, distinct, one_of
+from glassmind_platform.quality.suite import MOST_OFFENDERS, Check, Subject, at_least, distinct, one_of
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
 from glassmind_platform.runs import Run
+from glassmind_platform.text import plural
 from glassmind_platform.views.decisions import CLAIM_EVALUATIONS, QUARANTINE
 from glassmind_platform.views.evidence import EPISODES, PACKETS, SESSIONS
+from glassmind_platform.workspace import PRIVATE_FOLDER
 
 _warning = partial(Check, blocking=False)
 
@@ -76,14 +79,20 @@ def _episode_conflicts(run: Run) -> Subject:
 
 
 def _refusals(run: Run) -> Subject:
-    refusals = run.intake.refusals if run.intake else []
-    rows = [
-        {"file": each.file, "line": each.line, "reason": each.reason, "refused": True} for each in refusals
+    """Also those of earlier runs, for as long as their files hold them."""
+    workspace = run.workspace
+    marks = load_bookmarks(workspace.home / PRIVATE_FOLDER / "bookmarks.json", workspace.ledger.log)
+    found = [
+        *(run.intake.refusals if run.intake else ()),
+        *(r for mark in marks.values() for r in mark.refusals),
     ]
-    frame = pl.DataFrame(
-        rows, {"file": pl.String, "line": pl.Int64, "reason": pl.String, "refused": pl.Boolean}
-    )
-    return Subject(distinct([frame], ["line", "reason"]), len(refusals))
+    rows = list(dict.fromkeys((each.file, each.line, each.reason) for each in found))
+    if len(rows) > MOST_OFFENDERS:
+        rest = rows[MOST_OFFENDERS - 1 :]
+        files = plural(len({file for file, _, _ in rest}), "file")
+        rows[MOST_OFFENDERS - 1 :] = [(files, None, f"{len(rest):,} more; see the `quarantine` table")]
+    frame = pl.DataFrame(rows, {"file": pl.String, "line": pl.Int64, "reason": pl.String}, orient="row")
+    return Subject(frame, len(rows))
 
 
 HEALTH_CHECKS: Final = (
@@ -91,9 +100,9 @@ HEALTH_CHECKS: Final = (
         name="nothing_was_quarantined",
         table=QUARANTINE.table,
         promise="all input was taken",
-        remedy="See the `quarantine` table, mend the input, and deliver it again.",
+        remedy="Mend each file and deliver it again, or remove it.",
         subject=_refusals,
-        expectations=one_of("refused", False),
+        expectations=[("ExpectColumnValuesToBeNull", {"column": "reason"})],
     ),
     _warning(
         name="sessions_are_whole",

@@ -40,7 +40,7 @@ def test_it_loads_with_everything_running_whatever_the_workspace(lab, monkeypatc
         "snapshot": "30 3 * * *",
         "upkeep": "30 4 * * 0",
     }
-    assert [each.name for each in definitions.sensors] == ["inbox", "alerts"]
+    assert [each.name for each in definitions.sensors] == ["inbox", "alerts", "status"]
     assert {each.default_status.value for each in (*definitions.sensors, *definitions.schedules)} == {
         "RUNNING"
     }

@@ -6,6 +6,7 @@ import dagster as dg
 import pytest
 
 from glassmind_platform.engine.pending import pending_work
+from glassmind_platform.errors import UsageError
 from glassmind_platform.orchestration.chores import suite_commands_job, turn_at_suites
 from glassmind_platform.orchestration.instance import cause_of_failure
 from glassmind_platform.orchestration.location import build_definitions
@@ -165,3 +166,44 @@ def test_dagster_takes_the_cron_lines_that_the_config_does(lab, monkeypatch, cro
         lab.configure(f'[schedule]\nsnapshot = "{cron}"\nupkeep = false\nre_evaluate = false').home
     )
     assert [each.cron_schedule for each in build_definitions().schedules] == [cron.lower()]
+
+
+def alerted_after(lab, instance, definitions):
+    context = dg.build_sensor_context(instance, definitions=definitions, sensor_name="alerts")
+    definitions.resolve_sensor_def("alerts").evaluate_tick(context)
+    return lab.table("alerts").filter(kind="run_failed")["headline"].to_list()
+
+
+@pytest.mark.parametrize("job", ["glassmind_run", "glassmind_snapshot", "glassmind_recover"])
+def test_a_mistyped_path_is_refused_before_there_is_a_run(lab, monkeypatch, instance, job):
+    monkeypatch.setenv("GLASSMIND_HOME", str(lab.home))
+    typed = {"paths": ["reslts"]}
+    config = typed if job == "glassmind_recover" else {"resources": {"run": {"config": typed}}}
+    with pytest.raises(dg.DagsterError) as refused:
+        build_definitions().resolve_job_def(job).execute_in_process(config, instance=instance)
+    assert f"{lab.home}/reslts: there is no such file" in str(refused.value.__cause__)
+    assert instance.get_runs() == []
+
+
+def test_recover_measures_again_and_tells_only_whoever_launched_it_why_it_cannot(lab, monkeypatch, instance):
+    monkeypatch.setenv("GLASSMIND_HOME", str(lab.home))
+    code = "import glob, shutil, sys; shutil.move(glob.glob('next/*')[0], sys.argv[1])"
+    lab.configure(GOAL, f"[suite.corridor]\ncommand = {[sys.executable, '-c', code, '{out}']!r}").run(
+        session(0)
+    )
+    lab.run(session(1, score=0))
+    definitions = build_definitions()
+    job = definitions.resolve_job_def("glassmind_recover")
+    session(2, score=0).write(lab.home / "next")
+    failed = job.execute_in_process(instance=instance, raise_on_error=False)
+    assert cause_of_failure(instance, failed.run_id).startswith("walker/goal is falsified: success is 0")
+    assert alerted_after(lab, instance, definitions) == []
+    session(3).write(lab.home / "next")
+    assert (job.execute_in_process().success, lab.claim().state) == (True, "live")
+
+
+def test_the_inbox_sensor_fails_on_a_broken_config_without_its_secrets(lab, monkeypatch, instance):
+    monkeypatch.setenv("GLASSMIND_HOME", str(lab.configure('[alerts]\nurls = "json://hunter2"').home))
+    with pytest.raises(UsageError, match=r"\[alerts\] has urls") as failed:
+        build_definitions().resolve_sensor_def("inbox").evaluate_tick(dg.build_sensor_context(instance))
+    assert "hunter2" not in str(failed.getrepr(style="native"))
