@@ -4,11 +4,13 @@ Starting one is slow, so the tests share it. Each thing that happens is a fixtur
 keeps what was seen. A test asks for those that it needs, and so passes alone and in any order.
 """
 
+import re
 import signal
 import socket
 import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
+from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 
@@ -21,6 +23,7 @@ from support.servers import MailServer, Webhook, eventually, glassmind_ui, graph
 pytestmark = pytest.mark.xdist_group("daemon")
 
 SECRET = "hunter2-xoxb-0451"
+BORDER = "node => getComputedStyle(node).borderTopColor"
 
 
 def session(name, score, *, agent="walker", day=0):
@@ -98,8 +101,10 @@ def edited_config(world, regression):
         lambda: lab.configure(*world.blocks, "[[claim]]\nid = 1"), "the broken config's alert"
     )
     lab.configure(*(block.replace("* * * * *", "7 7 * * *") for block in world.blocks))
-    eventually(lambda: "now in force" in daemon.terminal, "the reload")
     query = "{ repositoriesOrError { ... on RepositoryConnection { nodes { schedules { cronSchedule } } } } }"
+    eventually(
+        lambda: "7 7" in str(graphql(daemon.url, query)) and "in force" in daemon.terminal, "the reload"
+    )
     return SimpleNamespace(posted=posted, schedules=graphql(daemon.url, query))
 
 
@@ -135,8 +140,30 @@ def test_the_lineage_graph_shows_the_planes_and_what_each_table_holds(world, reg
             "Fails if more than 7 days",
         ):
             page.get_by_text(text).first.wait_for()
-        assert "falsified" in page.locator("tr").filter(has_text="<b>goal</b>").last.inner_text()
     assert [url for url in outside if url.startswith("http") and not url.startswith(daemon.url)] == []
+
+
+def test_a_fallen_claim_is_red_with_its_reason_and_still_after_the_next_run(world, regression):
+    daemon, name = world.daemon(), "<b>goal<\N{DIVISION SLASH}b>"
+    with browser_page(viewport={"width": 1600, "height": 1000}) as page:
+        page.set_default_timeout(120_000)
+
+        def border():
+            page.goto(daemon.greeting["lineage"])
+            node = page.locator("[class*=minimalAssetNodeBox]").filter(has_text=name)
+            eventually(lambda: "red" in node.get_attribute("style").lower().split("border")[1], "a red node")
+            return [int(each) for each in re.findall(r"\d+", node.evaluate(BORDER))[:3]]
+
+        red, green, blue = first = border()
+        assert red > 2 * max(green, blue)
+        assert glassmind("run", home=world.lab.home).code == 3
+        assert border() == first
+        page.goto(f"{daemon.url}/assets/glassmind_claims/walker/{quote(name)}")
+        page.get_by_text("success is 0 (n = 40): not at least 0.9").wait_for()
+        link = page.get_by_role("link", name=f"{daemon.app}/claim").get_attribute("href")
+        assert parse_qs(urlsplit(link).query) == {"agent": ["walker"], "id": ["<b>goal</b>"]}
+        page.get_by_role("link", name="glassmind_recover").click()
+        page.get_by_text("Launchpad").wait_for()
 
 
 def test_a_second_daemon_and_a_busy_port_are_refused(world, lab):

@@ -25,6 +25,8 @@ MATERIALIZE_ALL = """mutation { launchRun(executionParams: {selector: {repositor
     repositoryName: "__repository__", jobName: "__ASSET_JOB"}})
     { ... on LaunchRunSuccess { run { id } } } }"""
 STATUS = "query($id: ID!) { runOrError(runId: $id) { ... on Run { status } } }"
+CLAIMS = """{ assetNodes { assetKey { path } assetChecksOrError { ... on AssetChecks {
+    checks { executionForLatestMaterialization { status evaluation { severity } } } } } } }"""
 
 
 @pytest.mark.parametrize(
@@ -72,11 +74,10 @@ def test_column_lineage_names_only_columns_that_exist():
     assert [(table, column) for table, column in sources if column not in all_tables()[table].columns] == []
 
 
-def test_materializing_in_dagster_dev_does_what_run_does(lab, tmp_path):
+def test_dagster_dev_materializes_as_run_does_and_follows_the_claims(lab, tmp_path):
     # The sensor ticks once, at the start, so only the run that is started by hand reads the regression.
-    lab.configure(
-        '[schedule]\ninbox = "1d"\nre_evaluate = false\nsnapshot = false', claim_block(rule="fixture")
-    )
+    times = '[schedule]\ninbox = "1d"\nre_evaluate = false\nsnapshot = false'
+    lab.configure(times, claim_block(rule="fixture"), claim_block(id="old", agent="nobody"))
     lab.run(Script("good").open().scores([1] * 40).close())
     port, log = free_port(), (tmp_path / "dagster.log").open("w")
     url = f"http://127.0.0.1:{port}"
@@ -114,10 +115,23 @@ def test_materializing_in_dagster_dev_does_what_run_does(lab, tmp_path):
                 lambda: graphql(url, STATUS, id=run_id)["runOrError"]["status"] in ended, "the run's end"
             )
             assert graphql(url, STATUS, id=run_id)["runOrError"]["status"] == "SUCCESS"
+            lab.configure(times, claim_block(rule="fixture"), claim_block(id="new", agent="nobody"))
+            eventually(lambda: _failing_claims(url) == {"goal": "ERROR", "new": "WARN"}, "the renamed claim")
         finally:
             os.killpg(dev.pid, signal.SIGKILL)
     assert lab.table("selfmodel_capability_claims")["state"].to_list() == ["falsified"]
     assert lab.table("alerts")["headline"].to_list() == ["walker/goal is falsified"]
+
+
+def _failing_claims(url):
+    nodes = [each for each in graphql(url, CLAIMS)["assetNodes"] if len(each["assetKey"]["path"]) == 3]
+    found = {}
+    for node in nodes:
+        last = node["assetChecksOrError"]["checks"][0]["executionForLatestMaterialization"] or {}
+        found[node["assetKey"]["path"][-1]] = (
+            last.get("status") == "FAILED" and last["evaluation"]["severity"]
+        )
+    return found
 
 
 def _launch(url):
