@@ -20,7 +20,7 @@ def metadata_now(stage: Stage, workspace: Workspace) -> dict[str, Any]:
     """What the table holds, whoever wrote it."""
     if stage.table is AUDIT_EVENTS:
         log = workspace.ledger.log
-        return {"dagster/row_count": len(log.leaves), "signed head": log.signed_head or ""}
+        return {"dagster/row_count": log.size, "signed head": log.signed_head or ""}
     counted = {"dagster/row_count": workspace.table(stage.table).row_count}
     return counted | _alerts(workspace) if stage.view is ALERTS else counted
 

@@ -54,7 +54,7 @@ def claim_states(state: State) -> Iterator[Trouble]:
                 details=(*_describe_claim(claim, measured), f"Why: {_why(agent, record)}"),
                 command=_why_command(claim) if is_declared else _list_command(agent.name),
                 session=later.settled.session,
-                compared_with=None if earlier is later else earlier.settled.session,
+                compared_with=None if earlier == later else earlier.settled.session,
                 **_figures(claim, measured),
             )
 
@@ -77,7 +77,7 @@ def untold_falls(state: State) -> Iterator[Trouble]:
             if event.trouble.kind == "falsified" and untold.get(event.trouble.subject):
                 untold[event.trouble.subject].pop()
     for position, fall in (each for falls in untold.values() for each in falls):
-        if any(record.falsified is fall for record in state.agents[fall.agent].records.values()):
+        if any(record.falsified == fall for record in state.agents[fall.agent].records.values()):
             continue
         claim = claims[fall.claim_hash]
         yield Trouble(
@@ -278,7 +278,7 @@ def _lots_to_compare(state: State, agent: AgentState, record: ClaimRecord) -> tu
         if change.cause == "profile":
             lot = state.lots[change.evidence_position or change.since_position]
             return last_good(state, record, lot), lot
-    if record.state == "stale" or record.current is not record.adopted_on:
+    if record.state == "stale" or record.current != record.adopted_on:
         return record.adopted_on, record.current
     lots = agent.timeline(record.statement.suite).lots
     return lots[max(0, lots.index(record.current) - 1)], record.current

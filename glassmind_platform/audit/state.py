@@ -1,16 +1,17 @@
 """What the audit log adds up to. `State.apply` records decisions, and makes none."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from heapq import merge
 from typing import Final, Literal, TypeVar
 
 import msgspec
 
 from glassmind_platform.audit import events as ev
-from glassmind_platform.audit.timeline import Lot, Timeline
+from glassmind_platform.audit.entries import Entries
+from glassmind_platform.audit.holdings import Holdings, SessionKey, SessionProgress
+from glassmind_platform.audit.lot import Lot, Lots
+from glassmind_platform.audit.timeline import Timeline
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.governance import governance_hash
 from glassmind_platform.claims.measuring import Measurement
@@ -22,7 +23,6 @@ from glassmind_platform.receipts.receipt import GATE_AGENT
 from glassmind_platform.text import nearest_names
 
 Standing = Literal["live", "stale", "falsified"]
-SessionKey = tuple[str, str]
 Kind = TypeVar("Kind", bound=ev.Event)
 
 BACKDATED: Final = "backdated"
@@ -86,7 +86,7 @@ class ClaimRecord:
     @property
     def expires_at(self) -> datetime | None:
         seconds = self.terms.horizon_seconds
-        return None if seconds is None else self.renewed_on.settled.arrived_at + timedelta(seconds=seconds)
+        return None if seconds is None else self.renewed_on.arrived_at + timedelta(seconds=seconds)
 
     def is_stale_by(self, cause: ev.StaleCause) -> bool:
         return any(change.cause == cause for change in self.changes)
@@ -95,6 +95,7 @@ class ClaimRecord:
 @dataclass
 class AgentState:
     name: str
+    holdings: Holdings
     checkpoints: list[Checkpoint] = field(default_factory=list)
     records: dict[str, ClaimRecord] = field(default_factory=dict)
     retired: list[ClaimRecord] = field(default_factory=list)
@@ -102,7 +103,6 @@ class AgentState:
     setbacks: list[Setback] = field(default_factory=list)
     evaluations: dict[str, ev.ClaimEvaluated] = field(default_factory=dict)
     """For each claim id, the evaluation that describes it now."""
-    timelines: dict[str, Timeline] = field(default_factory=dict)
     failure_modes: list[FailureMode] = field(default_factory=list)
     """All that were found, whether or not a checkpoint lists them yet."""
 
@@ -110,31 +110,17 @@ class AgentState:
     def newest_checkpoint(self) -> Checkpoint | None:
         return self.checkpoints[-1] if self.checkpoints else None
 
+    @property
+    def timelines(self) -> dict[str, Timeline]:
+        return self.holdings.held.timelines.get(self.name, {})
+
     def timeline(self, suite: str) -> Timeline:
         return self.timelines.get(suite) or Timeline()
 
 
 @dataclass
-class SessionProgress:
-    arrival_order: int
-    first_position: int
-    first_arrived_at: datetime
-    last_position: int
-    last_arrived_at: datetime
-    receipts: int = 0
-    lots: list[Lot] = field(default_factory=list)
-
-    @property
-    def is_done(self) -> bool:
-        """Every episode has settled, and no evidence has come since."""
-        last = self.lots[-1] if self.lots else None
-        return last is not None and last.settled.is_final and last.position > self.last_position
-
-
-@dataclass
 class State:
-    entries: list[ev.Entry] = field(default_factory=list)
-    positions: dict[type[ev.Event], list[int]] = field(default_factory=dict)
+    holdings: Holdings = field(default_factory=Holdings)
     origin: str | None = None
     format_version: int = 0
     key_ids: list[str] = field(default_factory=list)
@@ -147,21 +133,33 @@ class State:
     """An erasure is decided, and some file may still hold its content."""
     config: ev.ConfigUsed = field(default_factory=ev.ConfigUsed)
     agents: dict[str, AgentState] = field(default_factory=dict)
-    sessions: dict[SessionKey, SessionProgress] = field(default_factory=dict)
-    lots: dict[int, Lot] = field(default_factory=dict)
     patches: list[ev.PatchDecided] = field(default_factory=list)
     late_signatures: list[ev.LateSignature] = field(default_factory=list)
-    touched_at: dict[SessionKey, int] = field(default_factory=dict)
-    """For each session, the position of the last event that changed its receipts."""
     last_batch: int = 0
     reviewed_through: int = -1
+
+    @property
+    def entries(self) -> Entries:
+        return self.holdings.entries
+
+    @property
+    def lots(self) -> Lots:
+        return self.holdings.lots
+
+    @property
+    def sessions(self) -> dict[SessionKey, SessionProgress]:
+        return self.holdings.held.sessions
+
+    @property
+    def touched_at(self) -> dict[SessionKey, int]:
+        return self.holdings.held.touched_at
 
     @property
     def size(self) -> int:
         return len(self.entries)
 
     def agent(self, name: str) -> AgentState:
-        return self.agents.get(name) or AgentState(name)
+        return self.agents.get(name) or AgentState(name, self.holdings)
 
     def agent_names(self) -> list[str]:
         return sorted({*self.agents, *(claim.agent for claim in self.config.claims)} - {GATE_AGENT})
@@ -170,16 +168,10 @@ class State:
         return [claim for claim in self.config.claims if claim.agent == agent]
 
     def entries_of(self, *kinds: type[ev.Event], after: int = -1) -> list[ev.Entry]:
-        """In the log's order, at a cost that follows their number."""
-        found = (
-            positions[bisect_right(positions, after) :]
-            for kind, positions in self.positions.items()
-            if issubclass(kind, kinds)
-        )
-        return [self.entries[position] for position in merge(*found)]
+        return self.entries.of(*kinds, after=after)
 
-    def events_of(self, kind: type[Kind]) -> Iterator[Kind]:
-        return (entry.event for entry in self.entries_of(kind) if isinstance(entry.event, kind))
+    def events_of(self, kind: type[Kind], after: int = -1) -> Iterator[Kind]:
+        return (entry.event for entry in self.entries_of(kind, after=after) if isinstance(entry.event, kind))
 
     def touched_after(self, position: int) -> list[SessionKey]:
         return [key for key, touched in self.touched_at.items() if touched > position]
@@ -201,16 +193,16 @@ class State:
         )
 
     def apply(self, entry: ev.Entry) -> None:
+        self.holdings.append(entry)
         event = entry.event
-        self.positions.setdefault(type(event), []).append(self.size)
-        self.entries.append(entry)
         if isinstance(event, _AGENT_EVENTS):
             self._apply_to_agent(self._enrol(event.agent), entry)
         elif isinstance(event, ev.EvidenceAdmitted):
-            self._admit(event, entry.position)
+            self.last_batch = event.batch
+            for admitted in event.sessions:
+                self._enrol(admitted.agent)
         elif isinstance(event, ev.SignaturesAdmitted):
             self.late_signatures += event.signatures
-            self.touched_at |= {(each.agent, each.session): entry.position for each in event.signatures}
         elif isinstance(event, ev.EvidenceReviewed):
             self.reviewed_through = event.through_position
         elif isinstance(event, ev.ConfigUsed):
@@ -233,7 +225,6 @@ class State:
             case ev.ReceiptsErased() as event:
                 self.erased |= event.receipts
                 self.erasures.setdefault((event.agent, event.session), []).append(event)
-                self.touched_at[event.agent, event.session] = entry.position
                 self.is_erasing = True
             case ev.ErasuresCompleted():
                 self.is_erasing = False
@@ -244,7 +235,7 @@ class State:
         for claim in event.claims:
             agent = self.agents[claim.agent]
             record = agent.records[claim.claim_id]
-            lots = [lot for lot in agent.timeline(claim.suite).arrivals if lot.settled.episodes]
+            lots = [lot for lot in agent.timeline(claim.suite).arrivals if lot.size]
             since = [
                 lot
                 for lot in lots
@@ -255,29 +246,13 @@ class State:
 
     def _enrol(self, name: str) -> AgentState:
         if name not in self.agents:
-            self.agents[name] = AgentState(name)
+            self.agents[name] = AgentState(name, self.holdings)
         return self.agents[name]
-
-    def _admit(self, event: ev.EvidenceAdmitted, position: int) -> None:
-        self.last_batch = event.batch
-        for admitted in event.sessions:
-            key, time = (admitted.agent, admitted.session), event.arrived_at
-            self._enrol(admitted.agent)
-            if key not in self.sessions:
-                self.sessions[key] = SessionProgress(len(self.sessions), position, time, position, time)
-            progress = self.sessions[key]
-            progress.receipts += admitted.receipts
-            if admitted.is_evidence:
-                progress.last_position, progress.last_arrived_at = position, time
-            self.touched_at[key] = position
 
     def _apply_to_agent(self, agent: AgentState, entry: ev.Entry) -> None:
         match entry.event:
-            case ev.EvidenceSettled() as event:
-                lot = self.lots[entry.position] = Lot(entry.position, event)
-                self.sessions[event.agent, event.session].lots.append(lot)
-                agent.timelines.setdefault(event.suite, Timeline()).add(lot)
-                self._note_absentees(agent, lot)
+            case ev.EvidenceSettled():
+                self._note_absentees(agent, self.lots[entry.position])
             case ev.ClaimEvaluated() as event:
                 self._note_evaluation(agent, event)
             case ev.MarkedStale() as event:
@@ -339,7 +314,7 @@ class State:
         declared = {claim.claim_id for claim in self.claims_of(agent.name)}
         withdrawn = (record for claim_id, record in agent.records.items() if claim_id not in declared)
         for record in (*withdrawn, *agent.retired):
-            if record.state == "stale" and record.terms.suite == lot.settled.suite:
+            if record.state == "stale" and record.terms.suite == lot.suite:
                 record.missed.append(lot)
 
     def _note_evaluation(self, agent: AgentState, event: ev.ClaimEvaluated) -> None:

@@ -37,7 +37,7 @@ def export_bundle(workspace: Workspace, claim_id: str, agent: str | None = None)
     """Of the claim's newest signed statement, under the log's newest head."""
     log, state = workspace.ledger.log, workspace.state
     record = _find_record(state, claim_id, agent)
-    signed_at = next(entry.position for entry in state.entries if entry.event is record.added)
+    signed_at = max(each.position for each in state.entries_of(ev.ClaimAdded) if each.event == record.added)
     standings = standings_of(state)
     index = [(each.agent, each.claim_id) for each in standings].index(
         (record.terms.agent, record.terms.claim_id)
@@ -45,6 +45,7 @@ def export_bundle(workspace: Workspace, claim_id: str, agent: str | None = None)
     positions = sorted(set(_positions(state, record, signed_at)))
     if len(positions) > MAX_BUNDLE_ENTRIES:
         raise _too_large(claim_id, f"{MAX_BUNDLE_ENTRIES:,} audit events")
+    hashes = [log.leaf_hash(position) for position in range(log.size)]
     bundle = Bundle(
         format=BUNDLE_FORMAT,
         signed_head=log.signed_head or "",
@@ -52,8 +53,7 @@ def export_bundle(workspace: Workspace, claim_id: str, agent: str | None = None)
             standings[index], index, _proof([leaf_hash(each.leaf()) for each in standings], index)
         ),
         entries=[
-            ProvenEntry(log.leaves[position].decode(), _proof(log.leaf_hashes, position))
-            for position in positions
+            ProvenEntry(log.leaf(position).decode(), _proof(hashes, position)) for position in positions
         ],
         receipts=list(_receipts(workspace, record.statement, signed_at)),
     )

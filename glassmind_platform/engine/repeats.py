@@ -30,12 +30,11 @@ def judge_input_once(
             [intake.input_sha256, intake.was_named, intake.is_history, is_way_back, hash_of(state.config)]
         )
 
-    before: dict[str, ev.InputJudged] = {}
-    for event in (entry.event for entry in state.entries):
-        if isinstance(event, ev.InputJudged):
-            before[f"{event.exit_code} {event.input_sha256}"] = event
-        elif not intake.was_named and isinstance(event, ev.SnapshotLanded | ev.EvidenceAdmitted):
-            before.clear()  # Files stay in the inbox, and are no news once something else has happened.
+    # Files stay in the inbox, and are no news once something else has happened.
+    since = -1 if intake.was_named else state.entries.last_position(ev.SnapshotLanded, ev.EvidenceAdmitted)
+    before = {
+        f"{each.exit_code} {each.input_sha256}": each for each in state.events_of(ev.InputJudged, since)
+    }
     for code, reasons in sorted(found.items()):
         if (earlier := before.get(f"{code} {key(code)}")) and not intake.taken:
             return None if reasons else earlier

@@ -30,7 +30,7 @@ def _unjudged(state: State, agents: Sequence[AgentStatus], sessions: Collection[
         for each in state.events_of(ev.ClaimEvaluated)
         if each.evidence_position is not None
         and each.finding != "older"
-        and (each.agent, state.lots[each.evidence_position].settled.session) in sessions
+        and (each.agent, state.lots[each.evidence_position].session) in sessions
     }
     for renamed in state.events_of(ev.ClaimRenamed):
         judged |= {(renamed.agent, renamed.claim_id)} if (renamed.agent, renamed.was) in judged else set()

@@ -56,7 +56,7 @@ def load_bookmarks(path: Path, log: AuditLog) -> dict[str, Bookmark]:
     except (OSError, msgspec.MsgspecError):
         return {}
     is_this_lake = (
-        0 < saved.log_size <= len(log.leaves) and log.leaf_hashes[saved.log_size - 1].hex() == saved.last_leaf
+        0 < saved.log_size <= log.size and log.leaf_hash(saved.log_size - 1).hex() == saved.last_leaf
     )
     return saved.files if is_this_lake else {}
 
@@ -72,5 +72,5 @@ def refused_and_gone(bookmarks: dict[str, Bookmark], home: Path, in_inbox: Colle
 def save_bookmarks(path: Path, log: AuditLog, files: dict[str, Bookmark]) -> None:
     draft = path.with_suffix(".new")
     with contextlib.suppress(OSError):
-        draft.write_bytes(msgspec.json.encode(_Saved(len(log.leaves), log.leaf_hashes[-1].hex(), files)))
+        draft.write_bytes(msgspec.json.encode(_Saved(log.size, log.leaf_hash(log.size - 1).hex(), files)))
         draft.replace(path)

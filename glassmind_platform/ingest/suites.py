@@ -34,7 +34,9 @@ _SAYS_TESTS_FAILED: Final = {1: "junit", 100: "promptfoo"}
 def due_suites(workspace: Workspace) -> list[str]:
     """Those whose `every` has passed. The default is a day, or half of the shortest horizon on the suite."""
     last_ran = {
-        each.event.suite: each.at for each in workspace.state.entries if isinstance(each.event, ev.SuiteRan)
+        each.event.suite: each.at
+        for each in workspace.state.entries_of(ev.SuiteRan)
+        if isinstance(each.event, ev.SuiteRan)
     }
     claims, due = workspace.settings().claims, []
     for name, block in workspace.config.suite.items():

@@ -9,8 +9,9 @@ from typing import Final, Literal
 import msgspec
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.audit.state import AgentState, ClaimRecord, Setback
-from glassmind_platform.audit.timeline import Lot, Timeline
+from glassmind_platform.audit.timeline import Timeline
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.claims.sequential import LONG_RUN, longest_streak, streak_at_the_end
 from glassmind_platform.claims.statements import hash_of
@@ -20,7 +21,7 @@ from glassmind_platform.judging.versions import read_version, serving, since_sig
 
 PASSING_CAUSES: Final = ("coverage", "partial", "renamed")
 """Nothing has changed or failed, so sound evidence ends these without anyone's decision."""
-_OUTDATING_CAUSES: Final = ("eval", "profile", "patches", "policy", "verdict_rules", "horizon")
+_OUTDATING_CAUSES: Final = ("eval", "profile", "patches", "policy", "verdict_rules", "horizon", "rollback")
 
 
 @dataclass(frozen=True)
@@ -184,8 +185,8 @@ class _Case:
         return (
             record is not None
             and record.state == "stale"
-            and not record.is_stale_by("shortfall")
-            and version.settled.eval_digest == record.statement.eval_digest
+            and not (record.is_stale_by("shortfall") or record.is_stale_by("rollback"))
+            and version.eval_digest == record.statement.eval_digest
             and self.claim.asserts_the_same_as(record.terms)
         )
 

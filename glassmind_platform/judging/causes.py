@@ -12,6 +12,7 @@ _REMEDIES: Final[dict[ev.StaleCause, str]] = {
     "shortfall": f"Once a new version or a full window of new episodes meets it, {_LIVE}",
     "clock": f"Check the clocks, or give the past to `glassmind run --history`. "
     f"On new evidence that meets it, {_LIVE}",
+    "rollback": f"Restore the newer lake. Or, on new evidence, {_LIVE}",
     "partial": "A whole run within the tolerance makes it live again",
     "coverage": "New evidence with enough coverage makes it live again",
     "withdrawn": f"Now that it is declared, {_LIVE}",

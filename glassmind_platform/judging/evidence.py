@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from glassmind_platform.audit.timeline import Lot
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.claims.measuring import Unit
 from glassmind_platform.claims.statements import MeasuredSession
@@ -48,12 +48,12 @@ class Evidence(Episodes, Protocol):
 
 
 def rule_for(claim: Claim, lot: Lot, evidence: Episodes) -> Rule:
-    is_stream = not lot.settled.imported or evidence.facts(claim.agent, lot.settled.session).is_stream
+    is_stream = not lot.settled.imported or evidence.facts(claim.agent, lot.session).is_stream
     return claim.rule or ("sequential" if is_stream else "fixture")
 
 
 def units_in(claim: Claim, lot: Lot, evidence: Episodes) -> list[Unit]:
-    units = evidence.units(claim, lot.settled.session)
+    units = evidence.units(claim, lot.session)
     settled = lot.settled
     names = (*settled.corrected_in(claim.metric), *settled.scored_in(claim.metric), *settled.episodes)
     return [units[name] for name in names if name in units]

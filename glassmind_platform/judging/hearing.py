@@ -13,8 +13,9 @@ from typing import Final
 import msgspec
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.audit.state import BACKDATED, AgentState, ClaimRecord, State
-from glassmind_platform.audit.timeline import Lot, Timeline
+from glassmind_platform.audit.timeline import Timeline
 from glassmind_platform.claims.claim import DEFAULT_MIN_N, Claim, Rule
 from glassmind_platform.claims.measuring import Measurement
 from glassmind_platform.claims.sequential import Alarm, Followed, Watch, follow
@@ -46,9 +47,9 @@ def judge(
     position, before = state.size, state.agent(settled.agent).timeline(settled.suite)
     replaced = before.current
     is_history = (
-        settled.is_history and replaced is not None and Lot(position, settled).is_older_than(replaced)
+        settled.is_history and replaced is not None and Lot.of(position, settled).is_older_than(replaced)
     )
-    is_trial = _is_trial(state, Lot(position, settled), evidence)
+    is_trial = _is_trial(state, Lot.of(position, settled), evidence)
     yield msgspec.structs.replace(settled, is_trial=is_trial, is_history=is_history or msgspec.UNSET)
     agent, lot = state.agents[settled.agent], state.lots[position]
     timeline = agent.timeline(settled.suite)
@@ -66,7 +67,7 @@ def judge(
                 yield from _Hearing(agent, record, rule, timeline, lot, evidence).of_fallen_claim(claim)
             else:
                 yield evaluate_candidate(agent, claim, evidence, settled.arrived_at)
-    if replaced and timeline.current is lot:
+    if replaced and timeline.current == lot:
         yield from outdate(agent, timeline, replaced, lot)
 
 
@@ -111,7 +112,7 @@ class _Hearing:
             evaluation = self._evaluation(reading, *assess(claim, reading))
             if reading.is_trial:
                 yield evaluation
-            elif self.lot.settled.eval_digest != self.record.statement.eval_digest:
+            elif self.lot.eval_digest != self.record.statement.eval_digest:
                 reason = f"on a changed eval, {evaluation.reason}"
                 yield msgspec.structs.replace(
                     evaluation, finding="other_eval", reason=reason, is_current=True
@@ -127,9 +128,9 @@ class _Hearing:
             yield from self._without_its_tags()
 
     def of_fallen_claim(self, declared: Claim) -> Iterator[ev.AnyEvent]:
-        fell_on, session = self.record.falsified_on, self.lot.settled.session
+        fell_on, session = self.record.falsified_on, self.lot.session
         run = self.timeline.run_of(session) if self.rule == "fixture" else None
-        if run and fell_on and fell_on.settled.session in run.shards:
+        if run and fell_on and fell_on.session in run.shards:
             if (pooled := self._read()) and breaks(self.record.terms, pooled):
                 evaluation = self._evaluation(pooled, "falsified", figure_of(self.record.terms, pooled))
                 yield msgspec.structs.replace(evaluation, is_current=True, versions=self._versions(pooled))
@@ -137,7 +138,7 @@ class _Hearing:
         elif self._is_backdated():
             yield from self._of_backdated()
             return
-        yield evaluate_candidate(self.agent, declared, self.evidence, self.lot.settled.arrived_at)
+        yield evaluate_candidate(self.agent, declared, self.evidence, self.lot.arrived_at)
 
     def _ask_both_questions(self, reading: Reading) -> Iterator[ev.AnyEvent]:
         claim, record, lot = self.record.terms, self.record, self.lot
@@ -185,9 +186,9 @@ class _Hearing:
         claim, settled = self.record.terms, self.lot.settled
         is_judged = self.rule == "sequential" or self.timeline.run_of(settled.session)
         if settled.overdue and not is_judged:
-            own = (each for each in self.timeline.newest_first() if each.settled.session == settled.session)
+            own = (each for each in self.timeline.newest_first() if each.session == settled.session)
             reading = read_lots(claim, own, self.evidence, Cutoff())
-        elif is_judged and settled.session == self.record.current.settled.session:
+        elif is_judged and settled.session == self.record.current.session:
             reading = self._read()
         else:
             return
@@ -201,11 +202,11 @@ class _Hearing:
     def _without_its_tags(self) -> Iterator[ev.AnyEvent]:
         """The claim's own samples have come again, with nothing that its `where` could go by."""
         claim, settled, current = self.record.terms, self.lot.settled, self.record.current
-        own = self.evidence.units(claim, current.settled.session)
+        own = self.evidence.units(claim, current.session)
         new = self.evidence.units(msgspec.structs.replace(claim, where={}), settled.session).values()
         tags = self.evidence.facts(claim.agent, settled.session).tags
         count = sum(unit.weight for unit in new if unit.episode in own and lacks_tags(claim, unit, tags))
-        if count >= claim.min_n and settled.eval_digest == current.settled.eval_digest:
+        if count >= claim.min_n and settled.eval_digest == current.eval_digest:
             reason = f"{count:,} of its samples came again without the tags in its `where`"
             yield from self._doubted(Doubt("coverage", reason, Measurement(None, 0, count)))
 
@@ -215,10 +216,10 @@ class _Hearing:
         reading = self._read() if self.rule == "fixture" else self._read_backdated()
         if reading is None:
             return
-        followed = None if lot.settled.is_history else self._follow(BACKDATED)
+        followed = None if lot.is_history else self._follow(BACKDATED)
         alarm = followed and (followed.refuted or followed.doubted)
         is_bad = alarm or is_failing(claim, reading.measurement, beyond_noise=not self._is_late())
-        is_alarming = bool(is_bad) and not lot.settled.is_history
+        is_alarming = bool(is_bad) and not lot.is_history
         reason = "this evidence is older than the claim's own, so it decides nothing"
         if is_alarming:
             said = (
@@ -227,7 +228,7 @@ class _Hearing:
                 else why_uncovered(claim, reading.measurement) or figure_of(claim, reading)
             )
             dated, stands_on = (
-                f"{each.settled.ended_at:%Y-%m-%d %H:%M:%S} UTC" for each in (lot, self.record.current)
+                f"{each.ended_at:%Y-%m-%d %H:%M:%S} UTC" for each in (lot, self.record.current)
             )
             reason = (
                 f"failing evidence came that is dated {dated}, before the claim's own of {stands_on}: {said}"
@@ -243,10 +244,10 @@ class _Hearing:
         """Alone, and if that passes, with others like it, since a failure may come in small pieces."""
         claim, current = self.record.terms, self.record.current
         alone = read_lots(claim, [self.lot], self.evidence, Cutoff())
-        if alone is None or self.lot.settled.is_history or is_failing(claim, alone.measurement):
+        if alone is None or self.lot.is_history or is_failing(claim, alone.measurement):
             return alone
         since = takewhile(lambda each: each.position > current.position, reversed(self.timeline.arrivals))
-        alike = (each for each in since if each.is_older_than(current) and not each.settled.is_history)
+        alike = (each for each in since if each.is_older_than(current) and not each.is_history)
         return read_lots(claim, alike, self.evidence, Cutoff(), claim.window) or alone
 
     def _is_feedback(self) -> bool:
@@ -259,10 +260,10 @@ class _Hearing:
     def _still_bears_on_the_claim(self) -> bool:
         """Feedback does unless its version has stopped, or its episodes are from before the claim's own."""
         record, lot = self.record, self.lot
-        versions = serving(record.terms, self.rule, self.timeline, self.evidence, lot.settled.eval_digest)
+        versions = serving(record.terms, self.rule, self.timeline, self.evidence, lot.eval_digest)
         cutoff = since_signing(record, lot)
         return any(each.profile == lot.profile for each in versions) and any(
-            each.settled.session == lot.settled.session and cutoff.episodes_of(each)
+            each.session == lot.session and cutoff.episodes_of(each)
             for each in reversed(self.timeline.arrivals)
         )
 
@@ -274,18 +275,18 @@ class _Hearing:
 
     def _is_late(self) -> bool:
         lot, current = self._newest(), self.record.current
-        slack = _OUT_OF_ORDER if self.rule == "sequential" and not lot.settled.is_history else timedelta()
-        return lot.is_older_than(current) and current.settled.ended_at - lot.settled.ended_at > slack
+        slack = _OUT_OF_ORDER if self.rule == "sequential" and not lot.is_history else timedelta()
+        return lot.is_older_than(current) and current.ended_at - lot.ended_at > slack
 
     def _newest(self) -> Lot:
         """A shard is as new as its run."""
-        run = self.timeline.run_of(self.lot.settled.session) if self.rule == "fixture" else None
+        run = self.timeline.run_of(self.lot.session) if self.rule == "fixture" else None
         return run.newest if run else self.lot
 
     def _read(self) -> Reading | None:
         claim, lot = self.record.terms, self.lot
         if self.rule == "fixture":
-            run = self.timeline.run_of(lot.settled.session)
+            run = self.timeline.run_of(lot.session)
             return read_whole_run(claim, self.record, run, self.evidence) if run else None
         window = read_window(claim, self.timeline, lot, self.evidence, since_signing(self.record, lot))
         # Older episodes may fill the window, but only good new ones can renew the claim.
@@ -301,7 +302,7 @@ class _Hearing:
         if self.rule == "fixture":
             return None
         claim, is_signed_on = self.record.terms, self.lot.position < self.record.signed_at
-        units = self.evidence.units(claim, self.lot.settled.session)
+        units = self.evidence.units(claim, self.lot.session)
         heard = (*self.lot.settled.scored_in(claim.metric), *self.lot.settled.finished)
         new = [units[each] for each in heard if each in units and not is_signed_on]
         return follow(claim, self.record.watches.get(name, Watch()), new)
@@ -318,13 +319,13 @@ class _Hearing:
             return Doubt("shortfall", alarm.reason, alarm.measurement, alarm.episode)
         doubt = doubt_of(claim, reading, self.evidence)
         size = len(self.lot.settled.episodes)
-        if doubt or not followed or (size <= claim.window and reading.lot is self.lot):
+        if doubt or not followed or (size <= claim.window and reading.lot == self.lot):
             return doubt
         # What is missing may be dated before the window: much came at once, or its clock is slow.
         arrivals = (
             each
             for each in reversed(self.timeline.arrivals)
-            if each.has_the_subject_of(self.lot) and not each.settled.is_history
+            if each.has_the_subject_of(self.lot) and not each.is_history
         )
         since = Cutoff(self.record.versions.get(self.lot.profile, 0))
         whole = read_lots(claim, arrivals, self.evidence, since, max(size, claim.window))
@@ -332,10 +333,14 @@ class _Hearing:
         return Doubt("coverage", reason, whole.measurement) if whole and reason else None
 
     def _doubted(self, doubt: Doubt) -> Iterator[ev.AnyEvent]:
-        lot, lots = self.lot, {each.position: each for each in self.timeline.arrivals}
+        lot = self.lot
         for change in self.record.changes:
-            on = lots.get(change.evidence_position or -1)
-            if change.cause == doubt.cause != "clock" and on and on.profile == lot.profile:
+            on = self.agent.holdings.lots[change.evidence_position] if change.evidence_position else None
+            if (
+                change.cause == doubt.cause != "clock"
+                and on
+                and (on.suite, on.profile) == (lot.suite, lot.profile)
+            ):
                 return
         marked = mark_stale(
             self.agent, self.record, doubt.cause, doubt.reason, lot.position + 1, doubt.measurement
@@ -373,9 +378,7 @@ class _Hearing:
         return tuple(each.as_version() for each in readings if each and not each.is_trial)
 
     def _profile_of(self, version: ev.VersionRead) -> str:
-        return next(
-            each for each in self.timeline.newest_first() if each.position == version.evidence_position
-        ).profile
+        return self.agent.holdings.lots[version.evidence_position].profile
 
     def _evaluation(self, reading: Reading, finding: ev.Finding, reason: str) -> ev.ClaimEvaluated:
         return evaluation_of(self.agent, self.record.terms, replace(reading, lot=self.lot), finding, reason)
@@ -383,14 +386,14 @@ class _Hearing:
 
 def _awaits_a_shard(timeline: Timeline, lot: Lot, follows: ev.EvidenceSettled | None) -> bool:
     """A run whose shards come together is judged once, as a whole."""
-    if follows is None or not follows.closes_run or not lot.settled.closes_run:
+    if follows is None or not follows.closes_run or not lot.closes_run:
         return False
-    return timeline.run_for(Lot(lot.position + 1, follows)) is timeline.run_of(lot.settled.session)
+    return timeline.run_for(Lot.of(lot.position + 1, follows)) is timeline.run_of(lot.session)
 
 
 def _concerns(claim: Claim, rule: Rule, lot: Lot, evidence: Episodes) -> bool:
     if rule == "fixture":
-        return lot.settled.closes_run
+        return lot.closes_run
     return bool(units_in(claim, lot, evidence)) or holds_only_gaps(claim, lot)
 
 

@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import Final
 
 from glassmind_platform.audit import events as ev
-from glassmind_platform.audit.timeline import Lot, SuiteRun, Timeline
+from glassmind_platform.audit.lot import Lot
+from glassmind_platform.audit.timeline import SuiteRun, Timeline
 from glassmind_platform.claims.claim import Claim, Rule, ppm
 from glassmind_platform.claims.measuring import Measurement, Unit, measure
 from glassmind_platform.claims.statements import MeasuredSession
@@ -59,7 +60,7 @@ class Cutoff:
     def admits(self, lot: Lot) -> bool:
         return (
             lot.position >= self.position
-            and not (self.arrived_after and lot.settled.arrived_at <= self.arrived_after)
+            and not (self.arrived_after and lot.arrived_at <= self.arrived_after)
             and not any(
                 lot.position > each.position and lot.is_older_than(each) for each in self.not_older_than
             )
@@ -80,10 +81,9 @@ def read_run(claim: Claim, run: SuiteRun, evidence: Episodes, full_size: int = 0
     ]
     if not shards:
         return None
-    facts = [evidence.facts(claim.agent, lot.settled.session) for lot in shards]
+    facts = [evidence.facts(claim.agent, lot.session) for lot in shards]
     measured = tuple(
-        _measured(lot.settled.session, None, each.lost_receipts)
-        for lot, each in zip(shards, facts, strict=True)
+        _measured(lot.session, None, each.lost_receipts) for lot, each in zip(shards, facts, strict=True)
     )
     units = measured_units(claim, "fixture", measured, evidence)
     whole = measure(units, claim.range)
@@ -110,11 +110,7 @@ def read_window(
     claim: Claim, timeline: Timeline, version: Lot, evidence: Episodes, cutoff: Cutoff, size: int = 0
 ) -> Reading | None:
     """The latest `window` units of one version, or `size` of them, whichever sessions they are in."""
-    lots = (
-        lot
-        for lot in timeline.newest_first()
-        if lot.has_the_subject_of(version) and not lot.settled.is_history
-    )
+    lots = (lot for lot in timeline.newest_first() if lot.has_the_subject_of(version) and not lot.is_history)
     return read_lots(claim, lots, evidence, cutoff, size or claim.window)
 
 
@@ -126,7 +122,7 @@ def read_lots(
     samples: set[object] = set()
     turns: Counter[str] = Counter()
     for lot, unit in _units_newest_first(claim, newest_first, evidence, cutoff):
-        session = lot.settled.session
+        session = lot.session
         if (sample := stretch_of(unit, turns) or (session, sample_of(unit, "sequential"))) not in samples:
             if size <= 0:
                 break
@@ -140,11 +136,11 @@ def read_lots(
     measured = tuple(_measured(name, tuple(reversed(chosen[name])), lost[name]) for name in reversed(chosen))
     units = measured_units(claim, "sequential", measured, evidence)
     window, newest = measure(units, claim.range), next(iter(lots.values()))
-    just_lost = min(lost[newest.settled.session], newest.settled.lost_receipts or 0)
+    just_lost = min(lost[newest.session], newest.settled.lost_receipts or 0)
     flaws = {
         f"{window.size} episodes have settled, and min_n is {claim.min_n}": window.size < claim.min_n,
         _gaps(just_lost): just_lost,
-        _CUT_SHORT: evidence.facts(claim.agent, newest.settled.session).partial,
+        _CUT_SHORT: evidence.facts(claim.agent, newest.session).partial,
     }
     thin = next((flaw for flaw, has_it in flaws.items() if has_it), why_uncovered(claim, window))
     return Reading("sequential", newest, min(lots), measured, units, window, thin)
@@ -212,8 +208,10 @@ def _units_newest_first(
     claim: Claim, lots: Iterable[Lot], evidence: Episodes, cutoff: Cutoff
 ) -> Iterator[tuple[Lot, Unit]]:
     for lot in lots:
+        if not cutoff.admits(lot):
+            continue
         if episodes := cutoff.episodes_of(lot):
-            units = evidence.units(claim, lot.settled.session)
+            units = evidence.units(claim, lot.session)
             yield from ((lot, units[name]) for name in reversed(episodes) if name in units)
         elif holds_only_gaps(claim, lot) and cutoff.admits_all_of(lot):
             yield lot, Unit("", None, 0)

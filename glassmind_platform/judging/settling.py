@@ -9,8 +9,9 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from glassmind_platform.audit.events import EvidenceAdmitted, EvidenceSettled
-from glassmind_platform.audit.state import SessionKey, SessionProgress, State
-from glassmind_platform.audit.timeline import Lot
+from glassmind_platform.audit.holdings import SessionKey, SessionProgress
+from glassmind_platform.audit.lot import Lot
+from glassmind_platform.audit.state import State
 from glassmind_platform.judging.evidence import Span
 
 Row = Mapping[str, Any]
@@ -68,7 +69,7 @@ def settle(
     has_news = last is None or last.position < progress.last_position
     has_ended = is_final or session["closed"]
     scored, corrected = _feedback(state, key, last, already, lake) if last and has_news else ({}, {})
-    has_changed = has_ended and (has_news or (last and is_final != last.settled.is_final))
+    has_changed = has_ended and (has_news or (last and is_final != last.is_final))
     if not (new or scored or corrected or has_changed):
         return None
     settled = _settled(session, episodes, progress, _in_order(new), overdue, is_final, now)
@@ -129,7 +130,7 @@ def _feedback(
     """First scores and corrections. A crash was counted when it came, and no score changes that."""
     if "score" not in lake.session(*key)["kinds"]:
         return {}, {}
-    earlier = (state.entries[position].event for position in range(last.position, -1, -1))
+    earlier = (each.event for each in state.entries.newest_first(EvidenceAdmitted, before=last.position))
     batch = next(each.batch for each in earlier if isinstance(each, EvidenceAdmitted))
     scored = (each["episode"] for each in lake.episodes(*key) if each["status"] == "scored")
     places = {name: place for place, name in enumerate(scored) if name in settled}

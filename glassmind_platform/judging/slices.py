@@ -10,8 +10,9 @@ from itertools import accumulate, groupby, takewhile
 from typing import Any, Final, NamedTuple
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.audit.state import ClaimRecord
-from glassmind_platform.audit.timeline import Lot, Timeline
+from glassmind_platform.audit.timeline import Timeline
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.claims.measuring import Measurement, Unit, measure
 from glassmind_platform.judging.evidence import Evidence, measured_units, rule_for, units_in
@@ -87,7 +88,7 @@ def weigh_slices(record: ClaimRecord, timeline: Timeline, evidence: Evidence) ->
             name=f"{claim.claim_id} where {describe_where(found.where)}",
             text=f"On {claim.suite} where {describe_where(found.where)}, {claim.measure} is {value} "
             f"(n = {found.n:,}); {found.passed_before:.0%} of such units passed before",
-            sessions=(record.current.settled.session,),
+            sessions=(record.current.session,),
         )
 
 
@@ -128,21 +129,21 @@ def _past_and_present(
     """A run follows the one before it, and the one that was signed. A stream follows its forerunner's."""
     claim = record.terms
     if rule == "sequential":
-        shared = evidence.facts(claim.agent, version.settled.session).tags
+        shared = evidence.facts(claim.agent, version.session).tags
         newest = units_in(claim, version, evidence)
         is_tagged = shared or not newest or any(unit.tags for unit in newest)
         if is_tagged and (
             present := read_window(claim, timeline, version, evidence, Cutoff(), UNITS_IN_VIEW)
         ):
             room = UNITS_IN_VIEW - present.measurement.size
-            lots = [each for each in timeline.lots if each.settled.eval_digest == version.settled.eval_digest]
+            lots = [each for each in timeline.lots if each.eval_digest == version.eval_digest]
             earlier = [*takewhile(lambda each: each.profile != version.profile, lots)][-1:] * (room > 0)
             pasts = (read_window(claim, timeline, each, evidence, Cutoff(), room) for each in earlier)
             yield [*filter(None, pasts), present]
         return
     present = read_version(claim, rule, record, timeline, version, evidence, Cutoff())
     if present and present.run and not present.is_trial:
-        runs = dict.fromkeys([present.run.repeats, timeline.run_of(record.adopted_on.settled.session)])
+        runs = dict.fromkeys([present.run.repeats, timeline.run_of(record.adopted_on.session)])
         pasts = (read_run(claim, run, evidence) for run in runs if run and run is not present.run)
         yield from [[past, present] for past in pasts if past] or [[present]]
 

@@ -134,15 +134,15 @@ def _statement(
         **msgspec.structs.asdict(claim),
         applied_rule=reading.rule,
         verdict_rules=state.config.verdict_rules,
-        eval_digest=reading.lot.settled.eval_digest,
-        profile_sha256=reading.lot.settled.profile_sha256,
+        eval_digest=reading.lot.eval_digest,
+        profile_sha256=reading.lot.profile,
         evidence=reading.measured,
         evidence_through_batch=state.last_batch,
         evidence_digest=evidence.digest(claim.agent, reading.measured),
         measured_value=reading.measurement.value,
         n=reading.measurement.n,
         n_missing=reading.measurement.n_missing,
-        measured_at=reading.lot.settled.ended_at,
+        measured_at=reading.lot.ended_at,
     )
 
 

@@ -7,8 +7,9 @@ from typing import Final
 import msgspec
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.audit.state import AgentState, ClaimRecord, State
-from glassmind_platform.audit.timeline import Lot, Timeline
+from glassmind_platform.audit.timeline import Timeline
 from glassmind_platform.claims.measuring import Measurement
 
 EVAL_CHANGED: Final = "the suite's definition or verifier changed, so the claim must be adopted anew"
@@ -16,8 +17,8 @@ EVAL_CHANGED: Final = "the suite's definition or verifier changed, so the claim 
 
 def outdate(agent: AgentState, timeline: Timeline, replaced: Lot, lot: Lot) -> Iterator[ev.AnyEvent]:
     """The claims that a lot does not concern, where it shows that the agent or the eval has moved on."""
-    suite = lot.settled.suite
-    earlier = (each for each in timeline.lots if each is not lot and not each.settled.is_trial)
+    suite = lot.suite
+    earlier = (each for each in timeline.lots if each != lot and not each.is_trial)
     is_new_version = lot.profile != replaced.profile and all(each.profile != lot.profile for each in earlier)
     for _, record in standing_records(agent):
         is_marked = any(
@@ -29,12 +30,8 @@ def outdate(agent: AgentState, timeline: Timeline, replaced: Lot, lot: Lot) -> I
             reason = f"the agent's profile changed, as first seen on {suite}"
             marked = mark_stale(agent, record, "profile", reason, lot.position)
             yield msgspec.structs.replace(marked, evidence_position=lot.position)
-        evals = {record.statement.eval_digest, replaced.settled.eval_digest}
-        if (
-            record.terms.suite == suite
-            and lot.settled.eval_digest not in evals
-            and not record.is_stale_by("eval")
-        ):
+        evals = {record.statement.eval_digest, replaced.eval_digest}
+        if record.terms.suite == suite and lot.eval_digest not in evals and not record.is_stale_by("eval"):
             yield mark_stale(agent, record, "eval", EVAL_CHANGED, lot.position)
 
 
@@ -50,6 +47,21 @@ def decide_patch(state: State, patch: ev.PatchDecided) -> Iterator[ev.AnyEvent]:
     for name in names:
         if state.patch_root(name, accepted=True) != before[name]:
             yield from mark_all(state, state.agent(name), "patches", "the accepted patches changed")
+
+
+def lose_history(state: State, lost: ev.HistoryLost) -> Iterator[ev.AnyEvent]:
+    """An older copy of the lake makes no claim live again."""
+    if lost in state.events_of(ev.HistoryLost):
+        return
+    yield lost
+    for name, claim_id, standing in lost.not_live:
+        agent = state.agent(name)
+        if (record := agent.records.get(claim_id)) and not record.falsified:
+            reason = (
+                f"it was {standing} on {lost.signed_at:%Y-%m-%d %H:%M:%S} UTC, "
+                "and the lake has since been replaced by an older copy"
+            )
+            yield mark_stale(agent, record, "rollback", reason, state.size)
 
 
 def expire(state: State, now: datetime) -> Iterator[ev.AnyEvent]:

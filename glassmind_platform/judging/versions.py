@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.audit.state import ClaimRecord
-from glassmind_platform.audit.timeline import RUNS_RECALLED, Lot, SuiteRun, Timeline
+from glassmind_platform.audit.timeline import RUNS_RECALLED, Stints, SuiteRun, Timeline
 from glassmind_platform.claims import fixture
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.judging.evidence import Episodes
@@ -20,24 +21,26 @@ def serving(
     A version stops when a new one begins after its last episode. Once two have overlapped, or an older
     one is heard again, one stops only after a full window of the others' episodes.
     """
-    lots = [lot for lot in _counting(claim, rule, timeline, evidence) if not lot.settled.is_history]
-    eval_digest = eval_digest or (lots[-1].settled.eval_digest if lots else None)
-    lots = [lot for lot in lots if lot.settled.eval_digest == eval_digest]
+    heard = timeline.stints if rule == "sequential" else Stints(_in_full_runs(claim, timeline, evidence))
+    stints = heard.on.get(eval_digest or heard.newest_eval, [])
     last: dict[str, int] = {}
     active: set[str] = set()
 
     def not_outlived(end: int) -> set[str]:
-        return {each for each in active if not _is_outlived(claim, rule, lots[last[each] : end], evidence)}
+        return {
+            each
+            for each in active
+            if not _is_outlived(claim, rule, stints[last[each]][-1], stints[last[each] + 1 : end], evidence)
+        }
 
-    for index, lot in enumerate(lots):
-        profile = lot.settled.profile_sha256
-        if profile not in last:
-            active, began = not_outlived(index), lot.settled.first_at or lot.settled.started_at
-            if len(active) == 1 and lots[last[min(active)]].settled.ended_at <= began:
+    for index, first in enumerate(stint[0] for stint in stints):
+        if first.profile not in last:
+            active = not_outlived(index)
+            if len(active) == 1 and stints[last[min(active)]][-1].ended_at <= first.began_at:
                 active = set()
-        last[profile] = index
-        active.add(profile)
-    return [lots[index] for index in sorted(last[each] for each in not_outlived(len(lots)))]
+        last[first.profile] = index
+        active.add(first.profile)
+    return [stints[index][-1] for index in sorted(last[each] for each in not_outlived(len(stints)))]
 
 
 def read_version(
@@ -54,7 +57,7 @@ def read_version(
         return read_window(claim, timeline, version, evidence, cutoff)
     passed_over = None
     for run in reversed(timeline.runs):
-        is_other = not run.last.has_the_subject_of(version) or run.last.settled.is_history
+        is_other = not run.last.has_the_subject_of(version) or run.last.is_history
         if is_other or not all(map(cutoff.admits_all_of, run.shards.values())):
             continue
         if reading := read_whole_run(claim, record, run, evidence):
@@ -70,15 +73,15 @@ def read_whole_run(
     """Held to the size that was signed, and to that of the runs which it repeats. An edit starts afresh."""
     if record and claim != record.terms and not record.falsified:
         return read_run(claim, run, evidence)
-    is_signed = record is not None and record.statement.eval_digest == run.last.settled.eval_digest
+    is_signed = record is not None and record.statement.eval_digest == run.last.eval_digest
     sizes = [record.statement.n + record.statement.n_missing] if record and is_signed else []
     earlier = (
         each
         for each in islice(_repeated(run), RUNS_RECALLED)
         if not record or each.last.position >= record.adopted_on.position
     )
-    largest = max(earlier, key=lambda each: len(each.samples), default=None)
-    if largest and len(largest.samples) > len(run.samples) and (full := read_run(claim, largest, evidence)):
+    largest = max(earlier, key=lambda each: each.size, default=None)
+    if largest and largest.size > run.size and (full := read_run(claim, largest, evidence)):
         sizes.append(full.measurement.size)
     return read_run(claim, run, evidence, max(sizes, default=0))
 
@@ -100,18 +103,16 @@ def _repeated(run: SuiteRun) -> Iterator[SuiteRun]:
         yield run
 
 
-def _counting(claim: Claim, rule: Rule, timeline: Timeline, evidence: Episodes) -> list[Lot]:
+def _in_full_runs(claim: Claim, timeline: Timeline, evidence: Episodes) -> list[Lot]:
     """Without trials, which say nothing of what serves, unless there is nothing else."""
-    if rule == "sequential":
-        return [lot for lot in timeline.lots if lot.settled.episodes]
     runs = [
         run
         for run in timeline.runs
-        if len(run.samples) >= claim.min_n
+        if run.size >= claim.min_n
         or sum(_size(claim, session, evidence) for session in run.shards) >= claim.min_n
     ]
     sessions = {session for run in runs or timeline.runs for session in run.shards}
-    return [lot for lot in timeline.lots if lot.settled.session in sessions]
+    return [lot for lot in timeline.lots if lot.session in sessions]
 
 
 def _size(claim: Claim, session: str, evidence: Episodes) -> int:
@@ -119,15 +120,15 @@ def _size(claim: Claim, session: str, evidence: Episodes) -> int:
     return facts.units + facts.lost_receipts
 
 
-def _is_outlived(claim: Claim, rule: Rule, lots: Sequence[Lot], evidence: Episodes) -> bool:
-    """Whether the first lot's version is. Only what also came no sooner counts, so no clock retires one."""
-    own, room = lots[0].settled, claim.window
-    if rule == "fixture":  # Versions that take turns would otherwise retire each other with every run.
-        room = max(room, 1 + evidence.facts(claim.agent, own.session).units)
-    for lot in (each.settled for each in lots[1:] if each.settled.arrived_at >= own.arrived_at):
+def _is_outlived(claim: Claim, rule: Rule, last: Lot, later: Sequence[list[Lot]], evidence: Episodes) -> bool:
+    """Whether the version of `last` is. Only what also came no sooner counts, so no clock retires one."""
+    room = claim.window
+    if rule == "fixture" and later:  # Versions that take turns would otherwise retire each other every time.
+        room = max(room, 1 + evidence.facts(claim.agent, last.session).units)
+    for lot in (each for stint in later for each in stint if each.arrived_at >= last.arrived_at):
         units = evidence.units(claim, lot.session)
-        known = (units[name] for name in lot.episodes if name in units)
-        room -= sum(unit.weight for unit in known if (unit.at or lot.ended_at) >= own.ended_at)
+        known = (units[name] for name in lot.settled.episodes if name in units)
+        room -= sum(unit.weight for unit in known if (unit.at or lot.ended_at) >= last.ended_at)
         if room <= 0:
             return True
     return False

@@ -1,6 +1,8 @@
 """Merkle trees as in RFC 6962, with the verification steps of RFC 9162, section 2.1."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
 from hashlib import sha256
 
 
@@ -22,6 +24,24 @@ def tree_root(leaf_hashes: Sequence[bytes]) -> bytes:
         pairs = zip(level[::2], level[1::2], strict=False)
         level = [sha256(b"\x01" + left + right).digest() for left, right in pairs] + unpaired
     return level[0]
+
+
+@dataclass
+class GrowingTree:
+    """The root at each size in turn, from the roots of the whole subtrees so far."""
+
+    peaks: list[tuple[int, bytes]] = field(default_factory=list)
+    """Each with its height."""
+
+    def add(self, node: bytes) -> None:
+        height = 0
+        while self.peaks and self.peaks[-1][0] == height:
+            node, height = _node_hash(self.peaks.pop()[1], node), height + 1
+        self.peaks.append((height, node))
+
+    def root(self) -> bytes:
+        nodes = [node for _, node in reversed(self.peaks)] or [tree_root([])]
+        return reduce(lambda right, left: _node_hash(left, right), nodes)
 
 
 def root_of_digests(hex_digests: Iterable[str]) -> str:

@@ -148,7 +148,7 @@ class Differ:
 
     def _profile_changes(self, parent: CheckpointDetail, child: CheckpointDetail) -> list[Change]:
         def profile(session: str) -> str:
-            return self._state.sessions[child.agent, session].lots[-1].settled.profile_sha256
+            return self._state.sessions[child.agent, session].lots[-1].profile
 
         old, new = (self._landed[each.selfmodel_root].profile_sessions for each in (parent, child))
         pairs = ((profile(old[suite]), profile(new[suite])) for suite in sorted(old.keys() & new.keys()))

@@ -61,7 +61,7 @@ def _stated_directions(workspace: Workspace) -> dict[tuple[str, str], dict[str, 
 def _draft(workspace: Workspace, evidence: LakeEvidence, names: dict[str, str], at_most: bool) -> Draft | str:
     def read(**settings: object) -> Reading | None:
         probe = ClaimBlock.model_validate(names | {"tolerance": 0, "min_n": 1} | settings).to_claim()
-        agent = AgentState(probe.agent, timelines=workspace.state.agent(probe.agent).timelines)
+        agent = AgentState(probe.agent, workspace.state.holdings)
         return candidacy(
             agent, msgspec.structs.replace(probe, horizon_seconds=None), evidence, workspace.clock()
         ).reading

@@ -107,12 +107,13 @@ def current_state(workspace: Workspace) -> State:
     """The audit log, plus what the next run will make of the config and the clock. Nothing is stored."""
     ledger, evidence, now = workspace.ledger, LakeEvidence(workspace), workspace.clock()
     try:
+        ledger.consider(workspace.lost_history(), now)
         ledger.consider(use_config(ledger.state, workspace.settings()), now)
         ledger.consider(judge_missed(ledger.state, evidence, now), now)
         ledger.consider(expire(ledger.state, now), now)
         ledger.consider(evaluate_unadopted(ledger.state, evidence, now), now)
     finally:
-        if ledger.state.size > len(ledger.log.leaves):
+        if ledger.state.size > ledger.log.size:
             workspace.forget()
     return ledger.state
 
@@ -144,9 +145,10 @@ def exit_code(agents: list[AgentStatus]) -> int:
 
 
 def claim_statuses(workspace: Workspace, state: State, claims: Sequence[Claim]) -> tuple[ClaimStatus, ...]:
-    positions = {position for claim in claims for position in _positions_shown(state, claim)}
     sessions = {
-        (each.agent, each.session) for each in (state.lots[position].settled for position in positions)
+        (claim.agent, state.lots[position].session)
+        for claim in claims
+        for position in _positions_shown(state, claim)
     }
     rows = (
         workspace.table(SESSIONS.table).read(["profile_sha256", "profile"], sessions=sessions).drop_nulls()

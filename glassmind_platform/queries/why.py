@@ -80,13 +80,11 @@ def explain_claim(workspace: Workspace, claim_id: str, agent: str | None = None)
     decisive = (record and record.falsified) or state.agent(claim.agent).evaluations[claim_id]
     if decisive.evidence_position is None:
         return Why(claim.agent, status, history)
-    session = state.lots[decisive.evidence_position].settled.session
+    session = state.lots[decisive.evidence_position].session
     earlier = session
     if record:
         lot = state.lots[decisive.evidence_position]
-        earlier = (
-            record.adopted_on if record.state == "live" else last_good(state, record, lot)
-        ).settled.session
+        earlier = (record.adopted_on if record.state == "live" else last_good(state, record, lot)).session
     evidence, key = LakeEvidence(workspace), (claim.agent, session)
     return Why(
         claim.agent,
@@ -136,10 +134,9 @@ def history_of(state: State, claim: Claim) -> list[Moment]:
     for renamed in reversed([*state.events_of(ev.ClaimRenamed)]):
         if (renamed.agent, renamed.claim_id) in names and not renamed.keeps_both:
             names.add((renamed.agent, renamed.was))
-    for entry in state.entries:
+    for entry in state.entries_of(ev.ClaimEvaluated, ev.ClaimAdded, ev.ClaimCarried, ev.MarkedStale):
         event = entry.event
-        if not isinstance(event, ev.ClaimEvaluated | ev.ClaimAdded | ev.ClaimCarried | ev.MarkedStale):
-            continue
+        assert isinstance(event, ev.ClaimEvaluated | ev.ClaimAdded | ev.ClaimCarried | ev.MarkedStale)
         if (event.agent, event.claim_id) not in names:
             continue
         if isinstance(event, ev.MarkedStale):

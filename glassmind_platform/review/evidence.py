@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -208,9 +209,9 @@ class LakeEvidence:
     def _with_earlier(self, key: SessionKey) -> list[SessionKey]:
         """A window walks back through small sessions one by one, so they are read together."""
         known = self._workspace.state.sessions
-        earlier = [other for other in list(known)[: known[key].arrival_order] if other[0] == key[0]]
+        before = islice(reversed(known), len(known) - known[key].arrival_order, None)
         wanted, size = [key], 0
-        for other in reversed(earlier[-_NEIGHBOURS_READ_AHEAD:]):
+        for other in islice((each for each in before if each[0] == key[0]), _NEIGHBOURS_READ_AHEAD):
             size += known[other].receipts
             if size > _RECEIPTS_READ_AHEAD:
                 break

@@ -1,8 +1,7 @@
 """Proving the audit log: its rows, the signed head of every commit, its keys, and a head saved earlier."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
-from hashlib import sha256
 from itertools import pairwise
 from typing import Any
 
@@ -15,11 +14,12 @@ from glassmind_platform.audit.trust import endorsement_holds, trusted_keys
 from glassmind_platform.lake.audit_log import DamagedLogError, head_text
 from glassmind_platform.lake.schema import AUDIT_EVENTS
 from glassmind_platform.lake.store import Store
-from glassmind_platform.proof.merkle import leaf_hash, tree_root
+from glassmind_platform.proof.merkle import GrowingTree, leaf_hash, tree_root
 from glassmind_platform.proof.note import TreeHead, open_head, open_note
 from glassmind_platform.receipts.signing import SignatureError, decode_base64, encode_base64
 from glassmind_platform.verify.failures import ProofError
 from glassmind_platform.verify.outside import Survey, wrong
+from glassmind_platform.workspace.last_head import LastHead
 from glassmind_platform.workspace.ledger import audit_row, decode_leaf, fold
 
 
@@ -107,8 +107,23 @@ def prove_growth(log: ProvenLog, saved: str) -> int:
     return head.size
 
 
+def prove_nothing_lost(log: ProvenLog, seen: LastHead | None) -> list[str]:
+    """That the log leads to the head that this workspace signed last. Returns the losses that it owns to."""
+    owned = [*log.state.events_of(ev.HistoryLost)]
+    lost = seen and seen.lost_from(
+        log.origin, b"".join(map(leaf_hash, log.leaves[seen.size - 1 : seen.size]))
+    )
+    if lost and lost not in owned:
+        raise ProofError(
+            "head", lost.told, "The next run logs the loss, and marks claims that had fallen stale."
+        )
+    return [
+        f"An older copy once replaced the lake of {each.signed_at:%Y-%m-%d %H:%M:%S} UTC." for each in owned
+    ]
+
+
 def _replay(store: Store, rows: pl.DataFrame, leaves: list[bytes]) -> tuple[State, list[Commit]]:
-    state, tree, commits = State(), _GrowingTree(), list[Commit]()
+    state, tree, commits = State(), GrowingTree(), list[Commit]()
     start, root_before = 0, tree.root()
     for position, (row, leaf) in enumerate(
         zip(rows.drop("entry").iter_rows(named=True), leaves, strict=True)
@@ -173,23 +188,3 @@ def _check_commit(state: State, commit: Commit, previous_signer: str | None, roo
 
 def _is_key(key_id: str) -> bool:
     return len(key_id) == 64 and not key_id.strip("0123456789abcdef")
-
-
-class _GrowingTree:
-    """The RFC 6962 root at each size in turn, from the roots of the whole subtrees so far."""
-
-    def __init__(self) -> None:
-        self._peaks: list[tuple[int, bytes]] = []
-
-    def add(self, node: bytes) -> None:
-        height = 0
-        while self._peaks and self._peaks[-1][0] == height:
-            node, height = tree_root([self._peaks.pop()[1], node]), height + 1
-        self._peaks.append((height, node))
-
-    def root(self) -> bytes:
-        peaks: Iterator[bytes] = (node for _, node in reversed(self._peaks))
-        root = next(peaks, sha256().digest())
-        for left in peaks:
-            root = tree_root([left, root])
-        return root

@@ -12,12 +12,13 @@ from glassmind_platform.text import plural
 from glassmind_platform.verify.decision_proof import prove_decisions
 from glassmind_platform.verify.failures import RESTORE, Failure, ProofError
 from glassmind_platform.verify.keys import KeyStatus, describe_keys, own_key_ids
-from glassmind_platform.verify.log_proof import prove_growth, prove_keys, prove_log
+from glassmind_platform.verify.log_proof import prove_growth, prove_keys, prove_log, prove_nothing_lost
 from glassmind_platform.verify.outside import open_table, survey, unless_missing
 from glassmind_platform.verify.receipt_proof import prove_receipts
 from glassmind_platform.verify.view_proof import prove_views
 from glassmind_platform.views.catalog import all_tables
-from glassmind_platform.workspace import Workspace
+from glassmind_platform.workspace import PRIVATE_FOLDER, Workspace
+from glassmind_platform.workspace.last_head import last_head
 
 EXIT_BEHIND: Final = 4
 
@@ -65,6 +66,7 @@ def verify_lake(
 
 
 def _prove(workspace: Workspace, report: Verification, keys: Sequence[str], saved_head: str | None) -> None:
+    seen = last_head(workspace.home / PRIVATE_FOLDER)
     tables, own = _between_runs(workspace)
     report.pinned_keys = list(keys or own)
 
@@ -77,6 +79,7 @@ def _prove(workspace: Workspace, report: Verification, keys: Sequence[str], save
     report.notes += _key_notes(report)
     if saved_head is not None:
         report.grown_from = prove_growth(log, saved_head)
+    report.notes += prove_nothing_lost(log, seen)
 
     # 2. The receipts are those that the log admitted.
     if state.sessions:  # Until evidence is admitted, a table may be missing because no run has made it yet.

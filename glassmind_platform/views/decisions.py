@@ -22,11 +22,13 @@ class LogView:
     table: TableSpec
     rows: Callable[[State, Sequence[ev.Entry]], Iterator[Row]]
     events: tuple[type[ev.Event], ...]
-    """The events that change it. `rows` is given the entries that hold one of them."""
+    """The events that change it."""
+    reads: tuple[type[ev.Event], ...] | None = None
+    """Those whose entries `rows` is given, if not all of them."""
     only_grows: bool = False
 
     def frame(self, state: State, after: int = -1) -> pl.DataFrame:
-        entries = [entry for entry in state.entries[after + 1 :] if isinstance(entry.event, self.events)]
+        entries = state.entries_of(*(self.events if self.reads is None else self.reads), after=after)
         columns = self.table.columns
         return pl.DataFrame(
             [[row.get(name) for name in columns] for row in self.rows(state, entries)],
@@ -175,6 +177,7 @@ SELFMODEL_RECORDS: Final = LogView(
     ),
     _records,
     _LIFECYCLE,
+    reads=(),
 )
 CAPABILITY_CLAIMS: Final = LogView(
     TableSpec(
@@ -188,6 +191,7 @@ CAPABILITY_CLAIMS: Final = LogView(
     ),
     _claims,
     (*_LIFECYCLE, ev.ClaimAdded, ev.ClaimCarried, ev.ClaimRenamed),
+    reads=(ev.ClaimAdded,),
 )
 FAILURE_MODES: Final = LogView(
     TableSpec(
@@ -199,6 +203,7 @@ FAILURE_MODES: Final = LogView(
     ),
     _failure_modes,
     (ev.SnapshotLanded, ev.FailureModeAdded),
+    reads=(ev.FailureModeAdded,),
 )
 GOVERNANCE: Final = LogView(
     TableSpec(
@@ -209,4 +214,5 @@ GOVERNANCE: Final = LogView(
     ),
     _governance,
     (*_LIFECYCLE, ev.ConfigUsed, ev.EvidenceAdmitted),
+    reads=(),
 )

@@ -56,8 +56,7 @@ def marks_for(view: View, state: State) -> dict[str, int]:
     if isinstance(view, SessionView):
         last = max(state.touched_at.values(), default=0)
         return {THROUGH: last, BASIS: _basis_of(view, msgspec.json.encode(state.config))}
-    positions = (entry.position for entry in reversed(state.entries) if isinstance(entry.event, view.events))
-    return {THROUGH: next(positions, 0), BASIS: _number_for(view.table.delta_schema())}
+    return {THROUGH: state.entries.last_position(*view.events), BASIS: _number_for(view.table.delta_schema())}
 
 
 def inputs_in_groups(

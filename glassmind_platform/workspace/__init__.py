@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property, wraps
+from itertools import chain
 from pathlib import Path
 from typing import Any, Concatenate, Final, ParamSpec, Self, TypeVar
 
@@ -17,6 +18,7 @@ from glassmind_platform.config.model import Config, is_bucket
 from glassmind_platform.errors import GlassmindError, LakeError, UsageError
 from glassmind_platform.home import CONFIG_NAME, find_home
 from glassmind_platform.judging.declarations import use_config
+from glassmind_platform.judging.staleness import lose_history
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.lake.store import Store
 from glassmind_platform.lake.table import OvertakenError, Table
@@ -27,6 +29,7 @@ from glassmind_platform.redaction.redactor import Redactor
 from glassmind_platform.redaction.showing import show_by, shown
 from glassmind_platform.turns import VERDICT_RULES_VERSION
 from glassmind_platform.workspace.keys import KEY_FILE, OUTGOING_KEY_FILE, read_key, signing_key
+from glassmind_platform.workspace.last_head import last_head, remember_head
 from glassmind_platform.workspace.ledger import Ledger, require_known_format
 from glassmind_platform.workspace.workers import Workers
 
@@ -61,6 +64,7 @@ class Workspace:
         self.workers = _workers_for(config.compute.scheduler, self.store)
         self._is_writing = False
         self._ledger: Ledger | None = None
+        self._lost: ev.HistoryLost | None = None
         self._tables: dict[str, Table] = {}
 
     @classmethod
@@ -79,7 +83,12 @@ class Workspace:
     def ledger(self) -> Ledger:
         """The audit log as it was when first asked for, with this workspace's own decisions since."""
         if self._ledger is None:
-            self._ledger = Ledger(self.store)
+            seen = last_head(self.home / PRIVATE_FOLDER)  # First, since a writer may be ahead of us.
+            ledger = self._ledger = Ledger(self.store)
+            was_told = self._lost
+            self._lost = seen and seen.lost_from(ledger.state.origin, ledger.log.leaf_hash(seen.size - 1))
+            if self._lost and not was_told:
+                self.watcher.notice(f"warning: {shown(self._lost.told)}.")
         return self._ledger
 
     @property
@@ -124,15 +133,24 @@ class Workspace:
             reflection=config.reflection.model_dump(mode="json"),
         )
 
+    def lost_history(self) -> Iterator[ev.AnyEvent]:
+        """What follows where the lake is older than a head that this workspace has signed."""
+        state = self.state
+        if self._lost:
+            yield from lose_history(state, self._lost)
+
     def decide(self, events: Iterable[ev.AnyEvent], now: datetime | None = None) -> list[ev.Entry]:
         """Commit what a rule yields to the audit log."""
         outgoing = self.private("keys") / OUTGOING_KEY_FILE
         try:
             predecessor = read_key(outgoing) if outgoing.exists() else None
-            entries = self.ledger.commit(events, now or self.clock(), self.key, predecessor)
+            now = now or self.clock()
+            entries = self.ledger.commit(chain(self.lost_history(), events), now, self.key, predecessor)
         except BaseException:
             self.forget()
             raise
+        if entries:
+            remember_head(self.home / PRIVATE_FOLDER, self.ledger, now)
         if predecessor is not None:
             outgoing.unlink()
         added = entries[-1].event if entries else None
@@ -172,6 +190,9 @@ class Workspace:
             vars(self).pop("key", None)  # The writer before may have rotated it.
             self.forget()
             yield
+            if self._ledger and "key" in vars(self):
+                with suppress(OSError, GlassmindError):  # It only saves time.
+                    self._ledger.summarize(self.key)
             self._tidy_what_is_due()
 
     def _tidy_what_is_due(self) -> None:

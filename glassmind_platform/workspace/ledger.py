@@ -19,9 +19,10 @@ from glassmind_platform.lake.audit_log import AuditLog, DamagedLogError
 from glassmind_platform.lake.schema import AUDIT_EVENTS
 from glassmind_platform.lake.store import Store, UnreachableError
 from glassmind_platform.lake.table import Table
-from glassmind_platform.proof.merkle import tree_root
 from glassmind_platform.receipts.signing import SigningKey
+from glassmind_platform.workspace.summary import read_summary, write_summary
 
+SUMMARY_EVERY_BYTES = 256 * 1024
 _UPGRADE: Final = "format_upgraded"
 """The type of event with which a later release raises the version, since the first event cannot change."""
 
@@ -32,15 +33,39 @@ class NewerLakeError(GlassmindError):
 
 class Ledger:
     def __init__(self, store: Store) -> None:
-        self.log = AuditLog(store)
-        self.state = State()
-        entries = [decode_leaf(store, position, leaf) for position, leaf in enumerate(self.log.leaves)]
+        if not self._resumes(store):
+            self.log, self.state = AuditLog(store), State()
+            self._catch_up()
+
+    def _resumes(self, store: Store) -> bool:
+        """Whatever is amiss, reading the whole log says so better."""
+        if (found := read_summary(store)) is None:
+            return False
+        summary, signer = found
+        try:
+            log = self.log = AuditLog(store, summary.log)
+            self.state = summary.unpacked(lambda position: decode_leaf(store, position, log.leaf(position)))
+            self._catch_up()
+        except (DamagedLogError, msgspec.MsgspecError):
+            return False
+        return self.state.key_ids[-1:] == [signer]
+
+    def _catch_up(self) -> None:
+        log, state, store = self.log, self.state, self.log.table.store
+        entries = [
+            decode_leaf(store, position, log.leaf(position)) for position in range(state.size, log.size)
+        ]
+        added = (each.event.key_id for each in entries if isinstance(each.event, ev.KeyAdded))
         # Only the newest key may have signed the head. Nothing is folded before the head holds.
-        self.log.check_head(
-            [each.event.key_id for each in entries if isinstance(each.event, ev.KeyAdded)][-1:]
-        )
+        log.check_head([*state.key_ids, *added][-1:])
         for entry in entries:
-            fold(store, self.state, entry)
+            fold(store, state, entry)
+
+    def summarize(self, key: SigningKey) -> None:
+        """If enough has come since the last summary. From the log as it reads, not as it was written."""
+        if self.log.unchecked_bytes >= SUMMARY_EVERY_BYTES and self.state.key_ids[-1:] == [key.key_id]:
+            fresh = Ledger(store := self.log.table.store)
+            write_summary(store, fresh.log.checked(), fresh.state, key)
 
     def consider(self, events: Iterable[ev.AnyEvent], now: datetime) -> None:
         """Apply events to the state as a rule yields them. Nothing is stored before `commit`."""
@@ -66,11 +91,11 @@ class Ledger:
         if state.key_ids[-1:] != [key.key_id]:
             endorsement = None
             if predecessor is not None and state.key_ids[-1:] == [predecessor.key_id]:
-                root = tree_root(self.log.leaf_hashes).hex()
-                endorsement = endorse(predecessor, key.key_id, state.origin, len(self.log.leaves), root)
-            if endorsement or state.size > len(self.log.leaves):
+                root = self.log.root.hex()
+                endorsement = endorse(predecessor, key.key_id, state.origin, self.log.size, root)
+            if endorsement or state.size > self.log.size:
                 self.consider([ev.KeyAdded(key.key_id, endorsement)], now)
-        entries = state.entries[len(self.log.leaves) :]
+        entries = state.entries[self.log.size :]
         if entries:
             require_unrevoked(state, key)
             rows = [audit_row(entry) | {"entry": ev.encode_entry(entry).decode()} for entry in entries]

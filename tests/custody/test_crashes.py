@@ -25,7 +25,8 @@ from support.story import (
 
 def decisions(lab):
     """Every event in its place, but for the first, which names the log at random."""
-    return lab.workspace().ledger.log.leaves[1:]
+    log = lab.workspace().ledger.log
+    return [log.leaf(position) for position in range(1, log.size)]
 
 
 def sizes(lab):

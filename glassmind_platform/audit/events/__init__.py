@@ -32,6 +32,7 @@ from glassmind_platform.audit.events.claims import (
 from glassmind_platform.audit.events.custody import (
     Endorsement,
     ErasuresCompleted,
+    HistoryLost,
     KeptEpisode,
     KeyAccepted,
     KeyAdded,
@@ -86,6 +87,7 @@ __all__ = [
     "Falsified",
     "Finding",
     "FormatUpgraded",
+    "HistoryLost",
     "InputJudged",
     "KeptEpisode",
     "KeyAccepted",

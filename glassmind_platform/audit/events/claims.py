@@ -15,6 +15,7 @@ from glassmind_platform.proof.dsse import Envelope
 StaleCause = Literal[
     "shortfall",
     "clock",
+    "rollback",
     "partial",
     "coverage",
     "withdrawn",

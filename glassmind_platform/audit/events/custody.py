@@ -1,5 +1,7 @@
 """Events about the lake itself: its birth, its keys, and what was erased from it."""
 
+from datetime import datetime
+
 import msgspec
 
 from glassmind_platform.audit.events.base import Event
@@ -70,4 +72,24 @@ class ErasuresCompleted(Event, frozen=True, tag="erasures_completed"):
     """No file of the lake holds anything that was erased before this event."""
 
 
-CustodyEvent = LakeCreated | KeyAdded | KeyAccepted | KeyRevoked | ReceiptsErased | ErasuresCompleted
+class HistoryLost(Event, frozen=True, kw_only=True, tag="history_lost"):
+    """The workspace had signed a later head than this copy of the lake leads to."""
+
+    signed_head: str
+    signed_at: datetime
+    not_live: tuple[tuple[str, str, str], ...]
+    """The agent, id and state of each adopted claim that was not live under that head."""
+
+    @property
+    def told(self) -> str:
+        states = "; ".join(f"{agent}/{claim_id} was {state}" for agent, claim_id, state in self.not_live[:10])
+        return (
+            f"This lake is an older copy: it lacks what this workspace signed on "
+            f"{self.signed_at:%Y-%m-%d %H:%M:%S} UTC{f', when {states}' if states else ''}. "
+            "Restore the newer lake, or else give the lost evidence to `glassmind run` again"
+        )
+
+
+CustodyEvent = (
+    LakeCreated | KeyAdded | KeyAccepted | KeyRevoked | ReceiptsErased | ErasuresCompleted | HistoryLost
+)

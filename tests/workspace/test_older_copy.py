@@ -1,0 +1,55 @@
+"""Putting back an older copy of the lake erases no fall."""
+
+import shutil
+
+import pytest
+
+from support.cli import glassmind
+from support.lake import claim_block
+from support.receipts import Script
+from support.story import verify
+
+
+def result(day, share=1.0, suite="corridor"):
+    hits = round(share * 40)
+    return Script(f"{suite}{day}", day=day).open("v1", suite).scores([1] * hits + [0] * (40 - hits)).close()
+
+
+@pytest.fixture
+def restored(lab, tmp_path_factory):
+    lake, backup = lab.home / "lake", tmp_path_factory.mktemp("backup") / "lake"
+    lab.configure(claim_block(rule="fixture"), claim_block(id="other", suite="hall", rule="fixture"))
+    lab.run(result(1), result(1, suite="hall"))
+    shutil.copytree(lake, backup)
+    lab.run(result(2, 0.5))
+    shutil.rmtree(lake)
+    shutil.copytree(backup, lake)
+    return lab
+
+
+def test_commands_say_so_and_the_fallen_claim_is_not_live(restored):
+    status = glassmind("status", "--json", home=restored.home)
+    assert status.code == 4
+    assert "older copy" in status.err
+    assert "walker/goal was falsified" in " ".join(status.err.split())
+    assert (restored.claim().cause, restored.claim("other").state) == ("rollback", "live")
+    assert "older copy" in verify(restored).failure.cause
+
+
+def test_evidence_that_is_still_in_the_inbox_fells_the_claim_again(restored):
+    restored.run()
+    assert restored.claim().state == "falsified"
+    assert len(restored.events("history_lost")) == 1
+
+
+def test_only_new_evidence_and_a_snapshot_bring_the_claim_back(restored):
+    shutil.rmtree(restored.inbox)
+    restored.inbox.mkdir()
+    restored.run(snapshot=True)
+    assert restored.claim().state == "stale"
+    report = verify(restored)
+    assert (report.verified, sum("older copy" in note for note in report.notes)) == (True, 1)
+    restored.run(result(3), snapshot=True)
+    assert restored.claim().state == "live"
+    assert len(restored.events("history_lost")) == 1
+    assert "older copy" not in glassmind("status", home=restored.home).err
