@@ -12,7 +12,8 @@ from glassmind_platform.builds.results import Run, Session, flaw_of
 from glassmind_platform.claims.claim import Claim, ppm
 from glassmind_platform.claims.fixture import breaks
 from glassmind_platform.claims.measuring import Measurement, Unit, measure
-from glassmind_platform.claims.units import one_for_each_sample, units_for
+from glassmind_platform.claims.units import one_for_each_conversation, one_for_each_sample, units_for
+from glassmind_platform.receipts.receipt import ENDED_WITHOUT_ERROR
 from glassmind_platform.text import figure
 
 State = Literal["broken", "no_results", "thin", "holds"]
@@ -81,9 +82,11 @@ def _units(claim: Claim, run: Run, known: Collection[str]) -> list[Unit]:
         unit
         for session in run
         for unit in _units_of(claim, session)
-        if not known or unit.weight > 1 or stored_id(unit.sample or unit.episode, session.format) in known
+        if not known
+        or unit.weight > 1
+        or stored_id(unit.conversation or unit.sample or unit.episode, session.format) in known
     ]
-    return one_for_each_sample(units, "fixture")
+    return one_for_each_conversation(one_for_each_sample(units, "fixture"))
 
 
 def _units_of(claim: Claim, session: Session) -> list[Unit]:
@@ -95,9 +98,14 @@ def _units_of(claim: Claim, session: Session) -> list[Unit]:
             "tags": each.tags,
             "assurance": each.assurance,
             "ended_at": None,
-            "scores": [{"metric": claim.metric, "value": each.scores.get(claim.metric)}],
+            "ended_by": each.ended_by,
+            "scores": [
+                {"metric": metric, "value": each.scores[metric]}
+                for metric in {claim.metric, ENDED_WITHOUT_ERROR} & each.scores.keys()
+            ],
         }
         for each in session.episodes
     ]
     tags = session.opening.get("tags")
-    return units_for(claim, rows, msgspec.json.encode(tags).decode() if tags else None, session.is_stream)
+    shared = msgspec.json.encode(tags).decode() if tags else None
+    return units_for(claim, rows, shared, session.is_stream, session.is_traced)

@@ -18,7 +18,7 @@ from glassmind_platform.claims.claim import as_choices
 from glassmind_platform.claims.units import repeat_of
 from glassmind_platform.directions import Better
 from glassmind_platform.receipts.canonical import digest, load_canonical
-from glassmind_platform.receipts.receipt import ASSERTIONS_TAG
+from glassmind_platform.receipts.receipt import ABSTENTION, ASSERTIONS_TAG, ENDED_WITHOUT_ERROR
 
 _Repeats = dict[str, list[Episode]]
 _NO_METRIC: Final = ""
@@ -112,7 +112,8 @@ def _repeats_in(run: Run) -> _Repeats:
     for session in run:
         for episode in session.episodes:
             if episode.is_a_sample:
-                repeats[repeat_of(episode.name, session.names)[0] or episode.name].append(episode)
+                name = episode.conversation or repeat_of(episode.name, session.names)[0] or episode.name
+                repeats[name].append(episode)
     return repeats
 
 
@@ -142,13 +143,25 @@ def _scores(
 
 def _as_one_unit(repeats: Sequence[Episode], metric: str, worst: float | None) -> float | None:
     """A repeat that crashed is a failure, so that the others cannot speak for it."""
-    values = [each.scores.get(metric) for each in repeats]
+    values = [each.scores.get(metric) for each in repeats if not _is_apart(each, metric)]
     if values.count(None) == len(values):
         return None
     mean = (
         values[0] if len(values) == 1 else mean_of(tuple(worst if each is None else each for each in values))
     )
     return None if mean is None else rounded(mean)
+
+
+def _is_apart(episode: Episode, metric: str) -> bool:
+    """As for a claim: a task that was handed over, or a trace that ended well, need not have the metric."""
+    if episode.status == "errored":
+        return False
+    if episode.ended_by == ABSTENTION:
+        return episode.scores.get(metric) is None
+    return (
+        bool(episode.conversation and episode.scores.get(ENDED_WITHOUT_ERROR))
+        and metric not in episode.scores
+    )
 
 
 def _tags(in_runs: Sequence[Sequence[Episode]]) -> dict[str, Any]:

@@ -22,6 +22,8 @@ class Episode(NamedTuple):
     """An object, as JSON."""
     units: int = 1
     assurance: str = "imported"
+    ended_by: str | None = None
+    conversation: str = ""
 
     @property
     def is_a_sample(self) -> bool:
@@ -45,7 +47,11 @@ class Session:
 
     @property
     def is_stream(self) -> bool:
-        return self.format in (RECORDED, "otel")
+        return self.format == RECORDED or self.is_traced
+
+    @property
+    def is_traced(self) -> bool:
+        return self.format == "otel"
 
     def condition(self, name: str) -> Any:
         conditions = self.opening.get("conditions")

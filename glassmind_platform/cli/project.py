@@ -24,6 +24,7 @@ from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.recorder.values import to_json_text
 from glassmind_platform.redaction.redactor import Redactor
 from glassmind_platform.redaction.showing import show_by
+from glassmind_platform.traces.spans import Keeping
 
 if TYPE_CHECKING:
     from glassmind_platform.config.model import Config
@@ -83,7 +84,10 @@ class Project:
         lake = self.home / (self.config.storage.lake if self.config else "lake")
         own = (self.lock, self.home / LOCK_NAME, self.home / CONFIG_NAME, lake, *outputs)
         files = files_under(paths, {path.resolve() for path in own if path})
-        return read_build(files, options, self.config.trust.gate_keys if self.config else ())
+        if self.config is None:
+            return read_build(files, options, Keeping(self.redactor), ())
+        keeping = Keeping(self.redactor, self.config.traces.tags, self.config.traces.version)
+        return read_build(files, options, keeping, self.config.trust.gate_keys)
 
     def scales(self) -> Scales:
         if self.config is None:

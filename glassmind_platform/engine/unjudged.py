@@ -46,6 +46,7 @@ def _unjudged(state: State, agents: Sequence[AgentStatus], sessions: Collection[
 
 
 def _sessions_named(run: Run) -> Collection[SessionKey]:
+    from glassmind_platform.ingest.held import keeping_of
     from glassmind_platform.ingest.unstored import read_sessions
 
     workspace, source = run.workspace, run.source
@@ -60,4 +61,4 @@ def _sessions_named(run: Run) -> Collection[SessionKey]:
         suites=Spellings(suite for agent in workspace.state.agents.values() for suite in agent.timelines),
     )
     files = [each.path for each in find_files(workspace, source) if each.path.is_file()]
-    return read_sessions(files, options)[0].keys()
+    return read_sessions(files, options, keeping_of(workspace))[0].keys()

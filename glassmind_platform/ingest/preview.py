@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -13,16 +12,12 @@ from glassmind_platform.builds.scales import Scales
 from glassmind_platform.claims.measuring import Measurement, summarize
 from glassmind_platform.claims.units import repeat_of
 from glassmind_platform.importers import ImportOptions, RefusedFileError
-from glassmind_platform.importers.receipts import session_outcomes
 from glassmind_platform.ingest.files import shown_name
 from glassmind_platform.ingest.lines import CutOffError
 from glassmind_platform.ingest.recordings import recorded_sessions
-from glassmind_platform.ingest.unstored import read_file, session_of
-from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.ingest.unstored import Traces, read_file
 from glassmind_platform.text import figure
-from glassmind_platform.traces.containers import read_spans
-from glassmind_platform.traces.sessions import IMPORTER, sessions_in
-from glassmind_platform.traces.spans import Delivery, Keeping
+from glassmind_platform.traces.spans import Keeping
 
 SessionKey = tuple[str, str]
 
@@ -56,14 +51,11 @@ class _OfSession(msgspec.Struct):
 def preview_files(
     files: Sequence[Path], options: ImportOptions, keeping: Keeping, gate_keys: Sequence[str]
 ) -> list[FilePreview]:
-    traces, traced = Delivery(keeping), []
-
-    def hold(_: ImportOptions, file: InputFile) -> None:
-        """A trace's spans and scores may lie in several files."""
-        read_spans(file, traces)
-        traced.append(preview)
-
-    options = replace(options, is_given=set(files).__contains__, given_files=lambda: files, hold_traces=hold)
+    traces = Traces(keeping)
+    traced: list[FilePreview] = []
+    options = replace(
+        options, is_given=set(files).__contains__, given_files=lambda: files, hold_traces=traces.add
+    )
     previews = [FilePreview(shown_name(path, Path.cwd())) for path in files]
     seen = set(options.known_sessions)
     recorded: list[bytes] = []
@@ -75,6 +67,7 @@ def preview_files(
             preview.refusal = getattr(error, "strerror", None) or str(error)
             preview.line = getattr(error, "line", None)
             continue
+        traced += [preview] * (len(traces.files) - len(traced))
         preview.notices = list(dict.fromkeys(preview.notices))
         preview.sessions = [_previewed(key, each, key in seen) for key, each in sessions.items()]
         preview.notices += filter(None, map(_about_repeats, sessions.values()))
@@ -94,13 +87,12 @@ def preview_files(
     return previews
 
 
-def _add_traces(previews: list[FilePreview], traces: Delivery, options: ImportOptions) -> None:
+def _add_traces(previews: list[FilePreview], traces: Traces, options: ImportOptions) -> None:
     *others, last = previews
     for other in others:
         other.notices.append(f"its spans and scores are shown with those of {last.file}")
     try:
-        found = (session_outcomes(IMPORTER.name, each, options) for each in sessions_in(traces, options))
-        sessions = {each.key: session_of(each) for each in chain.from_iterable(found)}
+        sessions = traces.sessions(options)
     except RefusedFileError as error:
         last.refusal = str(error)
     else:

@@ -42,6 +42,5 @@ def recorded_sessions(
 def _episode(row: dict[str, Any], redactor: Redactor) -> Episode:
     scores = {shown_name(each["metric"], redactor): each["value"] for each in row["scores"]}
     tags = row["tags"] and redactor.json_text(row["tags"])
-    return Episode(
-        shown_name(row["episode"], redactor), row["status"], scores, tags, row["units"], row["assurance"]
-    )
+    name = shown_name(row["episode"], redactor)
+    return Episode(name, row["status"], scores, tags, row["units"], row["assurance"], row["ended_by"])

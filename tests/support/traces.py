@@ -8,6 +8,8 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from glassmind_platform.traces.containers import read_resource
+from glassmind_platform.traces.spans import Delivery, Keeping
 from support.lake import claim_block
 
 SECOND = 10**9
@@ -77,6 +79,18 @@ def trace(
     ]
 
 
+def delegating(number, helper="refunds", **settings):
+    """As `trace`, with a second model call by an agent that the tool starts."""
+    chat, _, root = trace(number, **settings)
+    later = {"startTimeUnixNano": str(int(root["startTimeUnixNano"]) + SECOND // 2)}
+    named = attributes({"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": helper})
+    return [
+        chat | later | {"spanId": f"{5:016x}", "parentSpanId": f"{4:016x}"},
+        chat | later | {"spanId": f"{4:016x}", "parentSpanId": f"{3:016x}", "attributes": named},
+        *trace(number, score=settings.get("score"), root=settings.get("root")),
+    ]
+
+
 def traces(numbers, **settings):
     return [span for number in numbers for span in trace(number, **settings)]
 
@@ -88,6 +102,12 @@ def evaluation(value, **more):
 def request(spans):
     resource = {"attributes": attributes({"service.name": "support-api"})}
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]}
+
+
+def kept(spans):
+    delivery = Delivery(Keeping())
+    read_resource(delivery, request(spans)["resourceSpans"][0])
+    return delivery.spans
 
 
 def logs(scores, *, hours_later=5, by_response=False):
