@@ -56,13 +56,13 @@ def can(
 ) -> int:
     """Answer whether an agent can do a task. Exit codes: 0 yes, 3 no, 4 or 5 unknown, as its claims are."""
     from glassmind_platform import api
-    from glassmind_platform.queries.can import tag_of
+    from glassmind_platform.queries.can import case_of, tag_of
     from glassmind_platform.queries.status import EXIT_CODES
 
     claims = open_workspace(home).config.claim
     agent = agent or named or _only("agent", {each.agent for each in claims})
     suite = suite or _only("suite", {each.suite for each in claims if each.agent == agent})
-    ability = api.can(agent, suite, tags=dict(map(tag_of, tag or ())), tool=tool, home=home)
+    ability = api.can(agent, suite, tags=case_of(map(tag_of, tag or ())), tool=tool, home=home)
     if as_json:
         print_json(ability)
     else:

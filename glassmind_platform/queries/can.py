@@ -1,6 +1,6 @@
 """Can the agent do this? The answer follows from its claims alone, and errs towards `unknown`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal
 
@@ -45,9 +45,16 @@ class SelfKnowledge:
 
 
 def ability_of(
-    known: SelfKnowledge | None, agent: str, suite: str, tags: Mapping[str, Any], tool: str | None = None
+    known: SelfKnowledge | None,
+    agent: str,
+    suite: str,
+    tags: Mapping[str, Any],
+    tool: str | None = None,
+    *,
+    doubt: str | None = None,
 ) -> Ability:
-    case = {**tags, **({TOOL_TAG: tool} if tool else {})}
+    """`doubt` is a reason to think that the claims lag behind the evidence."""
+    case = case_of([*tags.items(), *[(TOOL_TAG, tool)] * bool(tool)])
     seen = known.seen if known else {}
     of_suite = [each for each in (known.status.claims if known else ()) if each.suite == suite]
     claims = _not_overruled([each for each in of_suite if not _is_ruled_out(_scope(each), case)], case)
@@ -67,10 +74,18 @@ def ability_of(
 
     if failing := [each.text for each in modes if _covers(each.where, case)]:
         return ability("no", f"I am known to fail at {task}, and should hand them over: {_listed(failing)}.")
-    covering = [each for each in claims if each.state == "live" and _covers(_scope(each), case)]
+    covering = [each for each in claims if each.state == "live" and _covers_all(_scope(each), case)]
     tried = [each for each in covering if _was_tried(each, seen.get(each.id, ()), case)]
-    doubts = [each.text for each in modes] + [
-        f"my claim that {each.asserts} is {each.state}" for each in claims if _is_in_doubt(each)
+    doubts = [
+        *filter(None, [doubt]),
+        *(each.text for each in modes),
+        *(f"my claim that {each.asserts} is {each.state}" for each in claims if _is_in_doubt(each)),
+        *(
+            _falling_short(claim, SliceFigure(each.where, each.measured.value, each.measured.n))
+            for claim in (() if modes else claims)
+            for each in seen.get(claim.id, ())
+            if each.is_tried and _covers(each.where, case) and _is_short(claim, each.measured.value)
+        ),
     ]
     if tried and not doubts:
         figures = [f"{each.asserts} ({_figure(each.measured_value, each.n)})" for each in tried]
@@ -79,9 +94,23 @@ def ability_of(
     return ability("unknown", f"I do not know whether I can do {task}: {_listed(doubts or [lacking])}.")
 
 
+def case_of(tags: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A tag that is given twice has both values, as for a task that needs two tools."""
+    case: dict[str, Any] = {}
+    for name, value in tags:
+        case[name] = [*as_choices(case[name]), *as_choices(value)] if name in case else value
+    return case
+
+
 def _scope(claim: ClaimStatus) -> dict[str, Any]:
+    """Whether a task will get the claim's score says nothing about the task."""
+    where = {name: wanted for name, wanted in claim.where.items() if name != f"has_{claim.metric}"}
+    return where | {TOOL_TAG: tool} if (tool := _tool_of(claim)) else where
+
+
+def _tool_of(claim: ClaimStatus) -> str:
     family, _, tool = claim.metric.partition(".")
-    return {**claim.where, TOOL_TAG: tool} if family == TOOL_ERROR_RATE and tool else claim.where
+    return tool if family == TOOL_ERROR_RATE else ""
 
 
 def _spellings(value: Any) -> set[str]:
@@ -94,16 +123,16 @@ def _fits(wanted: Any, given: Any) -> bool:
 
 
 def _covers(where: Mapping[str, Any], case: Mapping[str, Any]) -> bool:
-    return all(name in case and _fits(wanted, case[name]) for name, wanted in _askable(where).items())
+    return all(name in case and _fits(wanted, case[name]) for name, wanted in where.items())
+
+
+def _covers_all(where: Mapping[str, Any], case: Mapping[str, Any]) -> bool:
+    """One part that fails fails the task, but to vouch for it takes every value of a tag."""
+    return _covers(where, case) and all(_spellings(case[name]) <= _spellings(where[name]) for name in where)
 
 
 def _is_ruled_out(where: Mapping[str, Any], case: Mapping[str, Any]) -> bool:
     return any(name in case and not _fits(wanted, case[name]) for name, wanted in where.items())
-
-
-def _askable(where: Mapping[str, Any]) -> dict[str, Any]:
-    """Whether a task will be scored says nothing about the task."""
-    return {name: wanted for name, wanted in where.items() if not name.startswith("has_")}
 
 
 def _not_overruled(claims: Sequence[ClaimStatus], case: Mapping[str, Any]) -> list[ClaimStatus]:
@@ -112,9 +141,11 @@ def _not_overruled(claims: Sequence[ClaimStatus], case: Mapping[str, Any]) -> li
     def overrules(narrow: ClaimStatus, broad: ClaimStatus) -> bool:
         return (
             narrow.state == "live" != broad.state
-            and broad.metric in (narrow.metric, narrow.metric.partition(".")[0])
-            and _covers(_scope(narrow), case)
-            and _askable(_scope(narrow)).keys() > _askable(_scope(broad)).keys()
+            and broad.metric in (narrow.metric, TOOL_ERROR_RATE if _tool_of(narrow) else None)
+            and (narrow.direction, narrow.quantile) == (broad.direction, broad.quantile)
+            and not _is_short(broad, narrow.measured_value)
+            and _covers_all(_scope(narrow), case)
+            and _scope(narrow).keys() > _scope(broad).keys()
         )
 
     return [claim for claim in claims if not any(overrules(each, claim) for each in claims)]
@@ -128,7 +159,11 @@ def _failure_modes(
         text = f"my claim that {claim.asserts} was falsified ({_figure(claim.measured_value, claim.n)})"
         yield FailureMode("falsified_claim", claim.id, scope, claim.measured_value, claim.n or 0, text)
         return
-    weak = [each for each in claim.weak_slices if not is_known_only_afterwards(each.where)]
+    weak = [
+        each
+        for each in claim.weak_slices
+        if not is_known_only_afterwards(each.where) or _covers(each.where, case)
+    ]
     weak = weak or [*claim.weak_slices]
     # A slice that was never any good has not collapsed, and is no better for that.
     weak += [
@@ -137,9 +172,13 @@ def _failure_modes(
         if each.is_short and _covers(each.where, case) and all(each.where != other.where for other in weak)
     ]
     for each in (each for each in weak if not _is_ruled_out(each.where, case)):
-        figure = _figure(each.measured_value, each.n)
-        text = f"where {describe_where(each.where)}, I fall short of {claim.asserts} ({figure})"
+        text = _falling_short(claim, each)
         yield FailureMode("weak_slice", claim.id, scope | each.where, each.measured_value, each.n, text)
+
+
+def _falling_short(claim: ClaimStatus, part: SliceFigure) -> str:
+    figure = _figure(part.measured_value, part.n)
+    return f"where {describe_where(part.where)}, I fall short of {claim.asserts} ({figure})"
 
 
 def _was_tried(claim: ClaimStatus, seen: Sequence[SeenSlice], case: Mapping[str, Any]) -> bool:
@@ -155,10 +194,12 @@ def _was_tried(claim: ClaimStatus, seen: Sequence[SeenSlice], case: Mapping[str,
 
 def _is_in_doubt(claim: ClaimStatus) -> bool:
     """A claim that merely waits for its first evidence says nothing against the others."""
-    if claim.state != "unsupported" or claim.measured_value is None:
-        return claim.state == "stale"
-    shortfall = (claim.threshold - claim.measured_value) * (1 if claim.direction == "at_least" else -1)
-    return round(shortfall, 6) > claim.tolerance
+    return claim.state == "stale" or (claim.state == "unsupported" and _is_short(claim, claim.measured_value))
+
+
+def _is_short(claim: ClaimStatus, value: float | None) -> bool:
+    sign = 1 if claim.direction == "at_least" else -1
+    return value is not None and round(sign * (claim.threshold - value), 6) > claim.tolerance
 
 
 def _figure(value: float | None, n: int | None) -> str:

@@ -17,6 +17,7 @@ from glassmind_platform.server.answers import try_later
 
 _SECONDS_FOR_NEWS: Final = 10
 _SECONDS_BEFORE_A_RESTART: Final = 3
+_SECONDS_BEHIND: Final = 300
 
 
 class Report(NamedTuple):
@@ -26,6 +27,8 @@ class Report(NamedTuple):
     backlog: int
     is_judging: bool
     """It holds the lake, and will report when it has decided. Till then `standing` is the newest."""
+    waiting_since: float | None = None
+    """By the wall clock, for evidence that is due and has had no run yet."""
 
 
 class Judge:
@@ -44,6 +47,13 @@ class Judge:
     @property
     def problem(self) -> str | None:
         return self._report.problem
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the claims may hide a fall."""
+        since = self._report.waiting_since
+        is_behind = self.problem or (since is not None and time.time() - since > _SECONDS_BEHIND)
+        return "my newest work has not been judged" if is_behind else None
 
     @property
     def backlog(self) -> int:

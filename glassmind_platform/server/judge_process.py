@@ -39,6 +39,7 @@ class _Loop(Watcher):
         self._problem: str | None = None
         self._backlog, self._failures, self._next_run = 0, 0, 0.0
         self._is_owed = False
+        self._waiting_since: float | None = None
 
     def notice(self, message: str) -> None:
         self._send(message)
@@ -46,6 +47,7 @@ class _Loop(Watcher):
     def look(self) -> None:
         try:
             backlog = self._room.backlog(time.time())
+            self._waiting_since = (self._waiting_since or time.time()) if backlog else None
             if not (self._workspace and self._standing and self._standing.is_current):
                 self._read()
             elif backlog != self._backlog:
@@ -83,7 +85,7 @@ class _Loop(Watcher):
                 alerts.run(run)
                 run.told += tell(workspace, ended=[_JOB], retry=False)
                 self._standing = replace(self._standing, stamps=config | log_stamp(workspace))
-            self._failures, self._is_owed = 0, False
+            self._failures, self._is_owed, self._waiting_since = 0, False, None
         except Exception as error:
             self._failures, self._is_owed, self._problem = self._failures + 1, True, cause_of(error)
             run.told += tell_failure(workspace, failed_run(_JOB, self._problem), retry=False)
@@ -95,7 +97,7 @@ class _Loop(Watcher):
         )
 
     def _report(self, *, is_judging: bool = False) -> None:
-        self._send(Report(self._standing, self._problem, self._backlog, is_judging))
+        self._send(Report(self._standing, self._problem, self._backlog, is_judging, self._waiting_since))
 
     def _send(self, news: Report | str) -> None:
         pickle.dump(news, self._output)

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from glassmind_platform.queries.can import ability_of, tag_of
+from glassmind_platform.queries.can import ability_of, case_of, tag_of
 from glassmind_platform.redaction.showing import show_by, shown
 from glassmind_platform.server import metrics, posts
 from glassmind_platform.server.access import Guard, Tokens
@@ -103,7 +103,7 @@ class _Telling:
         known = (await self.judge.standing()).agents.get(name)
         # The claims are redacted already, and redacting them again would take most of the time.
         asked = shown((name, query["suite"], _tags_of(request)))
-        return json_answer(ability_of(known, *asked))
+        return json_answer(ability_of(known, *asked, doubt=self.judge.doubt))
 
     async def health(self, _: Request) -> Response:
         """Open to all, so it names no cause."""
@@ -117,15 +117,15 @@ class _Telling:
 
 def _tags_of(request: Request) -> dict[str, Any]:
     """`tag=language:de`, `language=de` and `tags={"language": "de"}` say the same. `tool` is a tag too."""
-    tags: dict[str, Any] = {}
+    tags: list[tuple[str, Any]] = []
     for name, value in request.query_params.multi_items():
         if name in ("tag", "tags") and value.startswith("{"):
             try:
-                tags |= msgspec.json.decode(value, type=dict[str, str | bool | float])
+                tags += msgspec.json.decode(value, type=dict[str, str | bool | float]).items()
             except msgspec.DecodeError as error:
                 raise HTTPException(400, f"`{name}` is no JSON object of plain values: {error}.") from None
         elif name in ("tag", "tags"):
-            tags |= map(tag_of, filter(None, value.split(",") if name == "tags" else [value]))
+            tags += map(tag_of, filter(None, value.split(",") if name == "tags" else [value]))
         elif name != "suite" and value:
-            tags[name.removeprefix("tag.")] = value
-    return tags
+            tags.append((name.removeprefix("tag."), value))
+    return case_of(tags)

@@ -22,8 +22,18 @@ def lab(tmp_path_factory):
     claims += [
         claim_block(id="english", agent=name, where={"language": "en"}) for name in ("fallen", "narrow")
     ]
+    claims += [
+        claim_block(id="german", agent="fallen", where={"language": "de"}, at_least=0.1),
+        claim_block(agent="scanner", where={"has_scan": True}),
+        claim_block(agent="shaky"),
+    ]
     lab = Lab(tmp_path_factory.mktemp("can")).configure(*claims)
-    lab.run(*(tickets(Script(name, agent=name).open(), 200) for name in (*agents, "narrow")))
+    shaky = Script("shaky", agent="shaky").open().scores([1, 1, 0] * 3 + [1], tags={"language": "la"})
+    lab.run(
+        *(tickets(Script(name, agent=name).open(), 200) for name in (*agents, "narrow")),
+        Script("scanner", agent="scanner").open().scores([1] * 20, tags={"has_scan": True}).close(),
+        shaky.scores([1] * 90).close(),
+    )
     lab.run(
         *(
             tickets(Script(f"{name}-2", agent=name, day=1).open(), 200, de=True)
@@ -52,6 +62,11 @@ def lab(tmp_path_factory):
         pytest.param("sliced", {}, "unknown", id="perhaps in a weak slice"),
         pytest.param("fallen", {"tags": {"language": "fr"}}, "no", id="a falsified claim"),
         pytest.param("fallen", {"tags": {"language": "en"}}, "yes", id="a live claim on just this part"),
+        pytest.param("fallen", {"tags": {"language": "de"}}, "no", id="a live one that asks for less"),
+        pytest.param("shaky", {}, "yes", id="a whole with a doubtful part"),
+        pytest.param("shaky", {"tags": {"language": "la"}}, "unknown", id="that part, at 7 of 10"),
+        pytest.param("scanner", {}, "unknown", id="a tag that is named like a score's"),
+        pytest.param("scanner", {"tags": {"has_scan": True}}, "yes", id="a task with that tag"),
         pytest.param("narrow", {}, "unknown", id="a claim on only a part"),
         pytest.param("narrow", {"tags": {"language": "de"}}, "unknown", id="a claim on another part"),
         pytest.param("changed", {}, "unknown", id="a stale claim"),
@@ -59,6 +74,13 @@ def lab(tmp_path_factory):
 )
 def test_yes_needs_a_live_claim_that_covers_the_case_and_no_weak_slice(lab, agent, question, answer):
     assert glass.can(agent, **{"suite": "corridor"} | question, home=lab.home).answer == answer
+
+
+def test_a_task_that_has_several_values_of_a_tag_needs_them_all(lab):
+    assert glass.can("narrow", "corridor", tags={"language": ["en", "de"]}, home=lab.home).answer == "unknown"
+    assert glass.can("fallen", "corridor", tags={"language": ["en", "de"]}, home=lab.home).answer == "no"
+    both = ["--tag", "tool=refund", "--tool", "search"], ["--tag", "language=la", "--tag", "language=en"]
+    assert [glassmind("can", "sound", *each, home=lab.home).code for each in both] == [5, 5]
 
 
 def test_the_command_gives_the_failure_mode_and_exits_as_the_claims_are(lab):

@@ -71,6 +71,15 @@ def test_spans_in_any_encoding_adopt_a_claim_and_a_broken_tool_falsifies_it(serv
     assert [can(), can(tool="search"), can(tag="tool:refund"), can(suite="x")] == ["yes"] * 2 + [
         "unknown"
     ] * 2
+    assert can(tool=["refund", "search"]) == "unknown"
+    # A damaged commit, so that nothing new can be judged.
+    log = service.lab.home / "lake/receipts/_delta_log"
+    (damaged := log / f"{int(max(log.glob('0*.json')).stem) + 1:020}.json").write_text("torn")
+    http.post("/v1/traces", json=request(trace(39)))
+    eventually(lambda: http.get("/healthz").status_code == 503, "a run that fails")
+    assert can() == "unknown"
+    damaged.unlink()
+    eventually(lambda: can() == "yes", "a run that works")
     http.post("/v1/traces", json=request(traces(range(40, 80), tool_fails=True)))
     eventually(lambda: any("falsified" in each["title"] for each in service.webhook.messages), "the alert")
     assert can() == "no"
