@@ -125,7 +125,7 @@ def kills(scratch: Path) -> dict[str, Any]:
 
 def _claims(agent: str) -> str:
     terms = {"ended_without_error": "at_least = 0.9", "tool_error_rate": "at_most = 0.1"}
-    terms["latency_seconds"] = 'statistic = "p95"\nat_most = 3'
+    terms["latency_ms"] = 'statistic = "p95"\nat_most = 3000'
     return "".join(
         f'[[claim]]\nid = "{metric}"\nagent = "{agent}"\nsuite = "traces"\nmetric = "{metric}"\n{term}\n'
         for metric, term in terms.items()

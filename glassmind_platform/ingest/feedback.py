@@ -31,17 +31,22 @@ class Feedback:
         self.strays = 0
         """Scores from this run's files whose episode has not come."""
         self._workspace, self._held = workspace, held
-        self._sought = held.room.scores() if has_a_waiting_room(workspace) else []
         self._through_batch = workspace.state.last_batch
         self._joined: list[int] = []
+        self._strays: list[tuple[str, str | None, int]] = []
+        self._has_looked = False
 
     def pieces(self) -> Iterator[Piece]:
-        sought = [each for each in self._sought if each.through_batch < self._through_batch]
+        sought = self._sought() if has_a_waiting_room(self._workspace) else []
         by_session: dict[SessionKey, dict[str, list[Score]]] = defaultdict(lambda: defaultdict(list))
         origins: dict[SessionKey, str] = {}
         for each, places in zip(sought, self._places(sought), strict=True):
-            self._joined += [each.row] * bool(places)
-            self.strays += not places and each.origin in self._held.files
+            if places:
+                self._joined.append(each.row)
+            else:
+                name = names_of(each.score.episode, self._workspace.redactor)[0]
+                self._strays.append((name, each.score.response or None, each.row))
+                self.strays += each.origin in self._held.files
             for episode, agent, session in places:
                 by_session[agent, session][episode].append(each.score)
                 origins[agent, session] = each.origin
@@ -56,8 +61,18 @@ class Feedback:
 
     def finish(self) -> None:
         """Once the lake has all the pieces."""
-        if self._sought:
-            self._held.room.finish_scores(self._joined, self._sought[-1].row, self._through_batch)
+        if self._has_looked:
+            self._held.room.finish_scores(self._joined, self._strays, self._through_batch)
+
+    def _sought(self) -> list[Sought]:
+        """A score whose trace was never sent waits for days, so it is woken only by its episode."""
+        after, arrived = self._held.room.sought_through(), []
+        if after is not None and after != self._through_batch:
+            is_new = (pl.col("batch") > after) & (pl.col("kind") == "outcome")
+            arrived = self._workspace.table(RECEIPTS).read(["episode"], where=is_new)["episode"].to_list()
+        sought = self._held.room.scores(arrived)
+        self._has_looked = bool(sought) or after not in (None, self._through_batch)
+        return sought
 
     def _receipts(
         self, agent: str, session: str, scores: dict[str, list[Score]], rows: pl.DataFrame
@@ -91,9 +106,7 @@ class Feedback:
         wanted = pl.Series([name for each in names.values() for name in each], dtype=pl.String)
         rows = self._workspace.table(RECEIPTS).read(
             [*_PLACE, "batch", "at"],
-            where=(pl.col("batch") > min(each.through_batch for each in sought))
-            & (pl.col("kind") == "outcome")
-            & pl.col("episode").is_in(wanted.implode()),
+            where=(pl.col("kind") == "outcome") & pl.col("episode").is_in(wanted.implode()),
         )
         found: dict[str, list[tuple[str, str, str, str]]] = defaultdict(list)
         for row in rows.sort("at", "batch", "session").select(_PLACE).iter_rows():

@@ -109,10 +109,8 @@ class Held:
                 new = self._new_traces(traces[start : start + _TRACES_AT_A_TIME], homes, own)
                 for session in sessions_of(new, own, known):
                     self._warn_if_it_varies(session.agent, dict(session.profile), known)
-                    service = session.conditions.get("service", "")
-                    known.append(
-                        Known(session.agent or "", service, dict(session.profile), len(session.units))
-                    )
+                    heard = session.conditions, dict(session.profile), len(session.units)
+                    known.append(Known(session.agent or "", *heard))
                     yield self.piece(origin, session_receipts(IMPORTER.name, session, own))
 
     def piece(self, origin: str, lines: Iterable[bytes]) -> Piece:
@@ -183,7 +181,7 @@ class Held:
         rows = self._workspace.table(SESSIONS.table).read(columns, sessions=recent, where=is_traced)
         found = {(agent, session): texts for agent, session, *texts in rows.drop_nulls().iter_rows()}
         return [
-            Known(key[0], load_canonical(found[key][1]).get("service", ""), profile, recent[key])
+            Known(key[0], load_canonical(found[key][1]), profile, recent[key])
             for key in reversed(recent)
             if key in found and isinstance(profile := load_canonical(found[key][0]), dict)
         ]

@@ -80,7 +80,9 @@ def otlp(body: bytes, keeping: Keeping, *, is_json: bool, is_logs: bool) -> Deli
     try:
         if is_json:
             request = _json(body, _object)
-            groups = request.get("resourceLogs" if is_logs else "resourceSpans")
+            # The specification has only the first spelling, but protobuf's own JSON readers take both.
+            kind = "logs" if is_logs else "spans"
+            groups = request.get(f"resource{kind.title()}", request.get(f"resource_{kind}"))
             msgspec.convert(groups, list[_Resource] | None)
             for group in groups or ():
                 read_resource(delivery, group)
@@ -91,7 +93,7 @@ def otlp(body: bytes, keeping: Keeping, *, is_json: bool, is_logs: bool) -> Deli
             400, f"The body is no OTLP request ({error}). Check the exporter's protocol."
         ) from None
     except TooManySpansError:
-        raise _too_many("spans") from None
+        raise _too_many("evaluations" if is_logs else "spans") from None
     return delivery
 
 

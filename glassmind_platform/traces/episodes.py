@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Final, Literal
 
 from glassmind_platform.receipts.receipt import (
@@ -10,10 +11,14 @@ from glassmind_platform.receipts.receipt import (
     ENDED_WITHOUT_ERROR,
     TOOL_ERROR_RATE,
 )
+from glassmind_platform.traces.setup import short_digest
 from glassmind_platform.traces.spans import Span
 
-AMOUNTS: Final = ("latency_seconds", "steps", "tokens")
+AMOUNTS: Final = ("latency_ms", "steps", "total_tokens")
+OF_A_CALL: Final = ("models", "prompt", "tools")
 MOST_TOOLS: Final = 100
+_MOST_PLACES: Final = 20
+_MOST_AT_A_PLACE: Final = 3
 
 Ending = Literal["ended", "perhaps", "open"]
 
@@ -30,8 +35,12 @@ class Trace:
     crashed: bool | None
     """None where the span that would say so never came."""
     is_answered: bool
-    """A model answered in it, so its `version` is complete."""
+    """Its first model call was answered, so its `version` is complete."""
     version: dict[str, Any]
+    calls: dict[str, dict[str, Any]]
+    """The model, prompt and tools of those that were answered, by their place among agents and steps."""
+    conversation: str
+    """A digest, or empty."""
     metrics: dict[str, float | None]
     tags: dict[str, Any]
     tool_calls: list[Span]
@@ -39,8 +48,7 @@ class Trace:
 
 def ending_of(spans: Sequence[Span]) -> Ending:
     """Spans are sent as they end, so the root comes last. An agent's caller may never send its own."""
-    ids = {span.id for span in spans}
-    outermost = [span for span in spans if span.parent not in ids]
+    outermost = _outermost(spans)
     if any(not span.parent for span in outermost):
         return "ended"
     is_called = all(
@@ -48,6 +56,18 @@ def ending_of(spans: Sequence[Span]) -> Ending:
         for span in outermost
     )
     return "perhaps" if is_called else "open"
+
+
+def _outermost(spans: Sequence[Span]) -> list[Span]:
+    """Those without their parent, unless they lie within the longest, as where a filter dropped it."""
+    ids = {span.id for span in spans}
+    found = [span for span in spans if span.parent not in ids]
+    if len(found) < 2:
+        return found
+    longest = max(found, key=lambda span: span.end - span.start)
+    return [
+        span for span in found if not span.parent or not longest.start < span.start <= span.end <= longest.end
+    ]
 
 
 def trace_of(copies: Iterable[Span]) -> Trace | None:
@@ -60,7 +80,6 @@ def trace_of(copies: Iterable[Span]) -> Trace | None:
     tools, models = [span for span in own if span.role == "tool"], _model_calls(spans, by_id)
     ends = _deciding(spans, by_id)
     crashed = any(span.failed for span in ends) if ends else None
-    version = _version(spans, by_id)
     metrics = {
         ENDED_WITHOUT_ERROR: None if crashed is None else float(not crashed),
         "steps": float(len(tools) + len(models)) if ends else None,
@@ -83,8 +102,10 @@ def trace_of(copies: Iterable[Span]) -> Trace | None:
         start=spans[0].start,
         end=max(max(span.end, span.start) for span in spans),
         crashed=crashed,
-        is_answered=any(not span.failed for span in models),
-        version=version,
+        is_answered=bool(models) and not models[0].failed,
+        version=_merged(_around(models[0], by_id) if models else spans),
+        calls=_calls(models, by_id),
+        conversation=conversation and short_digest(conversation),
         metrics=metrics,
         tags=tags,
         tool_calls=tools,
@@ -106,14 +127,16 @@ def _above(span: Span, by_id: dict[str, Span]) -> Iterator[Span]:
 
 def _deciding(spans: list[Span], by_id: dict[str, Span]) -> list[Span]:
     """The spans that say how it ended. An error further in is one that the agent handled."""
-    outermost = [span for span in spans if span.parent not in by_id]
-    ends = [span for span in outermost if not span.parent] or [
-        span for span in outermost if span.has_remote_parent or span.role == "agent"
-    ]
+    outermost = _outermost(spans)
+    ends = [span for span in outermost if not span.parent]
+    if not ends and all(span.has_remote_parent or span.role == "agent" for span in outermost):
+        ends = outermost
+    # Beside others whose parent never ended, a part that ended well says nothing of the whole.
+    ends = ends or [span for span in outermost if span.role == "agent" and span.failed]
     if any(span.role == "other" for span in ends):
         # A web server may answer politely for an agent that raised. Its last try counts.
-        agents = (span for span in reversed(spans) if span.role == "agent")
-        runs = (span for span in agents if all(each.role == "other" for each in _above(span, by_id)))
+        parts = (span for role in ("agent", "step") for span in reversed(spans) if span.role == role)
+        runs = (span for span in parts if all(each.role == "other" for each in _above(span, by_id)))
         ends += filter(None, [next(runs, None)])
     return ends or [span for span in spans if len(spans) == 1 and span.failed]
 
@@ -132,15 +155,15 @@ def _model_calls(spans: list[Span], by_id: dict[str, Span]) -> list[Span]:
 
 def _amounts(ends: list[Span], own: list[Span], by_id: dict[str, Span]) -> dict[str, float | None]:
     if not ends:
-        return {"latency_seconds": None}
+        return {"latency_ms": None}
     amounts: dict[str, float | None] = {}
     if all(0 < span.start <= span.end for span in ends):
-        amounts["latency_seconds"] = (max(each.end for each in ends) - min(each.start for each in ends)) / 1e6
+        amounts["latency_ms"] = (max(each.end for each in ends) - min(each.start for each in ends)) / 1e3
     # Outer spans repeat the totals of those inside them, so each call is counted by the innermost that can.
     counting = [span for span in own if span.tokens is not None]
     totals = {above.id for span in counting for above in _above(span, by_id)}
     if counting:
-        amounts["tokens"] = sum(span.tokens or 0 for span in counting if span.id not in totals)
+        amounts["total_tokens"] = sum(span.tokens or 0 for span in counting if span.id not in totals)
     return amounts
 
 
@@ -157,18 +180,29 @@ def _tool_error_rates(tools: list[Span]) -> dict[str, float]:
     return {metric: sum(each) / len(each) for metric, each in failures.items()}
 
 
-def _version(spans: list[Span], by_id: dict[str, Span]) -> dict[str, Any]:
-    """That of the first model call. Later ones depend on the task, which is no part of the version."""
-    first = next((span for span in spans if span.role == "model"), None)
-    call = [
-        span
-        for span in spans
-        if first
-        and span.role == "model"
-        and (span is first or any(up is first for up in _above(span, by_id)))
-    ]
-    around = [*_above(first, by_id)] if first else spans
-    version: dict[str, Any] = {}
-    for span in reversed([*call, *around]):
-        version |= span.version
-    return version
+def _around(call: Span, by_id: dict[str, Span]) -> list[Span]:
+    """The spans that may say what a call was given, the best first. Stacked records of it come first."""
+    above = [*_above(call, by_id)]
+    stacked = [span for span in takewhile(lambda span: span.role != "tool", above) if span.role == "model"]
+    return [*reversed(stacked), call, *above]
+
+
+def _merged(spans: list[Span]) -> dict[str, Any]:
+    return {part: value for span in reversed(spans) for part, value in span.version.items()}
+
+
+def _calls(models: list[Span], by_id: dict[str, Span]) -> dict[str, dict[str, Any]]:
+    """A place is named by what lies between the agent and the call. Further setups there are numbered."""
+    places: dict[str, list[dict[str, Any]]] = {}
+    for call in (span for span in models if not span.failed):
+        around = _around(call, by_id)
+        place = "/".join([span.label for span in reversed(around) if span.label][1:][-4:])
+        setup = {part: value for part, value in _merged(around).items() if part in OF_A_CALL}
+        if place in places or len(places) < _MOST_PLACES:
+            setups = places.setdefault(place, [])
+            setups += [setup] * (setup not in setups and len(setups) < _MOST_AT_A_PLACE)
+    return {
+        f"{place}#{number}" if number > 1 else place: setup
+        for place, setups in places.items()
+        for number, setup in enumerate(setups, 1)
+    }

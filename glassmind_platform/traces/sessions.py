@@ -10,6 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Final
 
+import msgspec
+
+from glassmind_platform.reading.fields import as_object
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Turn, Unit
 from glassmind_platform.reading.limits import RefusedFileError
@@ -17,6 +20,7 @@ from glassmind_platform.reading.naming import DEFAULT_AGENT, agent_name
 from glassmind_platform.redaction.redactor import REDACTED, Redactor
 from glassmind_platform.traces.containers import holds_spans, is_protobuf, read_spans
 from glassmind_platform.traces.episodes import Trace, trace_of
+from glassmind_platform.traces.habits import Habits
 from glassmind_platform.traces.scores import Parts, value_of, with_score
 from glassmind_platform.traces.spans import Delivery, Keeping, Span
 from glassmind_platform.traces.versions import Known, name_the_unfinished, profiles_of
@@ -74,12 +78,14 @@ def sessions_of(
         by_agent[options.agent or options.agents.of(named)].append(trace)
     sessions = []
     for name, own in sorted(by_agent.items()):
-        profiles = profiles_of(own, [each for each in known if each.agent == name])
+        its_known = [each for each in known if each.agent == name]
+        habits = Habits.newest_of([as_object(each.conditions.get("habits")) for each in its_known])
+        profiles = profiles_of(own, its_known, habits)
         by_version: dict[str, list[Trace]] = defaultdict(list)
         for trace, profile in zip(own, profiles, strict=True):
             by_version[json.dumps(profile, sort_keys=True)].append(trace)
         sessions += [
-            _session(name, json.loads(profile), some, options.redactor)
+            _session(name, json.loads(profile), some, habits, options.redactor)
             for profile, some in by_version.items()
         ]
     return sessions
@@ -96,14 +102,22 @@ def _add_evaluations(traces: Mapping[str, Trace], delivery: Delivery) -> None:
         traces[name].tags[f"has_{metric}"] = True
 
 
-def _session(agent: str, profile: dict[str, Any], traces: list[Trace], redactor: Redactor) -> Session:
+def _session(
+    agent: str, profile: dict[str, Any], traces: list[Trace], habits: Habits, redactor: Redactor
+) -> Session:
+    conversation, *others = {trace.conversation for trace in traces}
+    conditions = {
+        "service": traces[-1].service,
+        "conversation": "" if others else conversation,
+        "habits": msgspec.json.decode(msgspec.json.encode(habits)),
+    }
     return Session(
         agent=agent,
         suite=SUITE,
         units=[_unit(trace, redactor) for trace in traces],
         identity=sorted(trace.id for trace in traces),
         profile=profile,
-        conditions={"service": traces[-1].service} if traces[-1].service else {},
+        conditions={name: value for name, value in conditions.items() if value},
         at=_moment(min((trace.start for trace in traces if trace.start), default=0)),
     )
 

@@ -5,13 +5,19 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from hashlib import sha256
+from itertools import count, takewhile
 from typing import Any, Final
+
+from glassmind_platform.reading.fields import as_list
 
 _TEMPLATES: Final = ("llm.prompt_template.template", "gen_ai.system_instructions")
 _SYSTEM_ROLES: Final = ("system", "developer")
-_NUMBERED_MESSAGES: Final = ("llm.input_messages.{}.message.", "gen_ai.prompt.{}.")
+_DAY: Final = r"\d\d?(?:st|nd|rd|th)?"
+_MONTH: Final = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _FILLED_IN = re.compile(
-    r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.+Z-]*)?)"
+    r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?:[A-Z][a-z]{2,5}day,? )?"
+    rf"(?:\d{{4}}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{{4}}|(?:{_DAY} {_MONTH}|{_MONTH} {_DAY}),? \d{{4}})"
+    r"(?:(?:T|,? (?:at )?)\d\d?:\d\d[\d:.+Z-]*(?: [AP]M)?)?)"
 )
 """Ids and dates, which a template gets anew for each request."""
 
@@ -31,37 +37,39 @@ def tools_of(attributes: Mapping[str, Any]) -> tuple[str, ...]:
     """The name and the digest of each tool on offer, whether or not it was called."""
     if definitions := attributes.get("gen_ai.tool.definitions"):
         return _named_digests(_text(definitions))
-    found: list[Any] = []
-    for prefix in ("llm.tools.{}.tool.", "llm.request.functions.{}."):
-        while any(prefix.format(len(found)) + key in attributes for key in ("json_schema", "name")):
-            fields = _under(prefix.format(len(found)), attributes)
-            found.append(_parsed(fields.get("json_schema", fields)))
+    listed = _listed(attributes, "llm.tools.", "tool.") or _listed(attributes, "llm.request.functions.")
+    found = [_parsed(each.get("json_schema", each)) for each in listed]
     return _named_digests(_text(found)) if found else ()
 
 
 def _system_messages(attributes: Mapping[str, Any]) -> list[Any]:
     """Only those at the start. A later one, such as a summary of the conversation, is not the agent's."""
-    found: list[Any] = []
-    for prefix in _NUMBERED_MESSAGES:
-        while attributes.get(prefix.format(len(found)) + "role") in _SYSTEM_ROLES:
-            found.append(_under(prefix.format(len(found)), attributes))
+    for prefix, inner in (("llm.input_messages.", "message."), ("gen_ai.prompt.", "")):
+        if attributes.get(f"{prefix}0.{inner}role") in _SYSTEM_ROLES:
+            return [*takewhile(_is_the_systems, _listed(attributes, prefix, inner))]
     messages = attributes.get("gen_ai.input.messages")
-    if found or (isinstance(messages, str) and not any(role in messages for role in _SYSTEM_ROLES)):
-        return found
-    for message in messages if isinstance(messages := _parsed(messages), list) else ():
-        if not isinstance(message, dict) or message.get("role") not in _SYSTEM_ROLES:
-            break
-        found.append(message)
-    return found
+    if isinstance(messages, str) and not any(role in messages for role in _SYSTEM_ROLES):
+        return []
+    return [*takewhile(_is_the_systems, as_list(_parsed(messages)))]
 
 
-def _under(prefix: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.removeprefix(prefix): value for key, value in attributes.items() if key.startswith(prefix)}
+def _is_the_systems(message: Any) -> bool:
+    return isinstance(message, dict) and message.get("role") in _SYSTEM_ROLES
+
+
+def _listed(attributes: Mapping[str, Any], prefix: str, inner: str = "") -> list[dict[str, Any]]:
+    """The objects of a list that was flattened into attributes such as `llm.tools.0.tool.name`."""
+    items: dict[str, dict[str, Any]] = {}
+    for key in attributes:
+        if key.startswith(prefix):
+            number, _, field = key.removeprefix(prefix).partition(".")
+            items.setdefault(number, {})[field.removeprefix(inner)] = attributes[key]
+    return [items[number] for number in takewhile(items.__contains__, map(str, count()))]
 
 
 @lru_cache(maxsize=32)
 def _prompt_digest(text: str) -> str:
-    return _digest(_FILLED_IN.sub("", _text(_parsed(text))))
+    return short_digest(_FILLED_IN.sub("", _text(_parsed(text))))
 
 
 @lru_cache(maxsize=32)
@@ -71,7 +79,7 @@ def _named_digests(text: str) -> tuple[str, ...]:
     for each in definitions if isinstance(definitions, list) else [definitions]:
         inner = each.get("function", each) if isinstance(each, dict) else None
         name = inner.get("name", "tool") if isinstance(inner, dict) else "tool"
-        named.add(f"{str(name)[:64]} ({_digest(_text(each))})")
+        named.add(f"{str(name)[:64]} ({short_digest(each)})")
     return tuple(sorted(named))
 
 
@@ -87,5 +95,5 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
 
 
-def _digest(text: str) -> str:
-    return sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
+def short_digest(value: Any) -> str:
+    return sha256(_text(value).encode(errors="backslashreplace")).hexdigest()[:12]

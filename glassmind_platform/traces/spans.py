@@ -4,6 +4,7 @@ Messages are not kept, and a prompt only as its digest. All else is redacted her
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal, NamedTuple
@@ -11,13 +12,15 @@ from typing import Any, Final, Literal, NamedTuple
 import msgspec
 
 from glassmind_platform.reading.fields import as_count
-from glassmind_platform.recorder.values import encode_value, omitted, to_json_text, to_json_value
+from glassmind_platform.receipts.canonical import load_canonical
+from glassmind_platform.recorder.values import encode_value, omitted, to_json_text
 from glassmind_platform.redaction.redactor import Redactor
 from glassmind_platform.traces.scores import Score, evaluations_of
-from glassmind_platform.traces.setup import prompt_of, tools_of
+from glassmind_platform.traces.setup import prompt_of, short_digest, tools_of
 
 Attributes = Mapping[str, Any]
-Role = Literal["tool", "model", "agent", "other"]
+Role = Literal["tool", "model", "agent", "step", "other"]
+"""A step is any other GenAI span, such as a chain or a graph's node."""
 
 VERSION_PARTS: Final = ("service.version", "model", "prompt", "tools")
 TOOL_ARGUMENTS: Final = (
@@ -42,8 +45,11 @@ _TOKENS: Final = (
 _TOOL_NAMES: Final = ("gen_ai.tool.name", "tool.name", "")
 _MODELS: Final = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
 _MODEL_OPERATIONS: Final = ("chat", "text_completion", "generate_content", "call_llm")
+_AGENT_OPERATIONS: Final = ("invoke_agent", "invoke_workflow")
+_AGENT_NAMES: Final = ("gen_ai.agent.name", "agent.name")
 _GENAI_PREFIXES: Final = ("gen_ai.", "llm.", "openinference.")
 _LONGEST_NAME: Final = 200
+_NUMBERED_WORD = re.compile(r"\b[\w-]*\d{3}[\w-]*")
 _MOST_VALUE_BYTES: Final = 1024
 _KNOWS_ITS_PARENT, _HAS_A_REMOTE_PARENT = 0x100, 0x200
 
@@ -74,6 +80,8 @@ class Span(msgspec.Struct, omit_defaults=True, gc=False):
     end: int = 0
     failed: bool = False
     agent: str = ""
+    label: str = ""
+    """What tells this agent, step or tool from the others in its trace."""
     service: str = ""
     conversation: str = ""
     response: str = ""
@@ -111,51 +119,82 @@ class Delivery:
     scores: list[Score] = field(default_factory=list)
     rejected: int = 0
     """Spans without a valid id, and evaluations that name neither a trace nor a response."""
+    _resource: tuple[Attributes, "_Common"] | None = None
 
     @property
     def is_of_an_agent(self) -> bool:
         return bool(self.scores) or any(span.role != "other" for span in self.spans)
 
     def add_span(self, sent: Sent) -> None:
-        if len(self.spans) + self.rejected >= self.most_spans:
-            raise TooManySpansError
+        self._require_room(len(self.spans))
         if not sent.trace or not sent.id:
             self.rejected += 1
             return
-        self.spans.append(_kept(sent, self.keeping))
+        # Many spans share a resource, which is redacted once for them all.
+        if not self._resource or self._resource[0] is not sent.resource:
+            self._resource = sent.resource, _common(sent.resource, self.keeping)
+        self.spans.append(_kept(sent, self._resource[1], self.keeping))
         found = [sent.attributes, *(attributes for _, attributes in sent.events)]
         self.scores += evaluations_of(found, sent.trace, sent.id, sent.start, self.keeping.redactor)
 
     def add_log(self, trace: str, span: str, attributes: Attributes, at: int) -> None:
         """Of all log records, only evaluations are kept."""
+        self._require_room(len(self.scores))
         for score in evaluations_of([attributes], trace, span, at, self.keeping.redactor):
             if score.episode or score.response:
                 self.scores.append(score)
             else:
                 self.rejected += 1
 
+    def _require_room(self, taken: int) -> None:
+        if taken + self.rejected >= self.most_spans:
+            raise TooManySpansError
 
-def _kept(sent: Sent, keeping: Keeping) -> Span:
-    own, redactor = sent.attributes, keeping.redactor
-    every = {**sent.resource, **own}
+
+class _Common(NamedTuple):
+    """What a span may say itself, or leave to its resource."""
+
+    agent: str
+    service: str
+    release: str
+    tags: dict[str, Any]
+    version: dict[str, Any]
+
+
+def _common(attributes: Attributes, keeping: Keeping) -> _Common:
+    redactor = keeping.redactor
+    return _Common(
+        _name(attributes, _AGENT_NAMES, redactor),
+        _name(attributes, ("service.name",), redactor),
+        _name(attributes, ("service.version",), redactor),
+        _chosen(keeping.tags, attributes, redactor),
+        _chosen({name: name for name in keeping.version if name not in VERSION_PARTS}, attributes, redactor),
+    )
+
+
+def _kept(sent: Sent, resource: _Common, keeping: Keeping) -> Span:
+    own, redactor, common = sent.attributes, keeping.redactor, _common(sent.attributes, keeping)
     span = Span(sent.trace, sent.id, _role(own), sent.parent, None, sent.start, sent.end, sent.failed)
     if sent.flags & _KNOWS_ITS_PARENT:
         span.has_remote_parent = bool(sent.flags & _HAS_A_REMOTE_PARENT)
-    span.agent = _name(every, ("gen_ai.agent.name", "agent.name"), redactor)
-    span.service = _name(every, ("service.name",), redactor)
+    span.agent, span.service = common.agent or resource.agent, common.service or resource.service
     span.conversation = _name(own, ("gen_ai.conversation.id", "session.id"), redactor)
-    span.tags = _chosen(keeping.tags, every, redactor)
+    span.tags, span.version = resource.tags | common.tags, resource.version | common.version
+    if span.role == "other":
+        return span
+    span.failed |= bool(own.get("error.type"))
     if span.role == "tool":
-        span.failed |= bool(own.get("error.type"))
-        span.tool = _name(
-            {**own, "": sent.name or "unnamed"}, ("gen_ai.tool.name", "tool.name", ""), redactor
-        )
+        span.label = span.tool = _name({**own, "": sent.name or "unnamed"}, _TOOL_NAMES, redactor)
         span.arguments = _small(_first(own, TOOL_ARGUMENTS), redactor)
         span.result = _small(_first(own, TOOL_RESULTS), redactor)
-    elif span.role != "other":
+    else:
         span.response = _name(own, ("gen_ai.response.id",), redactor)
         span.tokens = _tokens(own)
-    span.version = _version(sent, every, span.role, keeping)
+    if span.role in ("agent", "step"):
+        # A span's name may quote its task, or hold an id.
+        named = common.agent if span.role == "agent" else ""
+        span.label = named or short_digest(_NUMBERED_WORD.sub("", sent.name[:_LONGEST_NAME]))[:6]
+    span.version |= _version(sent, common.release or resource.release, span.role, keeping)
     return span
 
 
@@ -170,16 +209,21 @@ def _role(attributes: Attributes) -> Role:
     # A judge's own span is no run of the agent.
     if kind == "EVALUATOR" or (not operation and not kind and "gen_ai.evaluation.name" in attributes):
         return "other"
-    return "agent" if any(key.startswith(_GENAI_PREFIXES) for key in attributes) else "other"
+    is_genai = any(key.startswith(_GENAI_PREFIXES) for key in attributes)
+    is_named = not operation and not kind and "gen_ai.agent.name" in attributes
+    is_a_workflow = attributes.get("traceloop.span.kind") == "workflow"
+    # OpenInference takes any of LangGraph's nodes for an agent if it is named so.
+    is_an_agent = kind == "AGENT" and "langgraph_node" not in str(attributes.get("metadata"))
+    if operation in _AGENT_OPERATIONS or is_an_agent or is_named or (is_a_workflow and is_genai):
+        return "agent"
+    return "step" if is_genai else "other"
 
 
-def _version(sent: Sent, every: Attributes, role: Role, keeping: Keeping) -> dict[str, Any]:
+def _version(sent: Sent, release: str, role: Role, keeping: Keeping) -> dict[str, Any]:
     """Under the names that the profile has."""
     parts, redactor, own = keeping.version, keeping.redactor, sent.attributes
-    found = _chosen({name: name for name in parts if name not in VERSION_PARTS}, every, redactor)
-    if role != "other" and "service.version" in parts:
-        found["versions"] = [*filter(None, [_name(every, ("service.version",), redactor)])]
-    if role == "model" or (role == "agent" and own.get("gen_ai.operation.name") != "embeddings"):
+    found: dict[str, Any] = {"versions": [release]} if release and "service.version" in parts else {}
+    if role != "tool" and own.get("gen_ai.operation.name") != "embeddings":
         if "model" in parts:
             found["models"] = [*filter(None, [_name(own, _MODELS, redactor)])]
         if "prompt" in parts:
@@ -213,7 +257,7 @@ def _small(value: Any, redactor: Redactor) -> Any:
     if value is None:
         return None
     canonical = encode_value(value, redactor)
-    return to_json_value(value, redactor) if len(canonical) <= _MOST_VALUE_BYTES else omitted(canonical)
+    return load_canonical(canonical) if len(canonical) <= _MOST_VALUE_BYTES else omitted(canonical)
 
 
 def _tokens(attributes: Attributes) -> float | None:

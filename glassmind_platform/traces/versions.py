@@ -5,40 +5,45 @@ failure away from the one that serves. So it joins the known version that it fit
 """
 
 import json
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
-from glassmind_platform.traces.episodes import Trace
+from glassmind_platform.traces.episodes import OF_A_CALL, Trace
+from glassmind_platform.traces.habits import Habits
 
 VARIES: Final = "varies"
 MOST_USED_ONCE: Final = 10
-_OF_A_CALL: Final = ("models", "prompt", "tools")
 
 
 class Known(NamedTuple):
     """A version, and how many traces were seen of it."""
 
     agent: str
-    service: str
+    conditions: Mapping[str, Any]
     profile: dict[str, Any]
     traces: int
 
 
 def name_the_unfinished(traces: Sequence[Trace], known: Sequence[Known]) -> None:
     """Often only the root names the agent. A trace without it is of the agent that its service last ran."""
-    agents = {each.service: each.agent for each in known}
+    agents = {each.conditions.get("service", ""): each.agent for each in known}
     agents |= {trace.service: trace.agent for trace in traces if trace.crashed is not None}
     for trace in traces:
         if trace.crashed is None and not trace.agent:
             trace.agent = agents.get(trace.service, "")
 
 
-def profiles_of(traces: Sequence[Trace], known: Sequence[Known]) -> list[dict[str, Any]]:
+def profiles_of(traces: Sequence[Trace], known: Sequence[Known], habits: Habits) -> list[dict[str, Any]]:
     """For one agent's traces in order of time. `known` is of that agent too, the newest last."""
-    profiles = [dict(trace.version) for trace in traces]
+    opened = [habits.opened(trace) if trace.is_answered else (dict(trace.version), "") for trace in traces]
+    profiles = [profile for profile, _ in opened]
     for part in ("prompt", "tools"):
-        _drop_what_varies(part, profiles, known)
+        _drop_what_varies(part, traces, profiles, known)
+    for trace, (profile, place) in zip(traces, opened, strict=True):
+        varying = {part for part, value in profile.items() if value == VARIES}
+        if trace.is_answered and (changes := habits.changes(trace, profile, place, varying)):
+            profile["changed"] = changes
     shown = [each for each, trace in zip(profiles, traces, strict=True) if trace.is_answered]
     # The last is the likeliest: one heard just before the trace, else soon after, else at any time.
     versions: dict[str, dict[str, Any]] = {}
@@ -61,7 +66,7 @@ def _best_fit(own: dict[str, Any], versions: list[dict[str, Any]], broke_off: bo
     def differences(version: dict[str, Any]) -> list[str]:
         return [part for part, value in own.items() if not _is_same(part, value, version.get(part))]
 
-    may_differ = set(_OF_A_CALL) if broke_off else set()
+    may_differ = set(OF_A_CALL) if broke_off else set()
     fitting = [each for each in reversed(versions) if may_differ.issuperset(differences(each))]
     return min(fitting, key=lambda each: len(differences(each)), default=own)
 
@@ -71,13 +76,18 @@ def _is_same(part: str, own: Any, other: Any) -> bool:
     return bool(other[0].startswith(own[0]) if part == "models" and other else own == other)
 
 
-def _drop_what_varies(part: str, profiles: list[dict[str, Any]], known: Sequence[Known]) -> None:
-    """A prompt that is built anew for each request would make each trace a version, and none adoptable."""
-    uses: Counter[tuple[str, str]] = Counter()
-    for profile, count in (*((each.profile, each.traces) for each in known), *((p, 1) for p in profiles)):
+def _drop_what_varies(
+    part: str, traces: Sequence[Trace], profiles: list[dict[str, Any]], known: Sequence[Known]
+) -> None:
+    """A prompt that is built for each request or user would make each a version, and none adoptable."""
+    heard = [(each.profile, each.conditions.get("conversation"), each.traces) for each in known]
+    heard += [(profile, trace.conversation, 1) for trace, profile in zip(traces, profiles, strict=True)]
+    uses: dict[tuple[str, str], set[object]] = defaultdict(set)
+    for index, (profile, conversation, count) in enumerate(heard):
         if part in profile:
-            uses[str(profile.get("versions")), str(profile[part])] += count
-    used_once = Counter(release for (release, _), count in uses.items() if count == 1)
+            occasions = [conversation] if conversation else [(index, each) for each in range(min(count, 2))]
+            uses[str(profile.get("versions")), str(profile[part])].update(occasions)
+    used_once = Counter(release for (release, _), occasions in uses.items() if len(occasions) == 1)
     for profile in profiles:
         release = str(profile.get("versions"))
         if part in profile and (used_once[release] >= MOST_USED_ONCE or (release, VARIES) in uses):

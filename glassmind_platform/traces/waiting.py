@@ -25,6 +25,8 @@ BY_WIRE: Final = "service"
 SCORES_WAIT_DAYS: Final = 7
 _DAY: Final = 86_400
 _HOUR: Final = 3600
+_MOST_WAITS: Final = 30
+"""An agent that is caught in a loop never stops sending spans."""
 _PATIENCE_BY_WIRE: Final[dict[Ending, float]] = {"ended": 1, "perhaps": 10}
 _PATIENCE_BY_FILE: Final[dict[Ending, float]] = {"ended": 0, "perhaps": 0}
 _SCHEMA: Final = """
@@ -41,8 +43,10 @@ CREATE TABLE IF NOT EXISTS spans (trace INT, ids BLOB, spans BLOB, tool_texts BL
 CREATE TABLE IF NOT EXISTS responses (id TEXT PRIMARY KEY, trace TEXT, expires REAL);
 CREATE INDEX IF NOT EXISTS responses_expiring ON responses (expires);
 CREATE TABLE IF NOT EXISTS scores (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, origin TEXT, score BLOB, due REAL, sought_through INT DEFAULT -1);
-CREATE INDEX IF NOT EXISTS scores_due ON scores (due) WHERE sought_through < 0;
+    id INTEGER PRIMARY KEY AUTOINCREMENT, origin TEXT, score BLOB, due REAL, awaits TEXT, response TEXT);
+CREATE INDEX IF NOT EXISTS scores_awaiting ON scores (awaits);
+CREATE INDEX IF NOT EXISTS scores_of_responses ON scores (response) WHERE response NOT NULL;
+CREATE INDEX IF NOT EXISTS scores_expiring ON scores (due);
 CREATE TABLE IF NOT EXISTS receipts (id INTEGER PRIMARY KEY AUTOINCREMENT, due REAL, lines BLOB);
 """
 _ADD_TRACE: Final = """
@@ -52,8 +56,9 @@ ON CONFLICT (id) DO UPDATE SET
     origin = iif(?5 < patience OR due IS NULL, ?2, origin), options = iif(?3 = '', options, ?3),
     patience = min(patience, ?5), revision = revision + 1,
     due = iif(due AND EXISTS (SELECT * FROM spans WHERE trace = traces.rowid AND ids = ?7),
-        due, ?6 + min(patience, ?5))
+        due, min(?6 + min(patience, ?5), max(?6, expires + ?8)))
 """
+"""Until a trace is counted, `expires` is when its first span came."""
 _TRACES: Final = "SELECT rowid, id, origin, options, revision, counted_spans FROM traces"
 _AMONG: Final = "IN (SELECT value FROM json_each(?))"
 
@@ -76,8 +81,6 @@ class Sought(NamedTuple):
     row: int
     origin: str
     score: Score
-    through_batch: int
-    """Up to here, the lake is known not to hold its episode."""
 
 
 class WaitingRoom:
@@ -108,12 +111,14 @@ class WaitingRoom:
         for span in spans:
             by_trace.setdefault(span.trace, []).append(span)
         expires = now + SCORES_WAIT_DAYS * _DAY
-        traces, pieces = [], []
+        traces, pieces, rootless, longest = [], [], [], max(_MOST_WAITS * wait, _HOUR)
         for name, some in by_trace.items():
             ids = sha256(" ".join(sorted(span.id for span in some)).encode()).digest()[:12]
+            ending = ending_of(some)
             traces.append(
-                (name, origin, options, some[0].start, patience.get(ending_of(some), wait), now, ids)
+                (name, origin, options, some[0].start, patience.get(ending, wait), now, ids, longest)
             )
+            rootless += [name] * (ending != "ended")
             pieces.append((ids, *_encoded(some), name))
         responses = [
             (span.response, name, expires)
@@ -124,6 +129,13 @@ class WaitingRoom:
         with self._writing() as db:
             db.executemany(_ADD_TRACE, traces)
             db.executemany("REPLACE INTO spans SELECT rowid, ?, ?, ? FROM traces WHERE id = ?", pieces)
+            # Another service's spans look like a whole trace until they are seen with the rest.
+            hurried = f"{_TRACES} WHERE id {_AMONG} AND revision AND patience < ?"
+            found = self.spans_of([Due(*row) for row in self._rows(hurried, json.dumps(rootless), wait)])
+            db.executemany(
+                "UPDATE traces SET patience = ?1, due = min(?2 + ?1, max(?2, expires + ?3)) WHERE rowid = ?4",
+                [(wait, now, longest, row) for row, whole in found.items() if ending_of(whole) == "open"],
+            )
             db.executemany("INSERT OR REPLACE INTO responses VALUES (?, ?, ?)", responses)
             db.executemany(
                 "INSERT INTO scores (origin, score, due) VALUES (?, ?, ?)",
@@ -139,7 +151,7 @@ class WaitingRoom:
         counts = self._rows(
             "SELECT (SELECT count(*) FROM traces WHERE due <= ?1),"
             " (SELECT count(*) FROM receipts WHERE due <= ?1),"
-            " (SELECT count(*) FROM scores WHERE sought_through < 0 AND due <= ?1)",
+            " (SELECT count(*) FROM scores WHERE awaits IS NULL AND +due <= ?1)",
             now,
         )
         return int(sum(counts[0]))
@@ -191,24 +203,40 @@ class WaitingRoom:
             db.execute(f"DELETE {expired}", [now])
             db.execute("DELETE FROM responses WHERE expires <= ?", [now])
             db.execute(
-                "DELETE FROM scores WHERE sought_through >= 0 AND due <= ?", [now - SCORES_WAIT_DAYS * _DAY]
+                "DELETE FROM scores WHERE +awaits NOT NULL AND due <= ?", [now - SCORES_WAIT_DAYS * _DAY]
             )
         if traces or last_post:
             self._rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def scores(self) -> list[Sought]:
-        rows = self._rows("SELECT id, origin, score, sought_through FROM scores ORDER BY id")
-        return [Sought(row, origin, _decode_score(score), batch) for row, origin, score, batch in rows]
+    def scores(self, arrived: Collection[str]) -> list[Sought]:
+        """Those that are new, or that wait for one of these episodes or for a response that has come."""
+        rows = self._rows(
+            f"SELECT id, origin, score FROM scores WHERE awaits IS NULL OR awaits {_AMONG} UNION"
+            " SELECT id, origin, score FROM scores WHERE response NOT NULL"
+            " AND EXISTS (SELECT * FROM responses WHERE responses.id = scores.response) ORDER BY id",
+            json.dumps([*arrived]),
+        )
+        return [Sought(row, origin, _decode_score(score)) for row, origin, score in rows]
+
+    def sought_through(self) -> int | None:
+        """Up to this batch, the lake lacks the episodes that scores wait for. None where none waits."""
+        if self._rows("SELECT 1 FROM scores WHERE awaits NOT NULL LIMIT 1"):
+            return int(self._rows("PRAGMA user_version")[0][0])
+        return None
 
     def traces_of(self, responses: Collection[str]) -> dict[str, str]:
         return dict(
             self._rows(f"SELECT id, trace FROM responses WHERE id {_AMONG}", json.dumps([*responses]))
         )
 
-    def finish_scores(self, joined: Iterable[int], through_row: int, through_batch: int) -> None:
+    def finish_scores(
+        self, joined: Iterable[int], strays: Iterable[tuple[str, str | None, int]], through_batch: int
+    ) -> None:
+        """A stray is the episode and the response that it waits for, and its row."""
         with self._writing() as db:
             db.executemany("DELETE FROM scores WHERE id = ?", [(row,) for row in joined])
-            db.execute("UPDATE scores SET sought_through = ? WHERE id <= ?", [through_batch, through_row])
+            db.executemany("UPDATE scores SET awaits = ?, response = ? WHERE id = ?", strays)
+            db.execute(f"PRAGMA user_version = {through_batch:d}")
 
     def receipts(self) -> Iterator[tuple[int, bytes]]:
         for (row,) in self._rows("SELECT id FROM receipts ORDER BY id"):

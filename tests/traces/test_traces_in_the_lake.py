@@ -3,14 +3,16 @@ import itertools
 import json
 import random
 import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 import pytest
 
+from glassmind_platform.traces.waiting import WaitingRoom
 from support.cli import glassmind
 from support.lake import Lab
-from support.traces import logs, protobuf, request, trace, trace_id, traced_claim, traces
+from support.traces import delegating, logs, protobuf, request, trace, trace_id, traced_claim, traces
 
 DATA = Path(__file__).parents[1] / "data/traces"
 
@@ -48,7 +50,7 @@ def test_a_trace_counts_once_however_its_spans_are_split_sent_again_or_overlappe
         desk.give(part)
     assert desk.table("episodes").select("agent").rows() == [("helpdesk",)] * 40
     assert (desk.measured("success"), desk.measured("tool_error_rate")) == ((0.75, 40), (0.25, 40))
-    assert (desk.measured("tokens"), desk.measured("steps")) == ((120, 40), (2, 40))
+    assert (desk.measured("total_tokens"), desk.measured("steps")) == ((120, 40), (2, 40))
     # Also where the spans are long gone from the waiting room, and only some of them come again.
     desk.wait(days=2)
     desk.run()
@@ -90,7 +92,7 @@ def framed(*documents):
 def test_protobuf_files_are_read_as_their_json_is(desk, files):
     documents = request(traces(range(4))), logs({0: 1, 1: 0.5})
     desk.give(*files(*documents))
-    assert (desk.measured("success"), desk.measured("latency_seconds")) == ((0.75, 2), (2, 4))
+    assert (desk.measured("success"), desk.measured("latency_ms")) == ((0.75, 2), (2000, 4))
     assert desk.give(*documents).taken == 0
 
 
@@ -143,6 +145,15 @@ def test_feedback_that_comes_hours_late_adopts_and_falsifies_and_counts_once(des
     ] == [0, 0]
 
 
+def test_a_score_that_comes_first_sleeps_until_its_trace_does_come(desk):
+    desk.give(trace(9), logs({0: 1, 1: 0}), logs({2: 1}, by_response=True))
+    with closing(WaitingRoom(desk.home / ".glassmind/waiting.sqlite")) as room:
+        assert (room.scores([]), len(room.scores([trace_id(1)]))) == ([], 1)
+    desk.give(trace(8))
+    desk.give(traces(range(3)))
+    assert desk.measured("success") == (pytest.approx(2 / 3), 3)
+
+
 def test_a_corrected_score_replaces_the_first_and_an_older_copy_does_not_undo_that(desk):
     desk.give(traces(range(100)), first := logs(dict.fromkeys(range(100), 1)))
     desk.give(logs({0: 0}, hours_later=6))
@@ -178,6 +189,20 @@ def test_a_changed_prompt_makes_the_claim_stale_and_is_not_stored(desk):
     assert [text for text in (secret, "verbose", "ticket 7") if text.encode() in kept] == []
 
 
+def test_a_change_in_a_sub_agent_makes_the_claim_stale_though_it_comes_over_several_runs(desk):
+    def give(numbers, **settings):
+        desk.give([span for number in numbers for span in delegating(number, score=1, **settings)])
+        return desk.claim("goal", "helpdesk").cause
+
+    assert [give(range(30)), give(range(30, 39), model="tiny"), give([39], model="tiny")] == [
+        None,
+        None,
+        "profile",
+    ]
+    desk.give(traces(range(40, 70), score=1), snapshot=True)
+    assert desk.goal() == ("live", 1, 31)
+
+
 def test_named_attributes_become_tags_and_a_conversation_is_one_unit(desk):
     desk.configure('[traces]\ntags = ["app.language"]', traced_claim(where={'"app.language"': "de"}))
 
@@ -200,10 +225,10 @@ def test_draft_proposes_claims_on_unscored_traces_and_a_broken_tool_fells_its_ow
     blocks = {
         each["metric"]: each for each in tomllib.loads((desk.home / "glassmind.toml").read_text())["claim"]
     }
-    assert {name: blocks[name]["at_most"] for name in ("latency_seconds", "steps", "tokens")} == {
-        "latency_seconds": 3,
+    assert {name: blocks[name]["at_most"] for name in ("latency_ms", "steps", "total_tokens")} == {
+        "latency_ms": 3000,
         "steps": 3,
-        "tokens": 180,
+        "total_tokens": 180,
     }
     assert "at_least" in blocks["ended_without_error"]
     desk.run()

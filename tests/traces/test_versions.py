@@ -1,19 +1,16 @@
 import json
+import random
 
 import pytest
 
 from glassmind_platform.reading.interface import ImportOptions
-from glassmind_platform.traces.containers import read_resource
 from glassmind_platform.traces.episodes import trace_of
 from glassmind_platform.traces.sessions import sessions_of
-from glassmind_platform.traces.spans import Delivery, Keeping
-from support.traces import attributes, request, trace
+from support.traces import attributes, delegating, kept, trace
 
 
 def read(spans):
-    delivery = Delivery(Keeping())
-    read_resource(delivery, request(spans)["resourceSpans"][0])
-    return trace_of(delivery.spans)
+    return trace_of(kept(spans))
 
 
 def versions(*traces):
@@ -81,6 +78,83 @@ def test_a_call_that_failed_names_only_the_model_that_was_asked_and_is_no_new_ve
 def test_a_prompt_that_is_new_in_every_trace_is_no_part_of_the_version():
     assert versions(*(trace(number, prompt=f"You serve user {number}.") for number in range(12))) == 1
     assert versions(*(trace(number, prompt=f"Draft {number // 2}.") for number in range(24))) == 12
+
+
+def test_a_call_that_is_tried_again_is_no_new_version():
+    asked = {"gen_ai.request.model": "small"}
+    answer = asked | {"gen_ai.response.model": "small-2026"}
+    retry = called_with(2, answer)[0] | {
+        "spanId": "e" * 16,
+        "startTimeUnixNano": trace(3)[0]["startTimeUnixNano"],
+    }
+    assert versions(called_with(1, answer), [retry, *called_with(2, asked, failed=True)]) == 1
+
+
+def talk(number):
+    return {"gen_ai.conversation.id": f"c{number // 15}"}
+
+
+def routed(number, is_elsewhere, prompt):
+    spans = delegating(number, prompt=prompt) if is_elsewhere else trace(number)
+    return [span for span in spans if not (is_elsewhere and span["spanId"] == f"{2:016x}")]
+
+
+def coin(number):
+    return random.Random(number).random()
+
+
+@pytest.mark.parametrize(
+    ("make", "count"),
+    [
+        pytest.param(
+            lambda n: delegating(n, prompt=f"Draft {n // 100}"), 3, id="a sub-agent's prompt, twice"
+        ),
+        pytest.param(lambda n: delegating(n, model=f"m{n // 150}"), 2, id="its model"),
+        pytest.param(lambda n: delegating(n, tools=[f"t{n // 150}"]), 2, id="its tools"),
+        pytest.param(
+            lambda n: delegating(n, prompt=f"For {n}", model=f"m{n // 150}"),
+            2,
+            id="its model, as its prompt varies",
+        ),
+        pytest.param(
+            lambda n: trace(n) if n % 5 else delegating(n, model=f"m{n // 150}"), 2, id="on a rare route"
+        ),
+        pytest.param(
+            lambda n: delegating(n, model=f"m{coin(n) < (n - 100) / 50}"), 2, id="in a rolling deploy"
+        ),
+        pytest.param(
+            lambda n: delegating(n, f"h{n // 100}", prompt=f"P{n // 100}") if n % 2 else trace(n),
+            1,
+            id="routes that are new",
+        ),
+        pytest.param(lambda n: routed(n, n % 50 == 9, "Other"), 1, id="a route that begins elsewhere"),
+        pytest.param(lambda n: routed(n, n % 2, f"Other {n // 150}"), 2, id="a change on that route"),
+        pytest.param(lambda n: routed(n, n > 150, "Other"), 2, id="that route for good"),
+        pytest.param(lambda n: delegating(n, prompt=f"In {coin(n) < 0.5}"), 1, id="a variable of two values"),
+        pytest.param(lambda n: delegating(n, prompt=f"For {n}"), 1, id="one of many"),
+        pytest.param(
+            lambda n: delegating(n, prompt=f"For {n // 15}", root=talk(n)), 1, id="one for each conversation"
+        ),
+        pytest.param(
+            lambda n: trace(n, prompt=f"For {n // 15}", root=talk(n)), 1, id="that in the first call"
+        ),
+        pytest.param(
+            lambda n: trace(n, prompt=f"Draft {n if n < 10 else 10 + n // 200}"),
+            2,
+            id="a change after ten drafts",
+        ),
+        pytest.param(
+            lambda n: trace(
+                n,
+                prompt=f"It is {('Monday', 'Tuesday')[n // 150]}, {n // 150 + 4} May 2026, 9:{n // 10 + 10}.",
+            ),
+            1,
+            id="a date in words",
+        ),
+    ],
+)
+def test_a_change_in_any_call_is_a_version_and_a_route_or_a_variable_is_none(make, count):
+    assert versions(*map(make, range(300))) == count
 
 
 def test_an_agent_that_raised_has_crashed_even_if_its_web_server_answered():
