@@ -30,7 +30,7 @@ _ANYWHERE: Final = {
     "claim_hash": "Digest of the claim's signed statement.",
     "claim_id": "The claim's id in glassmind.toml.",
     "claim_text": "The claim in words.",
-    "cleared_at": "When a failed run or check worked again.",
+    "cleared_at": "When its trouble ended, or a later alert took its place.",
     "closed": "Whether every stream has closed.",
     "command": "What to run to learn more.",
     "compared_with": "The earlier session whose profile is compared.",

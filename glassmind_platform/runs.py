@@ -49,9 +49,9 @@ class Alert:
 
     def lines(self) -> list[str]:
         body = [
+            f"See: {self.url}",  # First, since Slack folds a message away after a few lines.
             *self.details,
             *(f"Profile: {change}" for change in self.profile_changes),
-            f"See: {self.url}",
             f"To learn more: {self.command}",
             f"Alert {self.id}, raised {self.raised_at:%Y-%m-%d %H:%M} UTC",
         ]

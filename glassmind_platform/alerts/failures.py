@@ -3,6 +3,8 @@
 import re
 from typing import Final
 
+from msgspec.structs import replace
+
 from glassmind_platform.audit.events.alerts import Trouble
 from glassmind_platform.errors import GlassmindError
 from glassmind_platform.receipts.canonical import digest
@@ -12,6 +14,9 @@ from glassmind_platform.text import printable
 
 WORKSPACE_SCOPE: Final = "workspace"
 """Of what keeps the daemon from watching. The next tick that works ends it."""
+DISK_SCOPE: Final = "disk"
+JUDGING_JOBS: Final = frozenset({"glassmind_run", "glassmind_service"})
+"""These write the most, so a full disk has ended only when one of them has worked."""
 
 _MOST_LINES: Final = 8
 _WORD_WITH_DIGIT = re.compile(r"[\w-]*\d[\w-]*")
@@ -34,6 +39,11 @@ def cannot_watch(cause: str) -> Trouble:
     return _failure(WORKSPACE_SCOPE, "Claims are not being watched", cause, "glassmind status")
 
 
+def out_of_room(cause: str) -> Trouble:
+    """One trouble, whatever it stops and however each library words it."""
+    return replace(_failure(DISK_SCOPE, "The disk is full", cause, "df -h"), subject=DISK_SCOPE)
+
+
 def check_scope(check: CheckOutcome) -> str:
     return f"check {check.name}"
 
@@ -50,7 +60,7 @@ def failed_check(check: CheckOutcome) -> Trouble:
 
 
 def _failure(scope: str, headline: str, cause: str, command: str) -> Trouble:
-    """Known by its cause alone, so that one full disk is one alert, whatever it stops."""
+    """Known by its cause alone, so that one fault is one alert, whatever it stops."""
     lines = [line.strip() for line in cause.splitlines() if line.strip()] or ["No cause was given."]
     return Trouble(
         kind="run_failed",

@@ -17,6 +17,7 @@ _LONGEST_TITLE: Final = 140
 _COUNTED_AS: Final[dict[AlertKind, str]] = {
     "falsified": "falsified claim",
     "run_failed": "failure",
+    "key_lost": "lost signing key",
     "stale": "stale claim",
     "withdrawn": "withdrawn claim",
     "weakened": "weakened claim",

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from glassmind_platform.config.operations import Alerts
+from glassmind_platform.config.operations import Alerts, Service
 from glassmind_platform.errors import UsageError
 from glassmind_platform.home import CONFIG_NAME
 from glassmind_platform.receipts.canonical import sha256_hex
@@ -18,7 +18,6 @@ from glassmind_platform.receipts.canonical import sha256_hex
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _SCHEME = re.compile(r"([a-z][a-z0-9]{1,15})://", re.IGNORECASE)
 _PASSWORD = re.compile(r"(?<=://).*@|(?<=[?&])pass(?:word)?=[^&]*", re.IGNORECASE)
-_ALERTS_SECTION = re.compile(r"^[ \t]*\[alerts\].*?(?=^[ \t]*\[|\Z)", re.MULTILINE | re.DOTALL)
 
 _last_good: dict[Path, Alerts] = {}
 
@@ -45,6 +44,12 @@ def expand(url: str) -> str:
     return _VARIABLE.sub(lambda match: os.environ[match[1]].strip(), url)
 
 
+def is_pager(url: str) -> bool:
+    with contextlib.suppress(UsageError):  # Sending says which variable is not set.
+        return expand(url).lower().startswith("pagerduty://")
+    return False
+
+
 def without_urls(text: str, settings: Alerts) -> str:
     """Another program's error may quote its environment."""
     urls = [*settings.urls, *filter(None, [settings.heartbeat])]
@@ -62,7 +67,7 @@ def salvage_settings(home: Path) -> Alerts:
     """Who to tell that the config is broken: the last targets that this process saw, else any legible."""
     if home in _last_good and _last_good[home].urls:
         return _last_good[home]
-    for section in _legible_sections(home / CONFIG_NAME):
+    for section in _legible_sections(home / CONFIG_NAME, "alerts"):
         with contextlib.suppress(ValidationError):
             return Alerts.model_validate(section)
         written = section.get("urls", section.get("url"))
@@ -74,15 +79,23 @@ def salvage_settings(home: Path) -> Alerts:
     return _last_good.get(home, Alerts())
 
 
-def _legible_sections(path: Path) -> Iterator[dict[str, Any]]:
-    """`[alerts]` from the whole file, then from its own lines, dropping them one by one from the end."""
+def salvage_address(home: Path) -> str | None:
+    """`[service] url`, from a config that may be broken."""
+    for section in _legible_sections(home / CONFIG_NAME, "service"):
+        with contextlib.suppress(ValidationError):
+            return Service(url=section.get("url")).url
+    return None
+
+
+def _legible_sections(path: Path, name: str) -> Iterator[dict[str, Any]]:
+    """A section from the whole file, then from its own lines, dropping them one by one from the end."""
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return
-    found = _ALERTS_SECTION.search(text)
+    found = re.search(rf"^[ \t]*\[{name}\].*?(?=^[ \t]*\[|\Z)", text, re.MULTILINE | re.DOTALL)
     lines = found[0].splitlines() if found else []
     for attempt in (text, *("\n".join(lines[:end]) for end in range(len(lines), 1, -1))):
         with contextlib.suppress(ValueError, RecursionError):
-            if isinstance(section := tomllib.loads(attempt).get("alerts"), dict):
+            if isinstance(section := tomllib.loads(attempt).get(name), dict):
                 yield section

@@ -1,22 +1,25 @@
 """What is worth telling people, as the audit log and the tables stand. These rules are pure.
 
 Each rule lists all that it finds, every time; `journal` drops what was told before. So a crash between a
-decision and its alert loses nothing. A trouble that can return carries the start of its spell in its
-subject, and so is news again.
+decision and its alert loses nothing. A trouble that has a scope ends when it is no longer found. One that
+can end and return between two looks carries the start of its spell in its subject, and so is news again.
 """
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from itertools import takewhile
+from typing import Any, Final
+
+from msgspec.structs import replace
 
 from glassmind_platform.alerts.failures import cause_key
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.blame import last_good
 from glassmind_platform.audit.events.alerts import AlertKind, AlertRaised, Trouble
-from glassmind_platform.audit.silence import last_heard
 from glassmind_platform.audit.state import AgentState, ClaimRecord, State
 from glassmind_platform.audit.timeline import Lot
+from glassmind_platform.audit.trust import trusted_keys
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement
 from glassmind_platform.judging.causes import cause_of, why_stale
@@ -29,46 +32,74 @@ from glassmind_platform.turns.streams import IMAGINED_OR_COPIED
 Row = Mapping[str, Any]
 
 
-def logged_troubles(state: State) -> Iterator[Trouble]:
-    """All that the audit log alone shows."""
-    about_claims = (untold_falls, claim_states, weakened_claims, thin_evidence)
-    for rule in (*about_claims, failed_commands, refused_files, failure_modes):
+LOG_SCOPE: Final = "log"
+SILENCE_SCOPE: Final = "silence"
+
+
+def session_scope(agent: str, session: str) -> str:
+    """Each has its own, since a session that is written to again is still not whole."""
+    return _subject("session", agent, session)
+
+
+def logged_troubles(state: State, lasting: Sequence[ev.Entry]) -> Iterator[Trouble]:
+    """All that the audit log alone shows. `lasting` is what `still_mattering` returned."""
+    for rule in (untold_falls, claim_states, weakened_claims):
         yield from rule(state)
+    yield from thin_evidence(state, lasting)
+    yield from failed_commands(lasting)
+    for rule in (lost_keys, refused_files, failure_modes):
+        yield from rule(state)
+
+
+def still_mattering(state: State, entries: Sequence[ev.Entry]) -> list[ev.Entry]:
+    """Of evaluations and commands, those that a spell of trouble rests on."""
+    spells = _thin_spells(state, entries).values()
+    kept = [*(entry for spell in spells for entry in spell), *_failing_commands(entries)]
+    return sorted({entry.position: entry for entry in kept}.values(), key=lambda entry: entry.position)
 
 
 def claim_states(state: State) -> Iterator[Trouble]:
     """Each adopted claim's state. A live one is `restored`, which is news only after a fall."""
     declared = {(claim.agent, claim.claim_id) for claim in state.config.claims}
+    weakened_at = _last_weakened(state)
     for agent in state.agents.values():
         for claim_id, record in agent.records.items():
             is_declared = (agent.name, claim_id) in declared
             if record.state == "stale" and not is_declared:
                 continue  # Its withdrawal is told instead.
+            if _is_stale_by_weakening(record, weakened_at.get((agent.name, claim_id), -1)):
+                continue
             claim, measured = record.terms, _figure_of(agent, record)
-            earlier, later = _lots_to_compare(state, agent, record)
             kind: AlertKind = "restored" if record.state == "live" else record.state
             yield Trouble(
                 kind=kind,
                 subject=_subject("claim", agent.name, claim_id),
+                scope=LOG_SCOPE,
                 headline=f"{agent.name}/{claim_id} is {kind}",
                 details=(*_describe_claim(claim, measured), f"Why: {_why(agent, record)}"),
                 command=_why_command(claim) if is_declared else _list_command(agent.name),
-                session=later.settled.session,
-                compared_with=None if earlier == later else earlier.settled.session,
                 **_figures(claim, measured),
             )
 
 
+def with_sessions_to_compare(state: State, trouble: Trouble) -> Trouble:
+    """For a claim's state. Finding its last good evidence is slow, and so is left until it is news."""
+    name, claim_id = trouble.agent or "", trouble.claim_id or ""
+    agent = state.agent(name)
+    if trouble.subject != _subject("claim", name, claim_id) or claim_id not in agent.records:
+        return trouble
+    earlier, later = _lots_to_compare(state, agent, agent.records[claim_id])
+    compared_with = None if earlier == later else earlier.settled.session
+    return replace(trouble, session=later.settled.session, compared_with=compared_with)
+
+
 def untold_falls(state: State) -> Iterator[Trouble]:
     """Falsifications that a snapshot overtook before they were told, which a claim's state cannot show."""
-    claims: dict[str, Claim] = {}
     last_told: dict[str, AlertKind] = {}
     untold: dict[str, list[tuple[int, ev.Falsified]]] = {}
-    for entry in state.entries:
+    for entry in state.entries_of(ev.Falsified, AlertRaised):
         event = entry.event
-        if isinstance(event, ev.ClaimAdded):
-            claims[event.claim_hash] = event.statement.declaration
-        elif isinstance(event, ev.Falsified):
+        if isinstance(event, ev.Falsified):
             subject = _subject("claim", event.agent, event.claim_id)
             if last_told.get(subject) != "falsified":
                 untold.setdefault(subject, []).append((entry.position, event))
@@ -79,10 +110,14 @@ def untold_falls(state: State) -> Iterator[Trouble]:
     for position, fall in (each for falls in untold.values() for each in falls):
         if any(record.falsified == fall for record in state.agents[fall.agent].records.values()):
             continue
-        claim = claims[fall.claim_hash]
+        subject = _subject("fall", position)
+        if subject in last_told:
+            continue
+        added = (each for each in state.events_of(ev.ClaimAdded) if each.claim_hash == fall.claim_hash)
+        claim = next(added).statement.declaration
         yield Trouble(
             kind="falsified",
-            subject=_subject("fall", position),
+            subject=subject,
             headline=f"{fall.agent}/{fall.claim_id} was falsified, and then adopted again on newer evidence",
             details=(*_describe_claim(claim, fall.measurement), f"Why: {fall.reason}"),
             command=_list_command(fall.agent),
@@ -91,39 +126,37 @@ def untold_falls(state: State) -> Iterator[Trouble]:
 
 
 def weakened_claims(state: State) -> Iterator[Trouble]:
-    for entry in state.entries:
+    for entry in state.entries_of(ev.ClaimWeakened):
         if isinstance(event := entry.event, ev.ClaimWeakened):
             kind: AlertKind = "withdrawn" if event.is_withdrawn else "weakened"
+            details = [f"After an edit of glassmind.toml: {change}" for change in event.changes]
+            record = state.agent(event.agent).records.get(event.claim_id)
+            if record and not event.is_withdrawn and _is_stale_by_weakening(record, entry.position):
+                details.insert(0, f"It is stale: {why_stale(record)}")
             yield Trouble(
                 kind=kind,
                 subject=_subject(kind, entry.position),
                 headline=f"{event.agent}/{event.claim_id} was {kind}",
-                details=tuple(f"After an edit of glassmind.toml: {change}" for change in event.changes),
+                details=tuple(details),
                 command=_list_command(event.agent),
                 agent=event.agent,
                 claim_id=event.claim_id,
             )
 
 
-def thin_evidence(state: State) -> Iterator[Trouble]:
+def thin_evidence(state: State, entries: Sequence[ev.Entry]) -> Iterator[Trouble]:
     """Once for each spell in which a claim's newest evidence is too thin to judge."""
     declared = {(claim.agent, claim.claim_id): claim for claim in state.config.claims}
-    spells: dict[tuple[str, str], tuple[int, ev.ClaimEvaluated]] = {}
-    for entry in state.entries:
-        event = entry.event
-        if not isinstance(event, ev.ClaimEvaluated) or (key := (event.agent, event.claim_id)) not in declared:
+    for key, (first, last) in _thin_spells(state, entries).items():
+        if key not in declared or not isinstance(event := last.event, ev.ClaimEvaluated):
             continue
-        if event.finding != "thin":
-            spells.pop(key, None)
-        elif not _is_still_filling(state, declared[key], event):
-            spells[key] = (spells.get(key, (entry.position,))[0], event)
-    for key, (since, event) in spells.items():
         claim, record = declared[key], state.agent(key[0]).records.get(key[1])
         if record and (record.falsified or cause_of(record) in ("coverage", "partial", "shortfall")):
             continue  # Its state has been told, which says more.
         yield Trouble(
             kind="thin_evidence",
-            subject=_subject("thin", *key, since),
+            subject=_subject("thin", *key, first.position),
+            scope=LOG_SCOPE,
             headline=f"{claim.agent}/{claim.claim_id} has evidence too thin to judge",
             details=(*_describe_claim(claim, event.measurement), f"Why: {event.reason}"),
             command=_why_command(claim),
@@ -133,13 +166,13 @@ def thin_evidence(state: State) -> Iterator[Trouble]:
 
 def silent_suites(state: State, now: datetime, silence_seconds: float) -> Iterator[Trouble]:
     """A suite that was never heard from is silent since it was first claimed."""
-    claimed_at: dict[tuple[str, str], datetime] = {}
-    for entry in state.entries:
-        if isinstance(entry.event, ev.ConfigUsed):
-            keys = ((claim.agent, claim.suite) for claim in entry.event.claims)
-            claimed_at = {key: claimed_at.get(key, entry.at) for key in keys}
-    for (agent, suite), heard in last_heard(state).items():
-        since = heard or claimed_at[agent, suite]
+    suites = dict.fromkeys((claim.agent, claim.suite) for claim in state.config.claims)
+    for agent, suite in suites:
+        lots = state.agent(agent).timeline(suite).arrivals
+        if any((now - lot.arrived_at).total_seconds() <= silence_seconds for lot in reversed(lots)):
+            continue
+        heard = max((lot.arrived_at for lot in lots), default=None)
+        since = heard or _claimed_at(state, agent, suite)
         if (now - since).total_seconds() <= silence_seconds:
             continue
         claims = [claim for claim in state.claims_of(agent) if claim.suite == suite]
@@ -147,6 +180,7 @@ def silent_suites(state: State, now: datetime, silence_seconds: float) -> Iterat
         yield Trouble(
             kind="silence",
             subject=_subject("silence", agent, suite, since.isoformat()),
+            scope=SILENCE_SCOPE,
             headline=f"Suite {suite} of {agent} is silent",
             details=(
                 f"{occasion} {since:%Y-%m-%d %H:%M} UTC.",
@@ -158,22 +192,41 @@ def silent_suites(state: State, now: datetime, silence_seconds: float) -> Iterat
         )
 
 
-def failed_commands(state: State) -> Iterator[Trouble]:
+def failed_commands(entries: Sequence[ev.Entry]) -> Iterator[Trouble]:
     """Once for each cause, until the command has worked again."""
-    spells: dict[tuple[str, str | None], dict[str, ev.SuiteRan]] = {}
-    for ran in state.events_of(ev.SuiteRan):
-        if ran.failure is None:
-            spells.pop((ran.suite, ran.agent), None)
-        else:
-            spells.setdefault((ran.suite, ran.agent), {}).setdefault(cause_key(ran.failure), ran)
-    for ran in (ran for causes in spells.values() for ran in causes.values()):
+    for ran in (each.event for each in _failing_commands(entries) if isinstance(each.event, ev.SuiteRan)):
         yield Trouble(
             kind="suite_failed",
             subject=_subject("command", ran.run),
+            scope=LOG_SCOPE,
             headline=f"The command of suite {ran.suite} failed",
             details=(f"Why: {ran.failure}", "It gave no evidence, for or against any claim."),
             command="glassmind selfmodel falsify --re-evaluate-claims",
             agent=ran.agent,
+        )
+
+
+def lost_keys(state: State) -> Iterator[Trouble]:
+    """Once, until the key that signs now vouches for all before it. A CI job may lose one with every run."""
+    if len(state.key_ids) < 2 or state.origin is None:
+        return
+    current, events = (
+        state.key_ids[-1],
+        [each.event for each in state.entries_of(ev.KeyAdded, ev.KeyAccepted)],
+    )
+    trusted = trusted_keys([current], events, state.origin, current)
+    if lost := next((key for key in reversed(state.key_ids) if key not in trusted), None):
+        yield Trouble(
+            kind="key_lost",
+            subject=_subject("key"),
+            scope=LOG_SCOPE,
+            headline="The lake's signing key was lost or replaced",
+            details=(
+                f"It was signed by key {lost[:12]}, and is now signed by {current[:12]}, with no handover.",
+                "A log that someone replaced looks the same, so check it against a saved head.",
+                f"Then vouch for the old key: glassmind keys accept {lost}",
+            ),
+            command="glassmind keys list",
         )
 
 
@@ -202,7 +255,7 @@ def refusal_headline(file: str) -> str:
 
 
 def failure_modes(state: State) -> Iterator[Trouble]:
-    for entry in state.entries:
+    for entry in state.entries_of(ev.FailureModeFound):
         if isinstance(found := entry.event, ev.FailureModeFound):
             yield Trouble(
                 kind="failure_mode",
@@ -234,7 +287,8 @@ def broken_sessions(state: State, sessions: Iterable[Row], now: datetime) -> Ite
             }
             yield Trouble(
                 kind="check_failed",
-                subject=_subject("session", agent, session),
+                subject=session_scope(agent, session),
+                scope=session_scope(agent, session),
                 headline=f"Session {session} of {agent} is {row['state']}",
                 details=(what.get(row["state"], "Its record is not whole."),),
                 command=_query("sessions", agent=agent, session=session),
@@ -256,6 +310,58 @@ def inconsistent_sessions(counts: Iterable[Row]) -> Iterator[Trouble]:
             agent=agent,
             session=session,
         )
+
+
+def _last_weakened(state: State) -> dict[tuple[str, str], int]:
+    return {
+        (event.agent, event.claim_id): entry.position
+        for entry in state.entries_of(ev.ClaimWeakened)
+        if isinstance(event := entry.event, ev.ClaimWeakened) and not event.is_withdrawn
+    }
+
+
+def _is_stale_by_weakening(record: ClaimRecord, weakened_at: int) -> bool:
+    """Then the alert about the edit says both."""
+    is_only_edited = all(change.cause in ("edited", "renamed") for change in record.changes)
+    return record.state == "stale" and is_only_edited and weakened_at > record.signed_at
+
+
+def _claimed_at(state: State, agent: str, suite: str) -> datetime:
+    """When the config that is in force, or the first of an unbroken row before it, made a claim on it."""
+
+    def claims_it(entry: ev.Entry) -> bool:
+        claims = entry.event.claims if isinstance(entry.event, ev.ConfigUsed) else ()
+        return any((claim.agent, claim.suite) == (agent, suite) for claim in claims)
+
+    return list(takewhile(claims_it, reversed(state.entries_of(ev.ConfigUsed))))[-1].at
+
+
+def _thin_spells(
+    state: State, entries: Sequence[ev.Entry]
+) -> dict[tuple[str, str], tuple[ev.Entry, ev.Entry]]:
+    """By claim, the first and the last evaluation of a spell that has not ended."""
+    declared = {(claim.agent, claim.claim_id): claim for claim in state.config.claims}
+    spells: dict[tuple[str, str], tuple[ev.Entry, ev.Entry]] = {}
+    for entry in entries:
+        if isinstance(event := entry.event, ev.ClaimEvaluated):
+            key = (event.agent, event.claim_id)
+            if event.finding != "thin":
+                spells.pop(key, None)
+            elif key not in declared or not _is_still_filling(state, declared[key], event):
+                spells[key] = (spells.get(key, (entry,))[0], entry)
+    return spells
+
+
+def _failing_commands(entries: Sequence[ev.Entry]) -> list[ev.Entry]:
+    """The first failure of each cause since a command last worked."""
+    spells: dict[tuple[str, str | None], dict[str, ev.Entry]] = {}
+    for entry in entries:
+        if isinstance(ran := entry.event, ev.SuiteRan):
+            if ran.failure is None:
+                spells.pop((ran.suite, ran.agent), None)
+            else:
+                spells.setdefault((ran.suite, ran.agent), {}).setdefault(cause_key(ran.failure), entry)
+    return [entry for causes in spells.values() for entry in causes.values()]
 
 
 def _is_still_filling(state: State, claim: Claim, event: ev.ClaimEvaluated) -> bool:

@@ -97,14 +97,14 @@ def _unread(workspace: Workspace, file: InputFile, mark: Bookmark | None) -> str
         stamp = stamp_of(status)
         if stamp is None and file.path.suffix != ".jsonl":
             return None  # Still being copied, and half a result file would be refused.
-        if mark and _is_read(file.path, status, stamp, mark):
-            return None
         now, settle = workspace.clock().timestamp(), workspace.config.evidence.settle
+        # An unfinished last line waits for its end until `settle` has passed, and is then refused.
+        is_quiet = now - status.st_ctime >= settle
+        if mark and _is_read(file.path, status, stamp, mark) and not (mark.is_waiting and is_quiet):
+            return None
         is_unfinished = looks_unfinished(file.path, status, now, settle)
     except OSError:
         return f"{file.name!r} unreadable"
-    # An unfinished last line waits for its end until `settle` has passed.
-    is_quiet = now - status.st_ctime >= settle
     return f"{file.name!r} {status.st_ino} {status.st_size} {status.st_ctime_ns} {is_quiet} {is_unfinished}"
 
 
@@ -113,7 +113,8 @@ def _is_read(path: Path, status: os.stat_result, stamp: str | None, mark: Bookma
         return True
     if mark.written_ns not in (None, status.st_mtime_ns):
         return False  # A run says what it takes the file for.
-    return status.st_size == mark.offset and _sha256_of(path, status.st_ctime_ns) == mark.sha256
+    size, sha256 = mark.seen or (mark.offset, mark.sha256)
+    return status.st_size == size and _sha256_of(path, status.st_ctime_ns) == sha256
 
 
 @lru_cache(maxsize=4096)

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from glassmind_platform.alerts.survey import survey_run
-from glassmind_platform.alerts.telling import tell
+from glassmind_platform.alerts.telling import tell_of_run
 from glassmind_platform.custody.erasing import finish_erasures
 from glassmind_platform.engine.last_runs import remembered
 from glassmind_platform.errors import GlassmindError
@@ -130,4 +129,4 @@ def _judge(run: Run) -> None:
 
 
 def _alert(run: Run) -> None:
-    run.told = tell(run.workspace, *survey_run(run))
+    run.told = tell_of_run(run)

@@ -31,6 +31,10 @@ class Bookmark(msgspec.Struct, frozen=True):
     """None where the file is not plain lines, and so cannot be resumed."""
     refusals: tuple[Refusal, ...]
     """They stand until the file is read from its start again, or is gone."""
+    seen: tuple[int, str] | None = None
+    """The size and digest of a file of lines as it was read, with a last line that has no end."""
+    is_waiting: bool = False
+    """For the end of that line."""
     run: str | None = None
     written_ns: int | None = None
     """Of a result file, so that one which is written again with the same content does not pass unsaid."""

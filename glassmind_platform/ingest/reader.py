@@ -192,9 +192,10 @@ class Reader:
         for piece in self._pieces(file, whole_lines(tracked()), first_line=lines + 1):
             lines += piece.line_ends
             yield piece
-        stamp = None if file.name in self.waiting else mark.stamp
+        is_waiting, seen = file.name in self.waiting, (content.tell(), hasher.hexdigest())
+        stamp = None if is_waiting else mark.stamp
         self.bookmarks[file.name] = msgspec.structs.replace(
-            mark, stamp=stamp, offset=offset, sha256=hashed, lines=lines
+            mark, stamp=stamp, offset=offset, sha256=hashed, lines=lines, seen=seen, is_waiting=is_waiting
         )
 
     def _read_imported(

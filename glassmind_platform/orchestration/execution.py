@@ -19,6 +19,7 @@ from glassmind_platform.orchestration.instance import open_instance
 from glassmind_platform.orchestration.jobs import JOB_NAME, pipeline
 from glassmind_platform.runs import Run
 from glassmind_platform.workspace import Workspace
+from glassmind_platform.workspace.disk import full_disk, tells_of_a_full_disk
 
 
 @contextmanager
@@ -40,6 +41,8 @@ def executed(
         told = tell_failure(workspace, failed_run(JOB_NAME, cause_of(error)))
         for line in (run.told + told if run else told).lines():
             workspace.watcher.notice(line)
+        if not tells_of_a_full_disk(str(error)) and (no_room := full_disk(workspace.home)):
+            raise no_room from error
         raise
 
 

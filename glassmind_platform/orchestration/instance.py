@@ -12,6 +12,7 @@ from glassmind_platform.custody.run_history import COMMAND_LINE_TAG, NO_RUN
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.lake.aliases import plain_folder
 from glassmind_platform.workspace import Workspace
+from glassmind_platform.workspace.disk import full_disk
 
 UNFINISHED: Final = [
     dg.DagsterRunStatus.QUEUED,
@@ -61,7 +62,7 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
         return dg.DagsterInstance.from_config(str(plain_folder(folder)))
     except Exception as error:  # Each storage has errors of its own.
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-    raise GlassmindError(
+    raise full_disk(folder) or GlassmindError(
         f"{folder}: Dagster's storage cannot be opened: {cause}\n"
         "Check dagster.yaml there. Deleting the folder loses only the UI's history."
     )

@@ -5,19 +5,25 @@ It needs no run and never waits for the lake, so it still speaks when runs canno
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple
 
 import msgspec
 
-from glassmind_platform.alerts.failures import WORKSPACE_SCOPE, cannot_watch, cause_of, failed_run
+from glassmind_platform.alerts.failures import (
+    DISK_SCOPE,
+    JUDGING_JOBS,
+    WORKSPACE_SCOPE,
+    cannot_watch,
+    cause_of,
+    failed_run,
+)
 from glassmind_platform.alerts.journal import Journal
 from glassmind_platform.alerts.sending import beat
-from glassmind_platform.alerts.survey import absences
+from glassmind_platform.alerts.survey import Findings, Survey
 from glassmind_platform.alerts.targets import name_targets, remember, salvage_settings
-from glassmind_platform.alerts.telling import tell, tell_without_lake
-from glassmind_platform.alerts.troubles import logged_troubles
-from glassmind_platform.audit.events.alerts import Trouble
+from glassmind_platform.alerts.telling import tell, tell_failure, tell_without_lake
 from glassmind_platform.config.operations import Alerts
 from glassmind_platform.engine.pending import is_busy, waiting_input
 from glassmind_platform.errors import GlassmindError
@@ -25,6 +31,7 @@ from glassmind_platform.runs import Delivery
 from glassmind_platform.workspace import Workspace
 
 _LONGEST_PAUSE_SECONDS: Final = 300
+_Teller = Callable[..., Delivery]
 
 
 class Outcome(NamedTuple):
@@ -41,6 +48,7 @@ class Cursor(msgspec.Struct):
     beat_at: float = 0
     busy_since: float | None = None
     busy_at_version: int | None = None
+    could_not_watch: bool = False
 
 
 class Tick:
@@ -53,39 +61,54 @@ class Tick:
 
     def run(self, outcomes: Sequence[Outcome]) -> None:
         """`outcomes` are of the runs that have ended since they were last told, oldest first."""
-        settings: Alerts | None = None
         try:
             workspace = Workspace.open(self._home)
+        except Exception as error:
+            settings = salvage_settings(self._home)
+            self._tell_of(error, partial(tell_without_lake, self._home, settings=settings))
+        else:
             workspace.clock, settings = self._clock, workspace.config.alerts
             remember(self._home, settings)
+            self._look_at(workspace, outcomes)
+        self._beat(settings)
+
+    def _look_at(self, workspace: Workspace, outcomes: Sequence[Outcome]) -> None:
+        teller: _Teller = partial(tell_without_lake, self._home, settings=workspace.config.alerts)
+        try:
             if is_busy(workspace):
                 self._require_progress(workspace)
             else:
-                self._pace.busy_since = None
+                # The log may know that a run has met the same fault, and has told of it.
+                self._pace.busy_since, teller = None, partial(tell_failure, workspace)
                 self._watch(workspace, outcomes)
         except Exception as error:
-            settings = settings or salvage_settings(self._home)
-            self._note(
-                tell_without_lake(self._home, cannot_watch(cause_of(error)), settings, retry=self._retry)
-            )
-        self._beat(settings)
+            self._tell_of(error, teller)
+
+    def _tell_of(self, error: Exception, teller: _Teller) -> None:
+        self._pace.could_not_watch = True
+        self._note(teller(cannot_watch(cause_of(error)), retry=self._retry))
 
     def _watch(self, workspace: Workspace, outcomes: Sequence[Outcome]) -> None:
-        journal = Journal(self._home, workspace)
-        failures = [failed_run(each.job, each.failure) for each in outcomes if each.failure]
+        history = (journal := Journal(self._home, workspace)).history
         last = {each.job: each.failure for each in outcomes}
-        ended = [WORKSPACE_SCOPE, *(job for job, failure in last.items() if failure is None)]
+        # Runs that failed in an outage are covered by its alert. One that fails after it is told.
+        failed = [] if self._pace.could_not_watch else outcomes
+        of_runs = Findings(
+            [failed_run(each.job, each.failure) for each in failed if each.failure],
+            [WORKSPACE_SCOPE, *(job for job, failure in last.items() if failure is None)],
+        )
+        troubles, scopes = of_runs.and_(_findings(workspace))
         if (
             journal.unlogged
-            or journal.history.ended_by(ended)
-            or any(journal.history.is_news(each) for each in (*failures, *_troubles(workspace)))
-            or (self._retry and journal.history.owed(name_targets(workspace.config.alerts.urls)))
+            or history.ended_by(scopes, troubles)
+            or (DISK_SCOPE in history.open and JUDGING_JOBS.intersection(scopes))
+            or any(history.is_news(each) for each in troubles)
+            or (self._retry and history.owed(name_targets(workspace.config.alerts.urls)))
         ):
             # Look again under the lock: what was seen without it may have been half of a run.
             with workspace.writing():
-                troubles = [*failures, *_troubles(workspace)]
-                self._note(tell(workspace, troubles, ended, retry=self._retry))
-        self.has_told_outcomes = True
+                self._note(tell(workspace, *of_runs.and_(_findings(workspace)), retry=self._retry))
+        self.has_told_outcomes, self._pace.could_not_watch = True, False
 
     def _require_progress(self, workspace: Workspace) -> None:
         pace, version = self._pace, workspace.ledger.log.table.version
@@ -115,7 +138,8 @@ class Tick:
                 self.lines.append(f"warning: the heartbeat failed: {failure}")
 
 
-def _troubles(workspace: Workspace) -> list[Trouble]:
+def _findings(workspace: Workspace) -> Findings:
     """Input that waits may be the very thing that seems absent. The run that reads it will tell."""
-    absent = absences(workspace)
-    return [*logged_troubles(workspace.state), *([] if absent and waiting_input(workspace) else absent)]
+    survey = Survey(workspace)
+    logged, absent = survey.logged(), survey.absences()
+    return logged if absent.troubles and waiting_input(workspace) else logged.and_(absent)

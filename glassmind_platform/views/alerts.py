@@ -7,7 +7,13 @@ import msgspec
 import polars as pl
 
 from glassmind_platform.audit.events import Entry
-from glassmind_platform.audit.events.alerts import AlertCleared, AlertDelivered, AlertRaised, AlertUndelivered
+from glassmind_platform.audit.events.alerts import (
+    AlertCleared,
+    AlertDelivered,
+    AlertRaised,
+    AlertUndelivered,
+    IncidentResolved,
+)
 from glassmind_platform.audit.state import State
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.rows import TIME
@@ -32,6 +38,8 @@ def _alerts(_: State, entries: Sequence[Entry]) -> Iterator[Row]:
         elif isinstance(event, AlertDelivered) and event.alert_id in rows:
             rows[event.alert_id]["delivered_to"].append(event.target)
             errors.get(event.alert_id, {}).pop(event.target, None)
+        elif isinstance(event, IncidentResolved):
+            errors.get(event.alert_id, {}).pop(event.target, None)
         elif isinstance(event, AlertUndelivered):
             errors.setdefault(event.alert_id, {})[event.target] = f"{event.target}: {event.reason}"
         elif isinstance(event, AlertCleared) and event.alert_id in rows:
@@ -52,5 +60,5 @@ ALERTS: Final = LogView(
         | {"cleared_at": TIME, "position": pl.Int64},
     ),
     _alerts,
-    (AlertRaised, AlertDelivered, AlertUndelivered, AlertCleared),
+    (AlertRaised, AlertDelivered, AlertUndelivered, AlertCleared, IncidentResolved),
 )

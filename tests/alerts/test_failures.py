@@ -1,14 +1,21 @@
 """When the platform itself is in trouble, it says so once."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 
+from glassmind_platform.alerts import journal
+from glassmind_platform.alerts.failures import failed_run
 from glassmind_platform.alerts.targets import salvage_settings
+from glassmind_platform.alerts.telling import tell_failure, tell_without_lake
 from glassmind_platform.cli import run_command
+from glassmind_platform.engine.pending import pending_work
 from glassmind_platform.orchestration.watching import Cursor, Outcome, Tick
-from support.lake import claim_block
+from support.cli import glassmind
+from support.disks import small_disk
+from support.lake import Lab, claim_block
 from support.receipts import Script
 
 pytestmark = pytest.mark.usefixtures("no_run_history")
@@ -64,8 +71,8 @@ def test_a_failed_run_is_told_once_until_a_run_has_worked(lab, to, webhook):
 
 def test_the_daemons_failed_runs_are_told_once_for_each_cause(lab, tick):
     lab.run()
-    disk, other = (Outcome("job", f"part-{n}f: disk full") for n in (1, 2)), Outcome("job", "no memory")
-    story = [tick(next(disk)), tick(other, next(disk)), tick(other), tick(Outcome("job", None)), tick(other)]
+    part, other = (Outcome("job", f"part-{n}f: cut short") for n in (1, 2)), Outcome("job", "no memory")
+    story = [tick(next(part)), tick(other, next(part)), tick(other), tick(Outcome("job", None)), tick(other)]
     assert [len(each) for each in story] == [1, 1, 0, 0, 1]
 
 
@@ -137,3 +144,105 @@ def test_the_heartbeat_keeps_its_pace_even_on_a_broken_config(lab, webhook, tick
         lab.wait(minutes=minutes)
         tick()
     assert webhook.fetched == ["/alive", "/alive"]
+
+
+@pytest.mark.parametrize("is_whole", [False, True], ids=["half a receipt", "a receipt without its line end"])
+def test_an_unfinished_last_line_makes_no_work_and_holds_back_no_silence(lab, tick, is_whole):
+    lab.configure('[evidence]\nsilence = "1h"\nsettle = "1d"', GOAL).run(session(0))
+    file = Script("other", agent="other").open().scores([1]).close().write(lab.inbox)
+    file.write_bytes(file.read_bytes()[: -1 if is_whole else -20])
+    lab.run()
+    assert pending_work(lab.workspace()) == []
+    lab.wait(hours=2)
+    assert tick() == ["Suite corridor of walker is silent"]
+    lab.wait(days=1)
+    assert ("new input" in [each.what for each in pending_work(lab.workspace())]) == (not is_whole)
+    assert len(lab.run().refusals) == (not is_whole)
+    assert pending_work(lab.workspace()) == []
+
+
+def test_the_end_of_an_unfinished_line_is_new_input(lab):
+    file = session(0).write(lab.inbox)
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-20])
+    lab.run()
+    file.write_bytes(whole)
+    assert [each.what for each in pending_work(lab.workspace())] == ["new input"]
+
+
+def test_a_lost_key_is_told_once_until_it_is_accepted_and_a_rotation_not_at_all(lab, run):
+    def kinds_after_losing_the_key(day):
+        (lab.home / ".glassmind/keys/signing.pem").unlink()
+        return [alert.kind for alert in run(session(day)).alerts]
+
+    lab.run(session(0))
+    assert glassmind("keys", "rotate", home=lab.home).code == 0
+    assert run().alerts == []
+    assert [kinds_after_losing_the_key(1), kinds_after_losing_the_key(2)] == [["key_lost"], []]
+    _, rotated, second, _ = lab.workspace().state.key_ids
+    assert lab.table("alerts")["details"].item()[-1].endswith(f"glassmind keys accept {rotated}")
+    for key in (rotated, second):
+        assert glassmind("keys", "accept", key, home=lab.home).code == 0
+    assert run().alerts == []
+    assert kinds_after_losing_the_key(3) == ["key_lost"]
+
+
+@pytest.mark.usefixtures("run_history")
+def test_a_full_disk_is_named_and_told_once_whatever_it_stops(tmp_path, to, webhook, monkeypatch):
+    with small_disk(tmp_path / "disk", least_limit=4096) as room_for:
+        lab = Lab(tmp_path / "disk" / "home").configure(to(webhook.start().url), GOAL)
+        assert glassmind("run", home=lab.home).code == 5
+        session(0).write(lab.inbox)
+        with room_for(0):
+            for _ in range(2):
+                monkeypatch.setattr(journal, "_unsaved", {})  # As in a new process.
+                ran = glassmind("run", home=lab.home)
+                assert (ran.code, "the disk is full" in ran.err, "dagster.yaml" in ran.err) == (
+                    1,
+                    True,
+                    False,
+                )
+            Tick(lab.home, Cursor(), lambda: datetime.now(UTC)).run([Outcome("job", "disk I/O error")])
+        assert [each["title"] for each in webhook.messages] == ["Glass Mind (home): The disk is full"]
+        assert glassmind("run", home=lab.home).code == 0
+        [row] = lab.table("alerts").to_dicts()
+        assert (len(webhook.messages), row["delivered_to"]) == (1, row["targets"])
+        assert row["cleared_at"] is not None
+
+
+def test_a_disk_with_room_for_small_writes_alone_is_one_trouble_too(lab, tick):
+    lab.run()
+    causes = [
+        f"lake/{table}: cannot be written: No space left on device" for table in ("receipts", "packets")
+    ]
+    story = [tick(Outcome("glassmind_run", cause), Outcome("glassmind_upkeep", None)) for cause in causes]
+    story += [tick(Outcome("glassmind_run", None)), tick(Outcome("glassmind_run", causes[0]))]
+    assert story == [["The disk is full"], [], [], ["The disk is full"]]
+
+
+def test_one_outage_is_one_alert_though_each_process_words_it_differently(lab, to, webhook, tick):
+    lab.configure(to(webhook.start().url), '[service]\nurl = "https://claims.test"', GOAL).run(session(0))
+    commit = lab.home / f"lake/audit_events/_delta_log/{0:020}.json"
+    whole = commit.read_bytes()
+    workspace = lab.workspace()
+    commit.write_text("{")
+    tell_failure(workspace, failed_run("glassmind_service", "the lease was lost"))
+    assert tick(Outcome("glassmind_run", "a commit failed")) == []
+    commit.write_bytes(whole)
+    assert tick(Outcome("glassmind_run", "a commit failed")) == []
+    assert [each["url"] for each in webhook.messages] == ["https://claims.test/health"]
+    assert len(tick(Outcome("glassmind_run", "a commit failed"))) == 1
+
+
+def test_a_tick_does_not_repeat_what_a_run_has_logged_of_the_same_fault(lab, tick):
+    lab.configure(GOAL).run(session(0))
+    (lab.home / f"lake/sessions/_delta_log/{0:020}.json").write_text("{")
+    assert "alert: The job glassmind_run failed" in glassmind("run", home=lab.home).err
+    assert tick() == []
+
+
+def test_processes_that_meet_an_outage_at_once_send_one_alert(lab, to, webhook):
+    lab.configure(to(webhook.start().url))
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda job: tell_without_lake(lab.home, failed_run(job, f"{job} is cut off")), "abc"))
+    assert len(webhook.messages) == 1

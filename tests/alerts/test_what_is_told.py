@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from glassmind_platform.alerts.survey import survey_run
-from glassmind_platform.alerts.telling import tell
+from glassmind_platform.alerts.survey import Survey
+from glassmind_platform.alerts.telling import tell_of_run
 from glassmind_platform.audit import events as ev
 from glassmind_platform.custody.patches import decide_patch
 from glassmind_platform.ingest.suites import run_suites
@@ -111,9 +111,7 @@ def test_a_crash_between_deciding_and_alerting_loses_nothing(lab, run):
     ("blocks", "told", "why"),
     [
         pytest.param([claim_block(rule="fixture", at_least=0.95)], ["stale"], "edited", id="a raised bar"),
-        pytest.param(
-            [claim_block(rule="fixture", at_least=0.8)], ["stale", "weakened"], "0.8", id="a lowered bar"
-        ),
+        pytest.param([claim_block(rule="fixture", at_least=0.8)], ["weakened"], "0.8", id="a lowered bar"),
         pytest.param([], ["withdrawn"], "glassmind.toml", id="a withdrawal"),
         pytest.param(
             [GOAL, "[governance]\npolicy = {a = 1}"], ["stale"], "policy changed", id="a new policy"
@@ -127,6 +125,48 @@ def test_a_config_edit_alerts_at_the_next_run(lab, run, blocks, told, why):
     alerts = run().alerts
     assert [alert.kind for alert in alerts] == told
     assert why in alerts[-1].details[-1]
+
+
+def test_a_lowered_bar_is_one_alert_which_says_that_the_claim_is_stale(lab, run):
+    lab.configure(GOAL).run(session(0))
+    lab.configure(claim_block(rule="fixture", at_least=0.8))
+    [alert] = run().alerts
+    assert "It is stale: the claim was edited" in alert.details[0]
+    assert (kinds(run(snapshot=True)), lab.claim().state) == ([], "live")
+    lab.configure(GOAL)
+    assert kinds(run()) == ["stale"]
+
+
+def test_a_survey_reads_no_more_after_many_runs_and_finds_the_same_without_its_bookmark(lab, run):
+    class Counting(list):
+        read = 0
+
+        def __getitem__(self, index):
+            found = super().__getitem__(index)
+            self.read += len(found) if isinstance(index, slice) else 1
+            return found
+
+        def __iter__(self):
+            return iter(self[:])
+
+    def survey():
+        workspace = lab.workspace()
+        workspace.state.entries = entries = Counting(workspace.state.entries)
+        each = Survey(workspace)
+        return each.logged().and_(each.absences()).troubles, entries.read
+
+    others = [claim_block(id=name, agent=name, rule="fixture") for name in ("fallen", "thin")]
+    lab.configure(GOAL, *others)
+    for day, (agent, scores) in enumerate([("fallen", [1] * 40), ("fallen", [0] * 40), ("thin", [1] * 5)]):
+        Script(f"o{day}", agent=agent, day=day).open().scores(scores).close().write(lab.inbox)
+    run(session(0))
+    troubles, read = survey()
+    for day in (1, 2):
+        run(session(day))
+    assert sorted(each.kind for each in troubles) == ["falsified", "restored", "thin_evidence"]
+    assert survey() == (troubles, read)
+    (lab.home / ".glassmind" / "surveyed.json").unlink()
+    assert survey()[0] == troubles
 
 
 def test_a_patch_alerts_at_the_next_run(lab, run):
@@ -221,5 +261,5 @@ def test_any_other_check_is_told_once_until_it_has_passed(lab):
     for passed in (False, False, True, False):
         workspace = lab.workspace()
         checked = Run(workspace, checks=[CheckOutcome("a_new_check", passed, False, "It is not so.")])
-        story.append(kinds(tell(workspace, *survey_run(checked))))
+        story.append(kinds(tell_of_run(checked)))
     assert story == [["check_failed"], [], [], ["check_failed"]]

@@ -1,8 +1,4 @@
 import contextlib
-import resource
-import shutil
-import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,6 +9,7 @@ from glassmind_platform.ingest import batches
 from glassmind_platform.lake.store import Store
 from glassmind_platform.views.catalog import all_tables
 from support.crashes import crashing_at, wrecks_of
+from support.disks import small_disk
 from support.story import (
     STRANGER,
     clone,
@@ -98,38 +95,6 @@ def test_batches_that_a_crash_left_unadmitted_keep_their_order_and_their_arrival
     for kind in (ev.EvidenceAdmitted, ev.EvidenceSettled, ev.Falsified):
         found, expected = (list(lab.workspace().state.events_of(kind)) for lab in (due, clean))
         assert found == expected != []
-
-
-@contextlib.contextmanager
-def small_disk(folder):
-    """Yields a context in which only so many more bytes fit: on a tmpfs, or else under a file size limit."""
-    folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
-    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
-        yield file_size_limit
-        return
-
-    @contextlib.contextmanager
-    def room_for(size):
-        (folder / "ballast").write_bytes(bytes(shutil.disk_usage(folder).free - size))
-        yield
-        (folder / "ballast").unlink()
-
-    try:
-        yield room_for
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-@contextlib.contextmanager
-def file_size_limit(size):
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size // 32, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
 
 
 def test_a_full_disk_is_named_and_the_next_run_completes_the_lake(due, tmp_path):

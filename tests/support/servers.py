@@ -33,7 +33,7 @@ def eventually(look, what, patience=240):
     return found
 
 
-class _Server(socketserver.ThreadingTCPServer):
+class Server(socketserver.ThreadingTCPServer):
     """Owns its port from the start, and refuses connections until `start`."""
 
     daemon_threads = True
@@ -59,7 +59,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.server_close()
 
 
-class Webhook(_Server):
+class Webhook(Server):
     """`messages` holds the JSON of each POST that it took, and `fetched` the path of each GET."""
 
     def __init__(self):
@@ -95,7 +95,7 @@ class _WebhookHandler(BaseHTTPRequestHandler):
         pass
 
 
-class MailServer(_Server):
+class MailServer(Server):
     """`messages` holds each mail, parsed."""
 
     def __init__(self):

@@ -10,6 +10,7 @@ from glassmind_platform.audit.events.base import Event
 AlertKind = Literal[
     "falsified",
     "run_failed",
+    "key_lost",
     "stale",
     "withdrawn",
     "weakened",
@@ -34,7 +35,7 @@ class Trouble(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     command: str
     """Where to learn more."""
     scope: str | None = None
-    """The job or check whose next success ends it. Without one, the subject names a single occasion."""
+    """The job, check or survey that can show it to have ended. Without one, it is a single occasion."""
     agent: str | None = None
     claim_id: str | None = None
     threshold: float | None = None
@@ -61,6 +62,8 @@ class AlertDelivered(Event, frozen=True, kw_only=True, tag="alert_delivered"):
     alert_id: str
     target: str
     """Names the target without its URL, which may hold a secret."""
+    is_incident: bool | msgspec.UnsetType = msgspec.UNSET
+    """The target is a pager, which must also be told when the trouble ends."""
 
 
 class AlertUndelivered(Event, frozen=True, kw_only=True, tag="alert_undelivered"):
@@ -69,6 +72,8 @@ class AlertUndelivered(Event, frozen=True, kw_only=True, tag="alert_undelivered"
     alert_id: str
     target: str
     reason: str
+    reached: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
+    """Digests of the target's recipients that have the alert all the same."""
 
 
 class AlertCleared(Event, frozen=True, kw_only=True, tag="alert_cleared"):
@@ -77,4 +82,9 @@ class AlertCleared(Event, frozen=True, kw_only=True, tag="alert_cleared"):
     alert_id: str
 
 
-AlertEvent = AlertRaised | AlertDelivered | AlertUndelivered | AlertCleared
+class IncidentResolved(Event, frozen=True, kw_only=True, tag="alert_resolved"):
+    alert_id: str
+    target: str
+
+
+AlertEvent = AlertRaised | AlertDelivered | AlertUndelivered | AlertCleared | IncidentResolved
