@@ -15,6 +15,7 @@ from glassmind_platform.text import printable
 WORKSPACE_SCOPE: Final = "workspace"
 """Of what keeps the daemon from watching. The next tick that works ends it."""
 DISK_SCOPE: Final = "disk"
+FULL_DISK: Final = "failure for lack of room"
 JUDGING_JOBS: Final = frozenset({"glassmind_run", "glassmind_service"})
 """These write the most, so a full disk has ended only when one of them has worked."""
 
@@ -41,7 +42,7 @@ def cannot_watch(cause: str) -> Trouble:
 
 def out_of_room(cause: str) -> Trouble:
     """One trouble, whatever it stops and however each library words it."""
-    return replace(_failure(DISK_SCOPE, "The disk is full", cause, "df -h"), subject=DISK_SCOPE)
+    return replace(_failure(DISK_SCOPE, "The disk is full", cause, "df -h"), subject=FULL_DISK)
 
 
 def check_scope(check: CheckOutcome) -> str:

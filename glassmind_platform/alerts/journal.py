@@ -75,7 +75,8 @@ class AlertHistory:
         last = self._latest.get(trouble.subject)
         if last is None:
             return trouble.kind != "restored"
-        return last.trouble.kind != trouble.kind or last.alert_id in self.cleared
+        has_returned = last.alert_id in self.cleared and not trouble.is_its_own_scope
+        return has_returned or last.trouble.kind != trouble.kind
 
     def next_id(self, trouble: Trouble, origin: str) -> str:
         """The same for whoever raises this alert on this log, however often."""
@@ -83,7 +84,8 @@ class AlertHistory:
 
     def ended_by(self, scopes: Collection[str], found: Iterable[Trouble]) -> list[AlertCleared]:
         """A failed run is no finding: its job's success came after it."""
-        lasting, looked_at = {each.subject for each in found if each.kind != "run_failed"}, set(scopes)
+        lasting = {each.subject for each in found if each.kind != "run_failed" and not each.is_its_own_scope}
+        looked_at = set(scopes)
         return [
             AlertCleared(alert_id=alert.alert_id)
             for subject, alert in self.open.items()

@@ -15,6 +15,8 @@ from glassmind_platform.alerts import troubles
 from glassmind_platform.alerts.failures import check_scope, failed_check
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.events.alerts import Trouble
+from glassmind_platform.ingest.bookmarks import load_bookmarks
+from glassmind_platform.ingest.files import shown_name
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.rows import SESSION_KEY
@@ -92,7 +94,7 @@ class Survey:
                     # A blocking check fails the run, and is told as its cause.
                     *(failed_check(check) for check in checks if not check.passed and not check.blocking),
                 ],
-                [check_scope(check) for check in checks if check.passed],
+                [*(check_scope(check) for check in checks if check.passed), *self._mended(run)],
             )
         )
 
@@ -111,6 +113,17 @@ class Survey:
             if 0 <= mark.position < self._state.size and self._state.entries[mark.position].at == mark.at:
                 return mark
         return _Bookmark()
+
+    def _mended(self, run: Run) -> list[str]:
+        """Only a run over the whole inbox shows that a file there is mended or gone."""
+        workspace = self._workspace
+        if not run.intake or run.source.paths or not self._state.entries.last_position(ev.EvidenceRefused):
+            return []
+        marks = load_bookmarks(self._path.with_name("bookmarks.json"), workspace.ledger.log)
+        refused = {name for name, mark in marks.items() if mark.refusals}
+        refused |= {refusal.file for refusal in run.intake.refusals}
+        inbox = f"{shown_name(workspace.inbox, workspace.home)}/"
+        return troubles.mended_files(self._state, lambda file: file.startswith(inbox) and file not in refused)
 
     def _conflicts(self) -> pl.DataFrame:
         is_inconsistent = pl.col("observation_integrity") == "inconsistent"

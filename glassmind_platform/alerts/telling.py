@@ -16,7 +16,7 @@ import msgspec
 from msgspec import UNSET
 
 from glassmind_platform.alerts.errands import Errand, for_a_pager, for_readers
-from glassmind_platform.alerts.failures import DISK_SCOPE, JUDGING_JOBS, out_of_room
+from glassmind_platform.alerts.failures import DISK_SCOPE, FULL_DISK, JUDGING_JOBS, out_of_room
 from glassmind_platform.alerts.journal import Journal, journal_to_write
 from glassmind_platform.alerts.sending import Attempt, send
 from glassmind_platform.alerts.survey import Survey
@@ -138,7 +138,7 @@ class _Teller:
                     journal.add(AlertCleared(alert_id=overtaken.alert_id))
                 news.append(self._raise(trouble, tuple(targets)))
                 journal.add(news[-1])
-        if DISK_SCOPE in history.open and JUDGING_JOBS.intersection(ended) and not self._full_disk():
+        if FULL_DISK in history.open and JUDGING_JOBS.intersection(ended) and not self._full_disk():
             ended = [*ended, DISK_SCOPE]
         journal.add(*(cleared := history.ended_by(ended, found)))
         journal.record()

@@ -6,7 +6,7 @@ can end and return between two looks carries the start of its spell in its subje
 """
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import takewhile
 from typing import Any, Final
@@ -232,22 +232,33 @@ def lost_keys(state: State) -> Iterator[Trouble]:
 
 def refused_files(state: State) -> Iterator[Trouble]:
     """Once for each file, however many of its lines follow. A file refused whole, once for each cause."""
-    found: dict[tuple[str, str], list[ev.Refusal]] = {}
-    for event in state.events_of(ev.EvidenceRefused):
-        by_line = {refusal.file for refusal in event.refusals if refusal.line}
-        for refusal in event.refusals:
-            cause = "" if refusal.file in by_line else cause_key(refusal.reason)
-            found.setdefault((refusal.file, cause), []).append(refusal)
-    for (file, cause), refusals in found.items():
+    for subject, refusals in _refusals_by_subject(state).items():
+        file = refusals[0].file
         lines = [f"{f'Line {each.line}' if each.line else 'Why'}: {each.reason}" for each in refusals[:3]]
         more = [f"And {len(refusals) - 3:,} more."] * (len(refusals) > 3)
         yield Trouble(
             kind="check_failed",
-            subject=_subject("refused", file, cause),
+            subject=subject,
+            scope=subject,
             headline=refusal_headline(file),
             details=(*lines, *more),
             command=_query("quarantine", file=file),
         )
+
+
+def mended_files(state: State, is_mended: Callable[[str], bool]) -> list[str]:
+    """The scopes of their troubles."""
+    return [subject for subject, each in _refusals_by_subject(state).items() if is_mended(each[0].file)]
+
+
+def _refusals_by_subject(state: State) -> dict[str, list[ev.Refusal]]:
+    found: dict[str, list[ev.Refusal]] = {}
+    for event in state.events_of(ev.EvidenceRefused):
+        by_line = {refusal.file for refusal in event.refusals if refusal.line}
+        for refusal in event.refusals:
+            cause = "" if refusal.file in by_line else cause_key(refusal.reason)
+            found.setdefault(_subject("refused", refusal.file, cause), []).append(refusal)
+    return found
 
 
 def refusal_headline(file: str) -> str:

@@ -12,7 +12,7 @@ from typing import Final, NamedTuple
 import msgspec
 
 from glassmind_platform.alerts.failures import (
-    DISK_SCOPE,
+    FULL_DISK,
     JUDGING_JOBS,
     WORKSPACE_SCOPE,
     cannot_watch,
@@ -101,7 +101,7 @@ class Tick:
         if (
             journal.unlogged
             or history.ended_by(scopes, troubles)
-            or (DISK_SCOPE in history.open and JUDGING_JOBS.intersection(scopes))
+            or (FULL_DISK in history.open and JUDGING_JOBS.intersection(scopes))
             or any(history.is_news(each) for each in troubles)
             or (self._retry and history.owed(name_targets(workspace.config.alerts.urls)))
         ):

@@ -160,29 +160,31 @@ def test_a_resolution_that_cannot_be_delivered_is_kept(lab, run, to, cloud):
 
 
 def test_every_trouble_that_ends_resolves_its_incident(lab, run, to, cloud):
-    command = [sys.executable, "-c", "import os, sys; sys.exit(os.path.exists('broken'))"]
+    results = session(9).write(lab.home / "elsewhere")
+    command = [sys.executable, "-c", "import shutil, sys; shutil.copy(*sys.argv[1:])", "results", "{out}"]
     lab.configure(
         to(cloud.pagerduty),
         PATIENT,
         '[evidence]\nsilence = "2d"\nsettle = "1h"',
-        f"[suite.other]\ncommand = {command!r}",
+        f"[suite.corridor]\ncommand = {command!r}",
         GOAL,
     )
     unclosed = Script("open", agent="other").open().scores([1])
+    (lab.inbox / "junk.jsonl").write_text("nonsense\n")
     lab.run(session(0), session(1, size=5), unclosed)
-    (lab.home / "broken").touch()
-    run_suites(lab.workspace(), ["other"])
+    run_suites(lab.workspace(), ["corridor"])
     lab.wait(days=3)
     kinds = [alert.kind for alert in run().alerts]
+    assert sorted(kinds) == ["check_failed", "check_failed", "silence", "suite_failed", "thin_evidence"]
     tell_failure(lab.workspace(), failed_run("job", "no memory"))
-    assert sorted(kinds) == ["check_failed", "silence", "suite_failed", "thin_evidence"]
-    assert len(cloud.incidents) == 5
-    (lab.home / "broken").unlink()
-    run_suites(lab.workspace(), ["other"])
-    run(session(2), unclosed.close())
+    assert (run().alerts, len(cloud.incidents)) == ([], 6)
+    results.rename(lab.home / "results")
+    (lab.inbox / "junk.jsonl").unlink()
+    run_suites(lab.workspace(), ["corridor"])
+    run(unclosed.close())
     tell(lab.workspace(), ended=["job"], retry=False)
-    # The command wrote no results, and a refused file is an occasion, which a person closes.
-    assert [name for name in cloud.open_incidents() if "refused" not in name] == []
+    assert cloud.open_incidents() == []
+    assert (run().alerts, len(cloud.events)) == ([], 12)
 
 
 def test_the_test_message_suits_both_services(cloud):

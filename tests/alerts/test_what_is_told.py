@@ -8,6 +8,7 @@ import pytest
 from glassmind_platform.alerts.survey import Survey
 from glassmind_platform.alerts.telling import tell_of_run
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.entries import Entries
 from glassmind_platform.custody.patches import decide_patch
 from glassmind_platform.ingest.suites import run_suites
 from glassmind_platform.queries.sql import run_query
@@ -137,24 +138,18 @@ def test_a_lowered_bar_is_one_alert_which_says_that_the_claim_is_stale(lab, run)
     assert kinds(run()) == ["stale"]
 
 
-def test_a_survey_reads_no_more_after_many_runs_and_finds_the_same_without_its_bookmark(lab, run):
-    class Counting(list):
-        read = 0
-
-        def __getitem__(self, index):
-            found = super().__getitem__(index)
-            self.read += len(found) if isinstance(index, slice) else 1
-            return found
-
-        def __iter__(self):
-            return iter(self[:])
-
+def test_a_survey_reads_no_more_after_many_runs_and_finds_the_same_without_its_bookmark(
+    lab, run, monkeypatch
+):
     def survey():
-        workspace = lab.workspace()
-        workspace.state.entries = entries = Counting(workspace.state.entries)
-        each = Survey(workspace)
-        return each.logged().and_(each.absences()).troubles, entries.read
+        workspace, read = lab.workspace(), []
+        assert workspace.state.sessions
+        with monkeypatch.context() as patched:
+            patched.setattr(Entries, "__getitem__", lambda self, at: (read.append(at), entry_at(self, at))[1])
+            each = Survey(workspace)
+            return each.logged().and_(each.absences()).troubles, len(read)
 
+    entry_at = Entries.__getitem__
     others = [claim_block(id=name, agent=name, rule="fixture") for name in ("fallen", "thin")]
     lab.configure(GOAL, *others)
     for day, (agent, scores) in enumerate([("fallen", [1] * 40), ("fallen", [0] * 40), ("thin", [1] * 5)]):

@@ -45,6 +45,11 @@ class Trouble(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     compared_with: str | None = None
     """The earlier session, against whose profile that of `session` is shown."""
 
+    @property
+    def is_its_own_scope(self) -> bool:
+        """Then it ends when that scope is named, though it may still be found, and is never news again."""
+        return self.scope == self.subject
+
 
 class AlertRaised(Event, frozen=True, kw_only=True, tag="alert_raised"):
     alert_id: str
