@@ -10,6 +10,7 @@ of failures, and a long mean beyond the tolerance.
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -20,11 +21,12 @@ import msgspec
 
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement, Unit, summarize
-from glassmind_platform.claims.units import one_for_each_conversation, one_for_each_sample
+from glassmind_platform.claims.units import one_for_each_conversation, one_for_each_sample, stretch_of
 
 BLOCK: Final = 10
 STAKES: Final = (0.9, 0.45, 0.2, 0.08)
 STREAK: Final = 40
+STREAK_IN_A_CONVERSATION: Final = 5
 LONG_RUN: Final = 1000
 _MEMORY: Final = 2000
 """The long mean weighs each new unit by at least one part in this many, so a long healthy past fades."""
@@ -66,13 +68,13 @@ class Followed:
 def follow(claim: Claim, watch: Watch, episodes: Sequence[Unit]) -> Followed:
     """Take new episodes, up to the one that refutes the claim. Those without a value are passed over."""
     watch, doubted = msgspec.structs.replace(watch), None
-    episodes = one_for_each_conversation(episodes)
+    lengths, episodes = _lengths(episodes), one_for_each_conversation(episodes)
     units = {unit.episode: unit.value for unit in one_for_each_sample(episodes, "sequential")}
     longest, place = longest_streak(claim), cache(claim.scaled)
     tolerates, m = cache(claim.tolerates), claim.scaled(claim.limit)
     for episode in episodes:
         if episode.value is not None:
-            watch.streak = 0 if tolerates(episode.value) else watch.streak + 1
+            watch.streak = 0 if tolerates(episode.value) else watch.streak + lengths.get(episode.episode, 1)
         if (value := units.get(episode.episode)) is not None:
             _count(claim, watch, value)
             if _bet(watch, place(value), m, claim.alpha):
@@ -104,6 +106,16 @@ def streak_at_the_end(claim: Claim, units: Sequence[Unit]) -> int:
 
 def beyond(claim: Claim) -> str:
     return f"{'below' if claim.direction == 'at_least' else 'above'} {claim.limit:g}"
+
+
+def _lengths(episodes: Sequence[Unit]) -> dict[str, int]:
+    """What each conversation adds to a streak, by its last trace. In an outage, people keep trying."""
+    turns, sizes, last = Counter[str](), Counter[tuple[str, int]](), {}
+    for episode in episodes:
+        if stretch := stretch_of(episode, turns):
+            sizes[stretch] += 1
+            last[stretch] = episode.episode
+    return {last[stretch]: min(count, STREAK_IN_A_CONVERSATION) for stretch, count in sizes.items()}
 
 
 def _count(claim: Claim, watch: Watch, value: float) -> None:

@@ -56,7 +56,8 @@ def candidacy(agent: AgentState, claim: Claim, evidence: Episodes, now: datetime
     if len(found) > 1:
         decided = replace(decided, reason=f"{decided.reason}, in one of {len(found)} serving versions")
     doubts = (change for change in record.changes if change.cause == "coverage") if record else ()
-    latest = max(version.evidence_position for version in versions)
+    renewed = record.renewed_on.position if record else 0  # Late scores renew older episodes.
+    latest = max(renewed, *(version.evidence_position for version in versions))
     if decided.entry and any(latest < change.since_position for change in doubts):
         return replace(decided, entry=None, finding="too_soon")
     return decided

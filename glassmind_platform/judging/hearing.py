@@ -28,12 +28,13 @@ from glassmind_platform.judging.readings import (
     assess,
     figure_of,
     holds_only_gaps,
+    is_surely_short,
     read_lots,
     read_window,
     why_uncovered,
 )
 from glassmind_platform.judging.staleness import EVAL_CHANGED, mark_stale, outdate
-from glassmind_platform.judging.support import Doubt, doubt_of, is_failing
+from glassmind_platform.judging.support import Doubt, doubt_of, is_failing, starved
 from glassmind_platform.judging.versions import breaks, read_version, read_whole_run, serving, since_signing
 
 _OUT_OF_ORDER: Final = timedelta(minutes=30)
@@ -61,7 +62,9 @@ def judge(
         if terms.suite != settled.suite or (rule == "fixture" and _awaits_a_shard(timeline, lot, follows)):
             continue
         if record and is_standing:
-            yield from _Hearing(agent, record, rule, timeline, lot, evidence).of_standing_claim()
+            hearing = _Hearing(agent, record, rule, timeline, lot, evidence)
+            yield from hearing.of_standing_claim()
+            yield from hearing.of_starvation(2 * timedelta(seconds=state.config.settle_seconds))
         elif _concerns(claim, rule, lot, evidence):
             if record and record.falsified and record is record_of(agent, claim):
                 yield from _Hearing(agent, record, rule, timeline, lot, evidence).of_fallen_claim(claim)
@@ -126,6 +129,11 @@ class _Hearing:
                 yield from self._ask_both_questions(reading)
         elif claim.where and self.rule == "fixture":
             yield from self._without_its_tags()
+
+    def of_starvation(self, patience: timedelta) -> Iterator[ev.AnyEvent]:
+        is_open = self.rule == "sequential" and self.record.state == "live"
+        if is_open and (doubt := starved(self.record, self.timeline, self.evidence, patience)):
+            yield from self._doubted(doubt)
 
     def of_fallen_claim(self, declared: Claim) -> Iterator[ev.AnyEvent]:
         fell_on, session = self.record.falsified_on, self.lot.session
@@ -317,6 +325,10 @@ class _Hearing:
         claim = self.record.terms
         if followed and (alarm := followed.doubted):
             return Doubt("shortfall", alarm.reason, alarm.measurement, alarm.episode)
+        measured = reading.measurement
+        is_corrected = followed and self.lot.settled.corrected and measured.size >= claim.min_n
+        if is_corrected and is_surely_short(claim, measured):
+            return Doubt("shortfall", f"after corrections, {figure_of(claim, reading)}", measured)
         doubt = doubt_of(claim, reading, self.evidence)
         size = len(self.lot.settled.episodes)
         if doubt or not followed or (size <= claim.window and reading.lot == self.lot):

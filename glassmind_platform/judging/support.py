@@ -6,20 +6,26 @@ The burden is the agent's. What is found here refutes nothing, and makes the cla
 import math
 import statistics
 from dataclasses import dataclass
+from datetime import timedelta
+from itertools import takewhile
 from typing import Final
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.state import ClaimRecord
+from glassmind_platform.audit.timeline import Timeline
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement, measure
-from glassmind_platform.claims.sequential import BLOCK
-from glassmind_platform.claims.units import sample_of
+from glassmind_platform.claims.sequential import BLOCK, STREAK
+from glassmind_platform.claims.units import is_about_tools, sample_of
 from glassmind_platform.judging.evidence import Episodes
 from glassmind_platform.judging.readings import (
+    Cutoff,
     Reading,
     falls_short,
     figure_of,
     is_surely_short,
     read_run,
+    read_window,
     why_uncovered,
 )
 
@@ -48,6 +54,31 @@ def doubt_of(claim: Claim, reading: Reading, evidence: Episodes) -> Doubt | None
     if reading.rule == "fixture" and falls_short(claim, measured) and _is_worse(claim, reading, evidence):
         return Doubt("partial", f"{reading.thin}, and in it {figure_of(claim, reading)}", measured)
     return None
+
+
+def starved(record: ClaimRecord, timeline: Timeline, evidence: Episodes, patience: timedelta) -> Doubt | None:
+    """A stream goes on, and has long stopped bringing anything that the claim is about.
+
+    Scores may come late, and the mix of tasks moves with the hour, so those get `patience`.
+    """
+    claim, last, newest = record.terms, record.current, timeline.arrivals[-1]
+    is_awaited = claim.where or (newest.settled.imported and not is_about_tools(claim))
+    if is_awaited and newest.arrived_at - last.arrived_at < patience:
+        return None
+
+    def episodes_from(position: int) -> int:
+        since = takewhile(lambda each: each.position >= position, reversed(timeline.arrivals))
+        return sum(each.size for each in since if not each.is_history)
+
+    without = episodes_from(last.position + 1)
+    window = without >= claim.window and read_window(claim, timeline, last, evidence, Cutoff())
+    if not window:
+        return None
+    usual_share = len(window.units) / max(1, episodes_from(window.since_position) - without)
+    reason = f'none of the last {without:,} episodes gave it a "{claim.metric}"'
+    return (
+        Doubt("coverage", reason, Measurement(None, 0, without)) if without * usual_share >= STREAK else None
+    )
 
 
 def is_failing(claim: Claim, measured: Measurement, *, beyond_noise: bool = False) -> bool:

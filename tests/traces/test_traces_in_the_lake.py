@@ -254,3 +254,39 @@ def test_the_traces_that_the_first_release_took_in_are_not_counted_again(desk):
     assert set(desk.table("episodes").filter(pl.col("status") == "scored")["episode"]) == {
         trace_id(number) for number in range(3)
     }
+
+
+def test_corrections_make_even_a_small_window_stale(desk):
+    desk.give(traces(range(30)), logs(dict.fromkeys(range(30), 1)))
+    desk.give(logs(dict.fromkeys(range(15), 0), hours_later=7))
+    assert (desk.goal(), desk.claim("goal", "helpdesk").cause) == (("stale", 0.5, 30), "shortfall")
+
+
+def test_a_claim_goes_stale_when_traces_go_on_without_its_metric(desk):
+    on_search = traced_claim(id="search", metric="tool_error_rate.search", at_most=0.1, window=50)
+    desk.configure(traced_claim(window=50), on_search)
+    desk.give(traces(range(50), score=1))
+    desk.give(traces(range(50, 99), tool="refund"))
+    assert desk.goal("search")[0] == "live"
+    desk.give(traces([99], tool="refund"))
+    assert (desk.claim("search", "helpdesk").cause, desk.goal()[0]) == ("coverage", "live")
+    desk.wait(hours=49)
+    desk.give(traces([100]))
+    assert (desk.goal("search")[0], desk.claim("goal", "helpdesk").cause) == ("live", "coverage")
+    desk.give(logs(dict.fromkeys(range(50, 100), 1)))
+    assert desk.goal()[0] == "live"
+
+
+def test_an_outage_shows_though_people_try_again_in_the_same_conversation(desk):
+    desk.give(traces(range(100), score=1))
+    tries = (trace(n, crash=True, root={"session.id": f"c{n // 20}"}) for n in range(100, 260))
+    desk.give([span for each in tries for span in each])
+    assert desk.claim("goal", "helpdesk").cause == "shortfall"
+
+
+def test_a_crash_is_no_failure_of_a_tool(desk):
+    desk.configure(traced_claim(metric="tool_error_rate", at_most=0.05))
+    desk.give(traces(range(60)))
+    after_a_call = [span for n in range(90, 120) for span in (*trace(n)[:2], *trace(n, crash=True))]
+    desk.give(traces(range(60, 90), crash=True) + after_a_call)
+    assert desk.goal() == ("live", 0, 90)
