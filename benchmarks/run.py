@@ -8,6 +8,7 @@ import json
 import tempfile
 from pathlib import Path
 
+import ageing
 import builds
 import frameworks
 import gate
@@ -22,6 +23,8 @@ BENCHMARKS = {
     "views": pipeline.each_view,
     "small": pipeline.small_commands,
     "many-runs": pipeline.after_many_runs,
+    "long-log": ageing.long_log,
+    "year": ageing.year,
     "recorder": peers.recorder,
     "mlflow": peers.mlflow,
     "frameworks": frameworks.adopt_and_falsify,

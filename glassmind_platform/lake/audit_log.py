@@ -17,6 +17,7 @@ from glassmind_platform.proof.note import TreeHead, open_head, sign_note
 from glassmind_platform.receipts.signing import SignatureError, SigningKey, encode_base64
 
 _HASH_BYTES: Final = 32
+_READ_TOGETHER: Final = 1024
 
 
 class DamagedLogError(LakeError):
@@ -83,7 +84,10 @@ class AuditLog:
         if position not in self._leaves:
             files = self._checked.files
             holds_it = (name for name in self.table.parts if name not in files or position in files[name][1])
-            self._recall(self._read([*holds_it]))
+            first = position - position % _READ_TOGETHER
+            self._recall(
+                self._read([*holds_it], pl.col("position").is_between(first, first + _READ_TOGETHER - 1))
+            )
         if position not in self._leaves:
             raise DamagedLogError(self.table.store, f"event {position} is gone")
         return self._leaves[position]
@@ -129,8 +133,8 @@ class AuditLog:
                 raise DamagedLogError(self.table.store, f"event {position} is not what was signed")
             self._leaves[position] = leaf
 
-    def _read(self, files: Collection[str]) -> pl.DataFrame:
-        rows = read_parts(self.table.store, AUDIT_EVENTS, files, ["position", "entry", "signed_head"])
+    def _read(self, files: Collection[str], where: pl.Expr | None = None) -> pl.DataFrame:
+        rows = read_parts(self.table.store, AUDIT_EVENTS, files, ["position", "entry", "signed_head"], where)
         return rows.sort("position").with_columns(pl.col("entry").fill_null("").cast(pl.Binary))
 
     def _digest_of(self, file: str) -> bytes:

@@ -1,0 +1,158 @@
+"""Whether cost follows the new evidence: after a year of hourly runs, and with a long audit log."""
+
+import os
+import random
+import shutil
+import statistics
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from timing import GLASSMIND, timed
+
+from glassmind_platform.engine.plan import run_plan
+from glassmind_platform.ingest.files import Source
+from glassmind_platform.receipts.stream import Stream
+from glassmind_platform.runs import Run
+from glassmind_platform.workspace import Workspace
+
+WEEK, YEAR = 7 * 24, 365 * 24
+HOURS_A_VERSION = 240
+HOURS_A_RUN_IN_BETWEEN = 24
+CONFIG = "".join(
+    f'[[claim]]\nid = "{suite}"\nagent = "walker"\nsuite = "{suite}"\nmetric = "success"\nat_least = 0.8\n{more}'
+    for suite, more in {"live": "", "exam": 'rule = "fixture"\n'}.items()
+)
+
+
+def year(scratch: Path) -> dict[str, Any]:
+    """Both lives end now, so that the real command can go on with each in turn."""
+    lives = {hours: _Life(scratch / f"life-{hours}", hours) for hours in (WEEK, YEAR)}
+    for life in lives.values():
+        life.live()
+    rounds = [
+        [timed(GLASSMIND, "run", *life.hour(), "--home", life.home) for life in lives.values()]
+        for _ in range(5)
+    ]
+    figures = [
+        {
+            "run_seconds": statistics.median(each.seconds for each in runs),
+            "peak_megabytes": statistics.median(each.peak_megabytes for each in runs),
+            "files": sum(path.is_file() for path in life.home.rglob("*")),
+        }
+        for life, runs in zip(lives.values(), zip(*rounds, strict=True), strict=True)
+    ]
+    ratios = {name: figures[1][name] / figures[0][name] for name in figures[0]}
+    return {"first_week": figures[0], "year": figures[1], "ratios": ratios}
+
+
+def long_log(scratch: Path) -> dict[str, Any]:
+    """Each session is judged and logged as in a run of its own, but a run takes in 500."""
+    homes = {count: _lake_of(scratch / f"long-log-{count}", count) for count in (20, 2000, 20_000)}
+    figures: dict[str, Any] = {
+        "events": {count: Workspace.open(home).state.size for count, home in homes.items()}
+    }
+    for command in ("status", "governance"):
+        rounds = [
+            [timed(GLASSMIND, command, "--home", home).seconds for home in homes.values()] for _ in range(9)
+        ]
+        figures[f"{command}_seconds"] = dict(
+            zip(homes, map(statistics.median, zip(*rounds, strict=True)), strict=True)
+        )
+    return figures
+
+
+class _Life:
+    """Each hour: five episodes on one open session, and an exam of 40. A new version every ten days."""
+
+    def __init__(self, home: Path, hours: int) -> None:
+        self.home, self._hours, self._hour = _new(home), hours, 0
+        self._began, self._chance = datetime.now(UTC) - timedelta(hours=hours), random.Random(1)
+        self._stream = Stream("walker", "long", "agent")
+        self._append([self._stream.append("session_open", _opening("live", "v"), at=_text(self._began))[1]])
+
+    def now(self) -> datetime:
+        return min(self._began + timedelta(hours=self._hour), datetime.now(UTC))
+
+    def live(self) -> None:
+        """Through the plan, without Dagster. Between the first week and the last, a run takes a day's files."""
+        while self._hour < self._hours:
+            is_hourly = not WEEK <= self._hour < self._hours - WEEK
+            files = [file for _ in range(1 if is_hourly else HOURS_A_RUN_IN_BETWEEN) for file in self.hour()]
+            workspace = Workspace.open(self.home)
+            workspace.clock = self.now
+            run_plan(Run(workspace, Source(files), self._hour % 24 == 0), checked=False)
+            self._date_new_files()
+
+    def hour(self) -> list[Path]:
+        self._hour += 1
+        at, hour = _text(self.now()), self._hour
+        self._append(_outcomes(self._stream, [f"e{hour}-{n}" for n in range(5)], self._chance, at))
+        exam = self.home.with_suffix(".exams") / f"{hour % HOURS_A_RUN_IN_BETWEEN}.jsonl"
+        exam.parent.mkdir(exist_ok=True)
+        names = [f"q{number}" for number in range(40)]
+        exam.write_bytes(
+            _session(f"exam-{hour}", "exam", f"v{hour // HOURS_A_VERSION}", names, self._chance, at)
+        )
+        return [self.home / "long.jsonl", exam]
+
+    def _append(self, lines: Iterator[bytes] | list[bytes]) -> None:
+        with (self.home / "long.jsonl").open("ab") as file:
+            file.writelines(lines)
+
+    def _date_new_files(self) -> None:
+        now = self.now().timestamp()
+        for path in (self.home / "lake").rglob("*"):
+            if path.stat().st_mtime > now:
+                os.utime(path, (now, now))
+
+
+def _lake_of(home: Path, sessions: int) -> Path:
+    if (home / "built").exists():
+        return home
+    file, chance, now = _new(home) / "sessions.jsonl", random.Random(1), datetime.now(UTC)
+    (home / "glassmind.toml").write_text(CONFIG.split('[[claim]]\nid = "exam')[0])
+    for first in range(0, sessions, 500):
+        file.write_bytes(
+            b"".join(
+                _session(
+                    f"s{n}", "live", "v", ["a", "b"], chance, _text(now - timedelta(seconds=sessions - n))
+                )
+                for n in range(first, min(sessions, first + 500))
+            )
+        )
+        run_plan(Run(Workspace.open(home), Source([file])), checked=False)
+    (home / "built").touch()
+    return home
+
+
+def _session(
+    name: str, suite: str, version: str, episodes: list[str], chance: random.Random, at: str
+) -> bytes:
+    stream = Stream("walker", name, "agent")
+    opening = stream.append("session_open", _opening(suite, version), at=at)[1]
+    lines = [opening, *_outcomes(stream, episodes, chance, at)]
+    return b"".join([*lines, stream.append("session_close", {}, at=at)[1]])
+
+
+def _outcomes(stream: Stream, episodes: list[str], chance: random.Random, at: str) -> Iterator[bytes]:
+    for name in episodes:
+        yield stream.append(
+            "outcome", {"scores": {"success": int(chance.random() < 0.98)}}, at=at, episode=name
+        )[1]
+
+
+def _opening(suite: str, version: str) -> dict[str, Any]:
+    return {"profile": {"policy": version}, "suite": {"name": suite}, "producers": {}}
+
+
+def _text(time: datetime) -> str:
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _new(home: Path) -> Path:
+    shutil.rmtree(home, ignore_errors=True)
+    home.mkdir(parents=True)
+    (home / "glassmind.toml").write_text(CONFIG)
+    return home
