@@ -62,9 +62,9 @@ class Habits(msgspec.Struct, omit_defaults=True):
     """By a digest of the profile, and then by part and place."""
 
     @classmethod
-    def newest_of(cls, stored: list[Any]) -> Self:
-        with suppress(msgspec.ValidationError):  # A user's redaction rule may have hidden a part.
-            newest = max(stored, key=lambda each: each.get("traces", 0), default={})
+    def newest_of(cls, stored: list[dict[str, Any]]) -> Self:
+        with suppress(msgspec.ValidationError, ValueError):  # A user's redaction rule may have hidden a part.
+            newest = max([{}, *stored], key=lambda each: int(each.get("traces", 0)))
             return msgspec.convert(newest, cls)
         return cls()
 
@@ -87,7 +87,7 @@ class Habits(msgspec.Struct, omit_defaults=True):
             for part in varying & setup.keys() if place == usual else setup:
                 key = f"{part} ({place or 'first call'})"
                 value = setup[part][0] if part == "models" else short_digest(setup[part])
-                habits[key] = habits.pop(key, None) or Habit(value)
+                habits[key] = habits.pop(key, Habit(value))
                 habits[key].gives_way_to(value, trace.conversation)
         while sum(len(each) + 1 for each in self.later.values()) > _MOST_HABITS:
             oldest: dict[str, Any] = self.later if len(self.later) > 1 else habits
