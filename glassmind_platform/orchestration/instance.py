@@ -1,6 +1,9 @@
 """The workspace's Dagster instance, and what it remembers of runs."""
 
+import sqlite3
 import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Final
@@ -22,6 +25,7 @@ UNFINISHED: Final = [
     dg.DagsterRunStatus.CANCELING,
 ]
 
+_MOST_RUNLESS_EVENTS: Final = 20_000
 _SETTINGS: Final = """\
 # Dagster's settings for this workspace. Glass Mind writes this file once, and it is yours to edit.
 telemetry:
@@ -68,6 +72,23 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     )
 
 
+@contextmanager
+def quick_run_id(instance: dg.DagsterInstance, workspace: Workspace) -> Iterator[str]:
+    """For a new run, whose SQLite files stay open meanwhile.
+
+    Dagster connects anew for each event, and SQLite rewrites and flushes a file whenever its last
+    connection closes.
+    """
+    run_id, folder = str(uuid.uuid4()), workspace.private("dagster") / "history" / "runs"
+    instance.all_logs(run_id)  # Makes its file.
+    with ExitStack() as stack:
+        for file in (folder / f"{run_id}.db", folder / "index.db"):
+            if file.exists():  # Not with Postgres.
+                with suppress(sqlite3.Error):
+                    stack.enter_context(closing(sqlite3.connect(file))).execute("PRAGMA user_version").close()
+        yield run_id
+
+
 def cause_of_failure(instance: dg.DagsterInstance, run_id: str, *, is_by_hand: bool = False) -> str | None:
     """Why a run failed, in the words that `glassmind run` would use.
 
@@ -108,9 +129,13 @@ def runs_before(instance: dg.DagsterInstance, job_names: list[str], cutoff: date
 
 
 def forget_runless_events(instance: dg.DagsterInstance, cutoff: datetime) -> None:
-    """Dagster can only delete them all. The `status` sensor then reports what stands."""
+    """When they are old or many. Dagster can only delete them all, and `status` then reports what stands."""
     oldest = instance.get_records_for_run(NO_RUN, limit=1).records
-    if oldest and oldest[0].timestamp < cutoff.timestamp():
+    newest = instance.get_records_for_run(NO_RUN, limit=1, ascending=False).records
+    if oldest and (
+        oldest[0].timestamp < cutoff.timestamp()
+        or newest[0].storage_id - oldest[0].storage_id > _MOST_RUNLESS_EVENTS
+    ):
         instance.wipe_assets(instance.get_asset_keys(prefix=[CLAIMS_PREFIX]))
         instance.event_log_storage.delete_events(NO_RUN)
 

@@ -141,31 +141,32 @@ def _state_of(finding: Finding) -> object:
 
 
 def _of_tables(instance: dg.DagsterInstance, truth: Truth) -> Iterator[_Change]:
-    workspace = truth.workspace
-    if workspace is None or (
-        instance.get_run_ids(dg.RunsFilter(statuses=UNFINISHED), limit=1) and is_busy(workspace)
-    ):
+    workspace, has_runs = truth.workspace, instance.get_run_ids(dg.RunsFilter(statuses=UNFINISHED), limit=1)
+    if workspace is None or (has_runs and is_busy(workspace)):
         return  # A run of Dagster's speaks for itself.
     ran, stages = last_runs(workspace.home), [each for each in plan() if each.table.name in truth.tables]
     shown = instance.get_latest_materialization_events([dg.AssetKey(name) for name in truth.tables])
     checks = _last_checks(instance, [key for stage in stages for key in _checks_of(stage)])
     for stage in stages:
-        key = dg.AssetKey(stage.table.name)
-        entry = shown.get(key)
-        last = entry and entry.asset_materialization
+        name, entry = stage.table.name, shown.get(dg.AssetKey(stage.table.name))
+        last = entry.asset_materialization if entry else None
         # Under its old data version, or Dagster would call all that follows it unsynced.
-        tags = {name: tag for name, tag in ((last and last.tags) or {}).items() if name == _DATA_VERSION}
-        now = dg.AssetMaterialization(key, metadata=truth.tables[stage.table.name], tags=tags)
-        is_different = not last or any(last.metadata.get(name) != each for name, each in now.metadata.items())
-        is_behind = is_different or (entry and ran.stages.get(stage.table.name, 0) > entry.timestamp)
-        is_urgent, results = not last or (is_different and stage.view is ALERTS), []
+        tags = {tag: value for tag, value in ((last and last.tags) or {}).items() if tag == _DATA_VERSION}
+        now = dg.AssetMaterialization(name, metadata=truth.tables[name], tags=tags)
+        is_different = last is None or any(
+            last.metadata.get(key) != now.metadata[key] for key in now.metadata
+        )
+        is_behind = is_different or (entry is not None and ran.stages.get(name, 0) > entry.timestamp)
+        is_urgent = last is None or (is_different and stage.view is ALERTS)
+        events: list[Event] = [now] if is_behind else []
         for check in (each for each in _checks_of(stage) if each.name in ran.checks):
             (ran_at, outcome), (shown_at, result) = ran.checks[check.name], checks.get(check, (0, None))
             is_urgent |= ran_at > shown_at and (result is None or result.passed != outcome.passed)
+            # Dagster hides the checks of an earlier materialization.
             if ran_at > shown_at or (is_behind and result):
-                results.append(evaluation_of(stage, outcome))
-        if is_behind or results:
-            yield _Change(is_urgent, [now] * bool(is_behind) + results)
+                events.append(evaluation_of(stage, outcome))
+        if events:
+            yield _Change(is_urgent, events)
 
 
 def _checks_of(stage: Stage) -> list[dg.AssetCheckKey]:
