@@ -20,6 +20,7 @@ def status_checks(
         selected = context.selected_asset_check_keys
         yield from (as_result(each) for each in look() if each.asset_check_key in selected)
 
-    return dg.AssetChecksDefinition.create(
+    checks: dg.AssetChecksDefinition = dg.AssetChecksDefinition.create(
         keys_by_input_name={}, node_def=check_status, check_specs_by_output_name=by_output, can_subset=True
     )
+    return checks

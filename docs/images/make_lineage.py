@@ -11,7 +11,8 @@ from support.browser import browser_page
 from support.servers import glassmind_ui
 
 IMAGE = Path(__file__).with_name("lineage.png")
-_STATUSES_LOAD_MS = 15_000
+_RED = "[class*=minimalAssetNodeBox][style*=accent-red]"
+_LOADING = "[class*=minimalAssetNodeBox][style*=border-default]"
 
 
 def main() -> None:
@@ -30,8 +31,9 @@ def main() -> None:
             page.reload()  # So that the graph fits the room that this has made.
             page.get_by_text("claim_evaluations", exact=True).last.wait_for()
             page.get_by_role("button", name="panel_show_right", exact=True).click()
-            page.wait_for_timeout(_STATUSES_LOAD_MS)
-            page.screenshot(path=IMAGE, clip={"x": 0, "y": 0, "width": 1640, "height": 1240})
+            page.locator(_RED).wait_for()
+            page.locator(_LOADING).first.wait_for(state="detached")
+            page.screenshot(path=IMAGE, clip={"x": 0, "y": 0, "width": 1900, "height": 1240})
 
 
 if __name__ == "__main__":

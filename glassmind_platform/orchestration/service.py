@@ -61,8 +61,8 @@ class Service:
         if self.url is None:
             return None
         claims = outline_of(self._workspace.home).claims
-        opened = (*plan(), *(claims if len(claims) <= _CLAIMS_THAT_FIT else ()))
-        planes = dict.fromkeys([*(each.group for each in opened), "claims"])
+        agents = [each.group for each in claims] if len(claims) <= _CLAIMS_THAT_FIT else []
+        planes = dict.fromkeys([*(stage.group for stage in plan()), "claims", *agents])
         return f"{self.url}/asset-groups?expanded={','.join(f'global@global:{each}' for each in planes)}"
 
     def run(self, stop: threading.Event, on_ready: Callable[[], None]) -> None:
