@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from corpus import CLAIM
 from timing import GLASSMIND, timed
 
 from glassmind_platform.engine.plan import run_plan
@@ -21,7 +22,7 @@ WEEK, YEAR = 7 * 24, 365 * 24
 HOURS_A_VERSION = 240
 HOURS_A_RUN_IN_BETWEEN = 24
 CONFIG = "".join(
-    f'[[claim]]\nid = "{suite}"\nagent = "walker"\nsuite = "{suite}"\nmetric = "success"\nat_least = 0.8\n{more}'
+    CLAIM.replace("arrives", suite).replace("corridor", suite) + more
     for suite, more in {"live": "", "exam": 'rule = "fixture"\n'}.items()
 )
 
@@ -76,7 +77,7 @@ class _Life:
         return min(self._began + timedelta(hours=self._hour), datetime.now(UTC))
 
     def live(self) -> None:
-        """Through the plan, without Dagster. Between the first week and the last, a run takes a day's files."""
+        """Through the plan, without Dagster. Between the first and last weeks, a run takes a day's files."""
         while self._hour < self._hours:
             is_hourly = not WEEK <= self._hour < self._hours - WEEK
             files = [file for _ in range(1 if is_hourly else HOURS_A_RUN_IN_BETWEEN) for file in self.hour()]
