@@ -17,8 +17,8 @@ from glassmind_platform.alerts.failures import cause_key
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.blame import last_good
 from glassmind_platform.audit.events.alerts import AlertKind, AlertRaised, Trouble
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.audit.state import AgentState, ClaimRecord, State
-from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.audit.trust import trusted_keys
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement
@@ -47,7 +47,7 @@ def logged_troubles(state: State, lasting: Sequence[ev.Entry]) -> Iterator[Troub
         yield from rule(state)
     yield from thin_evidence(state, lasting)
     yield from failed_commands(lasting)
-    for rule in (lost_keys, refused_files, failure_modes):
+    for rule in (lost_keys, lost_history, refused_files, failure_modes):
         yield from rule(state)
 
 
@@ -227,6 +227,17 @@ def lost_keys(state: State) -> Iterator[Trouble]:
                 f"Then vouch for the old key: glassmind keys accept {lost}",
             ),
             command="glassmind keys list",
+        )
+
+
+def lost_history(state: State) -> Iterator[Trouble]:
+    for lost in state.events_of(ev.HistoryLost):
+        yield Trouble(
+            kind="check_failed",
+            subject=_subject("history", lost.signed_at.isoformat()),
+            headline="The lake was replaced by an older copy",
+            details=(lost.told,),
+            command="glassmind verify",
         )
 
 

@@ -85,8 +85,9 @@ class Workspace:
         if self._ledger is None:
             seen = last_head(self.home / PRIVATE_FOLDER)  # First, since a writer may be ahead of us.
             ledger = self._ledger = Ledger(self.store)
-            was_told = self._lost
-            self._lost = seen and seen.lost_from(ledger.state.origin, ledger.log.leaf_hash(seen.size - 1))
+            was_told, self._lost = self._lost, None
+            if seen:
+                self._lost = seen.lost_from(ledger.state.origin, ledger.log.leaf_hash(seen.size - 1))
             if self._lost and not was_told:
                 self.watcher.notice(f"warning: {shown(self._lost.told)}.")
         return self._ledger

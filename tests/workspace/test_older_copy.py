@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from glassmind_platform.engine.plan import run_plan
 from support.cli import glassmind
 from support.lake import claim_block
 from support.receipts import Script
@@ -37,8 +38,9 @@ def test_commands_say_so_and_the_fallen_claim_is_not_live(restored):
 
 
 def test_evidence_that_is_still_in_the_inbox_fells_the_claim_again(restored):
-    restored.run()
+    told = run_plan(restored.prepare(), checked=False).told
     assert restored.claim().state == "falsified"
+    assert "The lake was replaced by an older copy" in [each.trouble.headline for each in told.raised]
     assert len(restored.events("history_lost")) == 1
 
 
