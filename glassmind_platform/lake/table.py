@@ -141,10 +141,23 @@ class Table:
         self._commit(parts, marks=marks, mode="overwrite")
 
     def replace_sessions(
-        self, sessions: Collection[SessionKey], parts: Sequence[Part], marks: Mapping[str, int]
+        self,
+        sessions: Collection[SessionKey],
+        parts: Sequence[Part],
+        marks: Mapping[str, int],
+        in_part: Mapping[SessionKey, pl.Expr] | None = None,
     ) -> None:
-        """Swap these sessions' rows for those in `parts`, in one commit."""
-        outdated, others = self._parts_with(sessions), ~in_sessions(sessions)
+        """Swap these sessions' rows for those in `parts`, in one commit. Of those `in_part`, only some."""
+        names, others = set(self._parts_with(sessions)), ~in_sessions(sessions)
+        for key, rows in (in_part or {}).items():
+            is_outdated = in_sessions([key]) & rows
+            others &= ~is_outdated
+            names.update(
+                name
+                for name in self._parts_with([key])
+                if read_parts(self.store, self.spec, [name], ["session"], is_outdated).height
+            )
+        outdated = sorted(names)
         kept = [
             part
             for name in outdated

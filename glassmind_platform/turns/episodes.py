@@ -66,6 +66,7 @@ TURN_SHARES: Final[Mapping[str, Share]] = {
 PACKET_SHARE_COLUMNS: Final = [*SHARE_PACKET_COLUMNS, "assurance"]
 VERDICT_SHARE_COLUMNS: Final = [*TURN_KEY, "world_model_verdict", "goal_verdict"]
 
+_SETTLES_AFTER: Final = (pl.col("outcome_seq").is_null(), pl.coalesce("outcome_seq", "last_seq"), "episode")
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
 _decode_score = msgspec.json.Decoder(Score).decode
 
@@ -104,7 +105,6 @@ def describe_episodes(
     episodes = episodes.update(
         _tags_at_opening(openings.join(unfinished, on=EPISODE_KEY, how="semi")), on=EPISODE_KEY
     )
-    settles_after = pl.col("outcome_seq").is_null(), pl.coalesce("outcome_seq", "last_seq"), pl.col("episode")
     # A gap just before an outcome may hide the episode's last turns, or all three receipts of its only one.
     has_turns = pl.col("turns").is_not_null().any().over(SESSION_KEY)
     may_lack_turns = pl.col("lost_before") >= pl.when(has_turns).then(1).otherwise(len(ALWAYS_EXPECTED))
@@ -112,7 +112,7 @@ def describe_episodes(
     unvouched = pl.when("imported").then(pl.lit("imported")).otherwise(pl.lit("self_reported"))
     return (
         episodes.join(_scores_by_episode(episodes, scores), on=EPISODE_KEY, how="left")
-        .sort(*SESSION_KEY, *settles_after)
+        .sort(*SESSION_KEY, *_SETTLES_AFTER)
         .with_columns(
             pl.col("scores").fill_null([]),
             pl.col("units").fill_null(1),
@@ -123,6 +123,41 @@ def describe_episodes(
         )
         .select(list(EPISODE_COLUMNS))
         .cast(pl.Schema(EPISODE_COLUMNS))
+    )
+
+
+def witnesses_among(episodes: pl.DataFrame) -> list[str]:
+    """A few rows that show what these episodes decide about the built-in metrics of their session."""
+    listed = episodes.select("episode", "scores").explode("scores").unnest("scores")
+    built_in = listed.filter(pl.col("metric").is_in(list(TURN_SHARES)))
+    firsts = built_in.group_by("metric", pl.col("value").is_null()).agg(pl.col("episode").first())
+    return [*firsts["episode"], *episodes.filter(pl.col("turns") > 0)["episode"].head(1)]
+
+
+def extend_episodes(
+    stored: pl.DataFrame, derived: pl.DataFrame, is_grown: pl.Expr, order: pl.DataFrame
+) -> pl.DataFrame | None:
+    """The rows of one session that change: those that have grown, and those that this moves in the order.
+
+    `derived` holds the grown episodes and the witnesses of the others. Where a witness now lists other
+    metrics, or the session has its first turn, every row may change, and the answer is None.
+    """
+
+    def listing(rows: pl.DataFrame) -> set[tuple[str, ...]]:
+        named = rows.filter(~is_grown).select("episode", "scores").iter_rows()
+        return {(episode, *(each["metric"] for each in scores)) for episode, scores in named}
+
+    rows = pl.concat([stored.filter(~is_grown), derived.filter(is_grown)])
+    witnesses = stored.join(derived, on="episode", how="semi")
+    if listing(witnesses) != listing(derived) or (stored["turns"] > 0).any() != (rows["turns"] > 0).any():
+        return None
+    place = pl.int_range(pl.len(), dtype=pl.Int64)
+    return (
+        rows.join(order, on="episode")
+        .sort(_SETTLES_AFTER)
+        .with_columns(position=place, has_moved=pl.col("position") != place)
+        .filter(is_grown | pl.col("has_moved"))
+        .select(list(EPISODE_COLUMNS))
     )
 
 

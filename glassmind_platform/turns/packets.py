@@ -3,7 +3,7 @@
 Whether the forecast was right plays no part here. A wrong forecast, fully recorded, is `complete`.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Final
 
 import polars as pl
@@ -70,11 +70,17 @@ def join_packets(
     receipts: pl.DataFrame,
     sessions: pl.DataFrame,
     signatures: pl.DataFrame,
-    trusted_keys: Collection[str] = (),
+    trusted_keys: Collection[str],
+    first_turns: Mapping[str, int],
 ) -> pl.DataFrame:
+    """`first_turns` names the episodes whose earlier turns are left out, and so are not lost."""
     chained = check_signatures(check_chains(evidence_streams(receipts)), signatures, trusted_keys)
     of_turns = _flag_replays(check_sources(chained.drop_nulls(["episode", "turn"]), sessions))
-    turns = _all_turns(receipts).lazy().join(_session_facts(sessions).lazy(), on=SESSION_KEY, how="left")
+    turns = (
+        _all_turns(receipts, first_turns)
+        .lazy()
+        .join(_session_facts(sessions).lazy(), on=SESSION_KEY, how="left")
+    )
     for part in (_flags_by_turn(of_turns), *(_kind_by_turn(of_turns, kind) for kind in TURN_KINDS)):
         turns = turns.join(part.lazy(), on=TURN_KEY, how="left", maintain_order="left")
     return (
@@ -222,13 +228,16 @@ def _differ(first: str, second: str, column: str) -> pl.Expr:
     return _one_each(first, second) & (_of(first, column) != _of(second, column))
 
 
-def _all_turns(receipts: pl.DataFrame) -> pl.DataFrame:
+def _all_turns(receipts: pl.DataFrame, first_turns: Mapping[str, int]) -> pl.DataFrame:
     """The turns that some receipt speaks of, and those that the turn numbers show to be lost."""
     spoken_of = (
         receipts.filter(pl.col("kind") != "dream").select(TURN_KEY).drop_nulls().unique().sort(TURN_KEY)
     )
     same_episode = pl.all_horizontal(pl.col(name) == pl.col(name).shift(1) for name in TURN_KEY[:-1])
-    first_lost = pl.when(same_episode).then(pl.col("turn").shift(1) + 1).otherwise(0)
+    first = (
+        pl.col("episode").replace_strict(first_turns, default=0, return_dtype=pl.Int64) if first_turns else 0
+    )
+    first_lost = pl.when(same_episode).then(pl.col("turn").shift(1) + 1).otherwise(first)
     gaps = spoken_of.with_columns(first_lost=first_lost, width=pl.col("turn") - first_lost)
     if not gaps["width"].max():
         return spoken_of

@@ -8,7 +8,6 @@ from glassmind_platform.receipts.canonical import canonical_json, digest, load_c
 from glassmind_platform.receipts.receipt import IMPORT_SOURCE_PREFIX
 from glassmind_platform.rows import SESSION_KEY, TIME
 from glassmind_platform.turns.streams import (
-    CHAIN_COLUMNS,
     FROM_OUTSIDE,
     STREAM_KEY,
     check_chains,
@@ -17,7 +16,7 @@ from glassmind_platform.turns.streams import (
     producers_of,
 )
 
-SESSION_INPUT_COLUMNS: Final = [*CHAIN_COLUMNS, "at"]
+SESSION_INPUT_COLUMNS: Final = [*STREAM_KEY, "seq", "kind", "at"]
 BOUNDARY_KINDS: Final = ("session_open", "session_close")
 
 _OPENING_COLUMNS: Final[dict[str, Any]] = {
@@ -51,10 +50,13 @@ SESSION_COLUMNS: Final[dict[str, Any]] = _OPENING_COLUMNS | {
 
 
 def describe_sessions(
-    receipts: pl.DataFrame, boundaries: pl.DataFrame, signatures: pl.DataFrame
+    receipts: pl.DataFrame, boundaries: pl.DataFrame, beginnings: pl.DataFrame, signatures: pl.DataFrame
 ) -> pl.DataFrame:
-    """`boundaries` holds the opening and closing receipts, with their `canonical` text."""
-    chained = check_signatures(check_chains(evidence_streams(receipts)), signatures)
+    """`boundaries` holds the opening and closing receipts, with their `canonical` text.
+
+    `beginnings` holds the links of the receipts up to the one after each opening.
+    """
+    chained = check_signatures(check_chains(beginnings), signatures)
     readable = boundaries.drop_nulls("canonical").sort("receipt_sha256")
     all_openings = _read_openings(readable.filter(kind="session_open"))
     openings = all_openings.unique(SESSION_KEY, keep="first")
@@ -62,7 +64,7 @@ def describe_sessions(
     sessions = totals
     for part in (
         openings,
-        _stream_health(chained, openings),
+        _stream_health(evidence_streams(receipts), openings),
         _opening_conflicts(chained, all_openings),
         _cut_short(readable.filter(kind="session_close")),
     ):
@@ -119,9 +121,9 @@ def _json_text(value: Any) -> str | None:
     return None if value is None else canonical_json(value).decode()
 
 
-def _stream_health(chained: pl.DataFrame, openings: pl.DataFrame) -> pl.DataFrame:
+def _stream_health(receipts: pl.DataFrame, openings: pl.DataFrame) -> pl.DataFrame:
     seq, time = pl.col("seq"), pl.col("at").filter(~pl.col("kind").is_in(FROM_OUTSIDE))
-    streams = chained.group_by(STREAM_KEY).agg(
+    streams = receipts.group_by(STREAM_KEY).agg(
         closed=((pl.col("kind") == "session_close") & (seq == seq.max())).any(),
         lost_receipts=seq.max() + 1 - seq.n_unique(),
         started_at=time.min(),

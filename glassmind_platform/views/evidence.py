@@ -14,7 +14,8 @@ from glassmind_platform.turns import adaptations, episodes, packets, sessions, v
 from glassmind_platform.turns import decision_graph as graph
 from glassmind_platform.turns.bodies import with_texts
 from glassmind_platform.turns.shares import SHARE_GRAPH_COLUMNS, join_reflections
-from glassmind_platform.views.inputs import Inputs, SessionView
+from glassmind_platform.turns.streams import CHAIN_COLUMNS
+from glassmind_platform.views.inputs import GrownInputs, Inputs, SessionView
 
 
 def sessions_with(inputs: Inputs, kinds: Sequence[str]) -> list[SessionKey]:
@@ -39,19 +40,27 @@ def turns_for_shares(inputs: Inputs, packet_rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _sessions(inputs: Inputs) -> pl.DataFrame:
+    receipts = inputs.read(RECEIPTS, sessions.SESSION_INPUT_COLUMNS)
+    # Ids and texts are slow to read, and a bound on `seq` lets most files of a long session be passed over.
+    seq, is_boundary = pl.col("seq"), pl.col("kind").is_in(sessions.BOUNDARY_KINDS)
+    places = receipts.filter(is_boundary)
+    at_a_boundary = seq.is_in(places["seq"].unique().implode()) & is_boundary
+    is_early = seq <= max(places.filter(kind="session_open")["seq"], default=0) + 1
     return sessions.describe_sessions(
-        inputs.read(RECEIPTS, sessions.SESSION_INPUT_COLUMNS),
-        inputs.receipts_of_kind(sessions.BOUNDARY_KINDS, [*SESSION_KEY, "kind"]),
-        inputs.signatures(),
+        receipts,
+        inputs.read(RECEIPTS, ["receipt_sha256", "canonical", *SESSION_KEY, "kind"], at_a_boundary),
+        inputs.chains(CHAIN_COLUMNS, is_early),
+        inputs.signatures(is_early),
     )
 
 
 def _packets(inputs: Inputs) -> pl.DataFrame:
     return packets.join_packets(
-        inputs.read(RECEIPTS, packets.PACKET_INPUT_COLUMNS),
+        inputs.chains(packets.PACKET_INPUT_COLUMNS),
         inputs.read(SESSIONS.table),
         inputs.signatures(),
         inputs.config.trusted_gate_keys,
+        inputs.first_turns(),
     )
 
 
@@ -93,7 +102,7 @@ def _adaptations(inputs: Inputs) -> pl.DataFrame:
 def _episodes(inputs: Inputs) -> pl.DataFrame:
     judged = inputs.read(VERDICTS.table, episodes.VERDICT_SHARE_COLUMNS)
     return episodes.describe_episodes(
-        inputs.read(RECEIPTS, episodes.EPISODE_INPUT_COLUMNS),
+        inputs.chains(episodes.EPISODE_INPUT_COLUMNS),
         inputs.receipts_of_kind(["outcome"]),
         inputs.receipts_of_kind(["score"], ["at", "seq"]),
         inputs.receipts_of_kind(["episode_open"], EPISODE_KEY),
@@ -103,6 +112,13 @@ def _episodes(inputs: Inputs) -> pl.DataFrame:
         inputs.read(SESSIONS.table),
         inputs.signatures(),
     )
+
+
+def _grown_episodes(inputs: GrownInputs) -> pl.DataFrame | None:
+    stored, is_grown = inputs.read_whole(EPISODES.table), inputs.scope.rows
+    witnesses = [*episodes.witnesses_among(stored.filter(~is_grown)), *inputs.growth.revising]
+    derived = _episodes(inputs.with_episodes(witnesses))
+    return episodes.extend_episodes(stored, derived, is_grown, inputs.growth.order)
 
 
 def _measurements(inputs: Inputs) -> pl.DataFrame:
@@ -126,6 +142,7 @@ PACKETS: Final[SessionView] = SessionView(
     _packets,
     views=(SESSIONS,),
     settings=("trusted_gate_keys",),
+    unit="turn",
 )
 VERDICTS: Final[SessionView] = SessionView(
     TableSpec(
@@ -135,6 +152,7 @@ VERDICTS: Final[SessionView] = SessionView(
     ),
     _verdicts,
     views=(PACKETS,),
+    unit="turn",
 )
 DECISION_GRAPH: Final[SessionView] = SessionView(
     TableSpec(
@@ -144,6 +162,7 @@ DECISION_GRAPH: Final[SessionView] = SessionView(
     ),
     _decision_graph,
     views=(SESSIONS, PACKETS),
+    unit="turn",
 )
 ADAPTATIONS: Final[SessionView] = SessionView(
     TableSpec(
@@ -153,6 +172,7 @@ ADAPTATIONS: Final[SessionView] = SessionView(
     ),
     _adaptations,
     views=(SESSIONS, PACKETS, VERDICTS),
+    unit="turn",
 )
 EPISODES: Final[SessionView] = SessionView(
     TableSpec(
@@ -163,6 +183,8 @@ EPISODES: Final[SessionView] = SessionView(
     _episodes,
     views=(SESSIONS, PACKETS, VERDICTS, DECISION_GRAPH, ADAPTATIONS),
     rules=(*episodes.TURN_SHARES, ABSTENTION),
+    unit="episode",
+    extend=_grown_episodes,
 )
 MEASUREMENTS: Final[SessionView] = SessionView(
     TableSpec(

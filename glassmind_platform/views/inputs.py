@@ -1,9 +1,9 @@
-"""What a view is, and what its rule may read: some whole sessions, from the lake or from memory."""
+"""What a view is, and what its rule may read: sessions or the end of one, from the lake or from memory."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import polars as pl
 
@@ -12,6 +12,7 @@ from glassmind_platform.lake.parts import SessionKey, in_sessions, read_parts
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.lake.store import Store
 from glassmind_platform.redaction.redactor import Redactor
+from glassmind_platform.turns.growth import Growth, Scope
 from glassmind_platform.turns.streams import SIGNATURES_SCHEMA
 
 
@@ -25,12 +26,21 @@ class Inputs(ABC):
         self, table: TableSpec, columns: Sequence[str] | None = None, where: pl.Expr | None = None
     ) -> pl.DataFrame: ...
 
+    def chains(self, columns: Sequence[str], where: pl.Expr | None = None) -> pl.DataFrame:
+        """The receipts, for checking their chains. Any that is here only as a link has no episode or turn."""
+        return self.read(RECEIPTS, columns, where)
+
+    def first_turns(self) -> dict[str, int]:
+        """For each episode whose earlier turns are left out, where it begins."""
+        return {}
+
     def receipts_of_kind(self, kinds: Sequence[str], columns: Sequence[str] = ()) -> pl.DataFrame:
         """With their `canonical` text, which is null for an erased receipt."""
         return self.read(RECEIPTS, ["receipt_sha256", "canonical", *columns], pl.col("kind").is_in(kinds))
 
-    def signatures(self) -> pl.DataFrame:
-        first = self.read(RECEIPTS, list(SIGNATURES_SCHEMA), pl.col("sig_key").is_not_null())
+    def signatures(self, where: pl.Expr | None = None) -> pl.DataFrame:
+        is_signed = pl.col("sig_key").is_not_null()
+        first = self.chains(list(SIGNATURES_SCHEMA), is_signed if where is None else where & is_signed)
         late = [(each.receipt_sha256, each.sig_key, each.sig_valid) for each in self.late_signatures]
         return pl.concat([first, pl.DataFrame(late, SIGNATURES_SCHEMA, orient="row")])
 
@@ -51,6 +61,40 @@ class LakeInputs(Inputs):
         if table.name == RECEIPTS.name:
             wanted &= pl.col("batch") <= self.through_batch
         return read_parts(self.store, table, self.parts[table.name], columns, wanted)
+
+
+@dataclass(frozen=True)
+class GrownInputs(LakeInputs):
+    """Of one session, the rows in a scope. What is about the whole session is read whole."""
+
+    growth: Growth
+    scope: Scope
+
+    def read(
+        self, table: TableSpec, columns: Sequence[str] | None = None, where: pl.Expr | None = None
+    ) -> pl.DataFrame:
+        if "episode" in table.columns:
+            where = self.scope.rows if where is None else self.scope.rows & where
+        return self.read_whole(table, columns, where)
+
+    def read_whole(
+        self, table: TableSpec, columns: Sequence[str] | None = None, where: pl.Expr | None = None
+    ) -> pl.DataFrame:
+        return super().read(table, columns, where)
+
+    def chains(self, columns: Sequence[str], where: pl.Expr | None = None) -> pl.DataFrame:
+        rows, linked = self.scope.rows, self.scope.rows | self.scope.neighbours
+        wanted = list(dict.fromkeys([*columns, "episode", "turn"]))
+        receipts = self.read_whole(RECEIPTS, wanted, linked if where is None else linked & where)
+        return receipts.with_columns(pl.when(rows).then(pl.col("episode", "turn"))).select(columns)
+
+    def first_turns(self) -> dict[str, int]:
+        return dict(self.growth.first_turns)
+
+    def with_episodes(self, names: Sequence[str]) -> Self:
+        """Without their neighbours, so what depends on their chains may come out wrong."""
+        rows = self.scope.rows | pl.col("episode").is_in(names).fill_null(False)
+        return replace(self, scope=replace(self.scope, rows=rows))
 
 
 @dataclass(frozen=True)
@@ -79,6 +123,11 @@ class SessionView:
     """Names the rules that fill it without changing its schema. A change has the same effect."""
     without_secrets: Callable[[pl.LazyFrame, Redactor], pl.LazyFrame] | None = None
     """For a table in which only another cell of the row tells that a cell is secret."""
+    unit: Literal["session", "episode", "turn"] = "session"
+    """What a row depends on, beside its session's opening: a turn with the next, or an episode. Of a long
+    session that has only grown, only those units are derived again."""
+    extend: Callable[[GrownInputs], pl.DataFrame | None] | None = None
+    """In place of `derive` then: the rows of each episode that changes, or None for all."""
 
     def with_upstream(self) -> list["SessionView"]:
         """Every view that it rests on, each after its own, and last itself."""

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Final
 
 import msgspec
+import polars as pl
 
 from glassmind_platform.audit.events import ConfigUsed
 from glassmind_platform.audit.state import State
@@ -15,7 +16,14 @@ from glassmind_platform.receipts.canonical import digest
 from glassmind_platform.views.blanking import blank_erased
 from glassmind_platform.views.catalog import View, all_views
 from glassmind_platform.views.decisions import LogView
-from glassmind_platform.views.inputs import LakeInputs, MemoryInputs, SessionView, derive_in_memory
+from glassmind_platform.views.growing import apart_from_the_recent, growth_since, is_long
+from glassmind_platform.views.inputs import (
+    GrownInputs,
+    LakeInputs,
+    MemoryInputs,
+    SessionView,
+    derive_in_memory,
+)
 from glassmind_platform.workspace import Workspace, as_writer
 
 RECEIPTS_PER_TASK: Final = 100_000
@@ -106,18 +114,45 @@ def _refresh_sessions(workspace: Workspace, view: SessionView, from_scratch: boo
         return []
     # Only when this view is asked for by itself, out of the plan's order.
     from_receipts = any(is_behind(workspace, each) for each in view.views)
-    groups = inputs_in_groups(workspace, [RECEIPTS] if from_receipts else view.reads, backlog.sessions)
-    written, done = [], 0
-    for sessions, parts in workspace.workers.map(_derive, ((view, each, from_receipts) for each in groups)):
+    written: list[Part] = []
+    grown: dict[SessionKey, pl.Expr] = {}
+    if view.unit != "session" and backlog.after is not None and not from_receipts:
+        for key in backlog.sessions:
+            if extended := _extend(workspace, view, key, backlog.after):
+                grown[key] = extended[0]
+                written += extended[1]
+    whole, done = [key for key in backlog.sessions if key not in grown], len(grown)
+    groups = inputs_in_groups(workspace, [RECEIPTS] if from_receipts else view.reads, whole)
+    tasks = (
+        (view, each, from_receipts, [key for key in each.sessions if is_long(state, key)]) for each in groups
+    )
+    for sessions, parts in workspace.workers.map(_derive, tasks):
         written += parts
         done += sessions
         workspace.watcher.progress(f"Deriving {view.table.name}", done, len(backlog.sessions))
     if backlog.after is None:
         table.overwrite(written, marks_for(view, state))
     else:
-        held = [key for key in backlog.sessions if state.sessions[key].first_position <= backlog.after]
-        table.replace_sessions(held, written, marks_for(view, state))
+        held = [key for key in whole if state.sessions[key].first_position <= backlog.after]
+        table.replace_sessions(held, written, marks_for(view, state), grown)
     return written
+
+
+def _extend(
+    workspace: Workspace, view: SessionView, key: SessionKey, after: int
+) -> tuple[pl.Expr, list[Part]] | None:
+    """Which of the session's rows are outdated, and those that replace them. None for the whole session."""
+    growth = growth_since(workspace, key, after)
+    if growth is None:
+        return None
+    [whole] = inputs_in_groups(workspace, [*view.reads, view.table], [key])
+    scope = growth.turns if view.unit == "turn" else growth.episodes
+    inputs = GrownInputs(**vars(whole), growth=growth, scope=scope)
+    rows = (view.extend or view.derive)(inputs)
+    if rows is None:
+        return None
+    outdated = scope.rows | pl.col("episode").is_in(rows["episode"].implode()) if view.extend else scope.rows
+    return outdated, _write(view, rows, inputs, [key])
 
 
 def _backlog(workspace: Workspace, view: SessionView, from_scratch: bool = False) -> _Backlog | None:
@@ -128,14 +163,21 @@ def _backlog(workspace: Workspace, view: SessionView, from_scratch: bool = False
     return None if through == marks[THROUGH] else _Backlog(through, state.touched_after(through))
 
 
-def _derive(task: tuple[SessionView, LakeInputs, bool]) -> tuple[int, list[Part]]:
-    view, inputs, from_receipts = task
+def _derive(task: tuple[SessionView, LakeInputs, bool, list[SessionKey]]) -> tuple[int, list[Part]]:
+    view, inputs, from_receipts, long = task
     if from_receipts:
         frames = {RECEIPTS.name: inputs.read(RECEIPTS)}
         rows = derive_in_memory(view, MemoryInputs(inputs.config, inputs.late_signatures, frames))
     else:
         rows = view.derive(inputs)
-    return len(inputs.sessions), [] if rows.is_empty() else [write_part(inputs.store, view.table, rows)]
+    return len(inputs.sessions), _write(view, rows, inputs, long)
+
+
+def _write(
+    view: SessionView, rows: pl.DataFrame, inputs: LakeInputs, long: Sequence[SessionKey]
+) -> list[Part]:
+    files = [rows] if view.unit == "session" else apart_from_the_recent(rows, inputs, long)
+    return [write_part(inputs.store, view.table, each) for each in files if not each.is_empty()]
 
 
 def _refresh_from_log(workspace: Workspace, view: LogView, from_scratch: bool) -> list[Part]:

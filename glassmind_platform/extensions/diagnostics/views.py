@@ -101,6 +101,7 @@ CONSENSUS: Final[SessionView] = SessionView(
     _consensus,
     views=(SESSIONS, PACKETS),
     settings=("reflection",),
+    unit="episode",
 )
 STATEMENTS: Final[SessionView] = SessionView(
     TableSpec(
@@ -131,5 +132,6 @@ PATHOLOGIES: Final[SessionView] = SessionView(
     _pathologies,
     views=(SESSIONS, PACKETS, VERDICTS, DECISION_GRAPH, ADAPTATIONS, EPISODES),
     settings=("reflection",),
+    unit="episode",
 )
 VIEWS: Final = (CALIBRATION, CONSENSUS, STATEMENTS, CORE_METRICS, PATHOLOGIES)
