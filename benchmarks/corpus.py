@@ -26,11 +26,11 @@ def write_corpus(folder: Path, turns: int, seed: int = 0) -> list[Path]:
         name = f"s{seed}-{number}"
         start = _START + timedelta(days=seed, minutes=5 * number)
         paths.append(folder / f"{name}.jsonl")
-        paths[-1].write_bytes(b"".join(_session(name, min(TURNS_PER_SESSION, turns - first), start)))
+        paths[-1].write_bytes(b"".join(session_lines(name, min(TURNS_PER_SESSION, turns - first), start)))
     return paths
 
 
-def _session(name: str, turns: int, start: datetime) -> Iterator[bytes]:
+def session_lines(name: str, turns: int, start: datetime = _START) -> Iterator[bytes]:
     chance, stream = random.Random(name), Stream("walker", name, "agent")
     times = (
         (start + timedelta(milliseconds=7 * tick)).isoformat(timespec="milliseconds") for tick in range(10**9)

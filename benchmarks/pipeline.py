@@ -3,23 +3,27 @@
 import hashlib
 import itertools
 import json
+import os
 import shutil
 import statistics
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import rfc8785
-from corpus import CLAIM, write_corpus
+from corpus import CLAIM, TURNS_PER_EPISODE, session_lines, write_corpus
 from report import measure_report
 from timing import GLASSMIND, median_seconds, timed
 
 from glassmind_platform.engine.plan import run_plan
 from glassmind_platform.extensions.diagnostics.views import VIEWS as DIAGNOSTIC_VIEWS
+from glassmind_platform.ingest.files import Source
 from glassmind_platform.lake.schema import RECEIPTS
+from glassmind_platform.lake.table import Table
 from glassmind_platform.receipts.stream import Stream
 from glassmind_platform.runs import Run
 from glassmind_platform.views.catalog import session_views
@@ -31,6 +35,8 @@ from glassmind_platform.workspace import Workspace
 TURNS = 200_000
 ONE_SESSION = 500
 MANY_RUNS = 2000
+LONG_SESSION = 150_000
+WEEK, YEAR = 7 * 24, 365 * 24
 
 
 def throughput(scratch: Path) -> dict[str, Any]:
@@ -123,6 +129,59 @@ def small_commands(scratch: Path) -> dict[str, Any]:
     }
 
 
+def long_session(scratch: Path, turns: int = LONG_SESSION) -> dict[str, Any]:
+    """One more turn on an open session, and on a short one, in turn. Medians of three."""
+    homes, coming = [_new_workspace(scratch / name) for name in ("short", "long")], []
+    for home, size in zip(homes, (ONE_SESSION, turns), strict=True):
+        lines = list(session_lines("open", size + 8))[:-2]  # Without the last outcome and the close.
+        (home / "inbox").mkdir()
+        (home / "inbox/open.jsonl").write_bytes(b"".join(lines[:-12]))
+        timed(GLASSMIND, "run", "--home", home)
+        coming.append(lines[-12:])
+
+    def one_more(home: Path, turn: list[bytes]) -> tuple[float, ...]:
+        before = set(_files_in(home / "lake"))
+        with (home / "inbox/open.jsonl").open("ab") as file:
+            file.writelines(turn)
+        used = -sum(os.times()[2:4])
+        run = timed(GLASSMIND, "run", "--home", home)
+        written = sum(path.stat().st_size for path in _files_in(home / "lake") if path not in before)
+        return run.seconds, used + sum(os.times()[2:4]), run.peak_megabytes, written / 1e6
+
+    rounds = [
+        [one_more(home, lines[start : start + 4]) for home, lines in zip(homes, coming, strict=True)]
+        for start in (0, 4, 8)
+    ]
+    names = ("seconds", "cpu_seconds", "peak_megabytes", "megabytes_written")
+    short, long = (
+        dict(zip(names, map(statistics.median, zip(*runs, strict=True)), strict=True))
+        for runs in zip(*rounds, strict=True)
+    )
+    return {"short": short, "long": long, "times_a_short_session": long["seconds"] / short["seconds"]}
+
+
+def hourly_runs(scratch: Path, hours: int = YEAR, span: int = WEEK) -> dict[str, Any]:
+    """The lake in its first week and in its last, with a new session each hour by a clock that is set ahead.
+
+    The runs go through the pipeline's steps without Dagster, and take a second or two each.
+    """
+    home, files, opening = _new_workspace(scratch / "hourly"), [], []
+    for hour in range(hours):
+        workspace, ahead = Workspace.open(home), timedelta(hours=hour)
+        workspace.clock = lambda ahead=ahead: datetime.now(UTC) + ahead
+        path = home / "hour.jsonl"
+        path.write_bytes(b"".join(session_lines(f"h{hour}", TURNS_PER_EPISODE, workspace.clock())))
+        run_plan(Run(workspace, Source([path])), checked=False)
+        files.append(len(_files_in(home / "lake")))
+        started = time.process_time()
+        Table(workspace.store, RECEIPTS)
+        opening.append(time.process_time() - started)
+    return {
+        name: {"most_files": max(files[week]), "table_opens_in_seconds": statistics.median(opening[week])}
+        for name, week in (("first", slice(span)), ("last", slice(-span, None)))
+    }
+
+
 def after_many_runs(scratch: Path) -> dict[str, Any]:
     home = lake_of_many_runs(scratch)
     timed(GLASSMIND, "run", "--home", home)
@@ -186,4 +245,8 @@ def _each_line(corpus: Path, work: Callable[[bytes], object]) -> float:
 
 
 def _bytes_in(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    return sum(path.stat().st_size for path in _files_in(folder))
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file()]

@@ -22,6 +22,7 @@ BENCHMARKS = {
     "ten-times": pipeline.ten_times,
     "views": pipeline.each_view,
     "small": pipeline.small_commands,
+    "long-session": pipeline.long_session,
     "many-runs": pipeline.after_many_runs,
     "long-log": ageing.long_log,
     "year": ageing.year,

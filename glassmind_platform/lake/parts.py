@@ -59,6 +59,23 @@ def read_parts(
         return (rows if where is None else rows.filter(where)).select(columns or list(spec.columns)).collect()
 
 
+def read_sessions(
+    store: Store,
+    spec: TableSpec,
+    names: Collection[str],
+    sessions: Collection[SessionKey],
+    columns: Sequence[str] | None = None,
+    where: pl.Expr | None = None,
+) -> pl.DataFrame:
+    """Comparing names is half the cost of a narrow read, and a file of no other session needs none."""
+    wanted = frozenset(sessions)
+    own = [name for name in names if sessions_in_part(store, spec, name) <= wanted]
+    is_wanted = in_sessions(sessions) if where is None else in_sessions(sessions) & where
+    shares = (own, where), (sorted(set(names) - set(own)), is_wanted)
+    frames = [read_parts(store, spec, some, columns, rows) for some, rows in shares if some]
+    return pl.concat(frames) if frames else read_parts(store, spec, [], columns)
+
+
 def in_sessions(sessions: Collection[SessionKey]) -> pl.Expr:
     by_agent: dict[str, list[str]] = {}
     for agent, session in sessions:

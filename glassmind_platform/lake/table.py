@@ -25,6 +25,7 @@ from glassmind_platform.lake.parts import (
     SessionKey,
     in_sessions,
     read_parts,
+    read_sessions,
     reading,
     scan_parts,
     sessions_in_part,
@@ -122,8 +123,7 @@ class Table:
     ) -> pl.DataFrame:
         if sessions is None:
             return read_parts(self.store, self.spec, self.parts, columns, where)
-        wanted = in_sessions(sessions) if where is None else in_sessions(sessions) & where
-        return read_parts(self.store, self.spec, self._parts_with(sessions), columns, wanted)
+        return read_sessions(self.store, self.spec, self._parts_with(sessions), sessions, columns, where)
 
     def scan(self) -> pl.LazyFrame:
         return scan_parts(self.store, self.spec, self.parts)

@@ -128,10 +128,13 @@ def describe_episodes(
 
 def witnesses_among(episodes: pl.DataFrame) -> list[str]:
     """A few rows that show what these episodes decide about the built-in metrics of their session."""
-    listed = episodes.select("episode", "scores").explode("scores").unnest("scores")
+    newest = episodes.sort(
+        "position", descending=True
+    )  # Their receipts lie in the files that are read anyway.
+    listed = newest.select("episode", "scores").explode("scores").unnest("scores")
     built_in = listed.filter(pl.col("metric").is_in(list(TURN_SHARES)))
     firsts = built_in.group_by("metric", pl.col("value").is_null()).agg(pl.col("episode").first())
-    return [*firsts["episode"], *episodes.filter(pl.col("turns") > 0)["episode"].head(1)]
+    return [*firsts["episode"], *newest.filter(pl.col("turns") > 0)["episode"].head(1)]
 
 
 def extend_episodes(

@@ -23,13 +23,14 @@ from glassmind_platform.turns.packets import MAX_EXTRA_LOST_TURNS
 from glassmind_platform.turns.sessions import BOUNDARY_KINDS
 from glassmind_platform.turns.streams import FROM_OUTSIDE
 
-OUTLINE_COLUMNS: Final = ["source", "seq", "kind", "episode", "turn"]
+OUTLINE_COLUMNS: Final = ["source", "seq", "kind", "episode", "turn", "batch"]
 """They repeat or count up, so a million rows of them are read in a moment, unlike ids and texts."""
 LINK_COLUMNS: Final = ["source", "seq", "receipt_sha256", "prev", "sig_key", "sig_valid"]
 
 _MOST_CONDITIONS: Final = 64
-_source, _seq, _kind, _episode, _turn = map(pl.col, OUTLINE_COLUMNS)
+_source, _seq, _kind, _episode, _turn = map(pl.col, OUTLINE_COLUMNS[:5])
 _is_new = pl.col("is_new")
+_speaks = _episode.is_not_null() & _turn.is_not_null() & (_kind != "dream")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ class Scope:
     """True for their receipts, and for their rows in a view."""
     neighbours: pl.Expr
     """True for the receipts that decide whether theirs are broken, follow a gap or are vouched for."""
+    first_batch: int
+    """Of any of these receipts, so that earlier files can be passed over."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Growth:
     first_turns: Mapping[str, int]
     """For each episode in `turns`, where they begin."""
     order: pl.DataFrame
-    """Each `episode` of the session, with its `outcome_seq` and `last_seq`."""
+    """Each `episode` of the session, with its `first_batch`, `outcome_seq`, `last_seq` and `last_turn`."""
     revising: list[str]
     """An episode with a revision, if there is one."""
 
@@ -93,51 +96,63 @@ def growth_of(outline: pl.DataFrame) -> Growth | None:
     """`outline` holds all of a session's receipts, with `is_new`. None where rule 5 applies."""
     named = outline.filter(_is_new).drop_nulls("episode")
     in_episodes = _episode.is_in(named["episode"].unique().implode()).fill_null(False)
-    spoken = (
-        outline.filter(_turn.is_not_null() & _episode.is_not_null() & (_kind != "dream"))
-        .group_by("episode", "turn")
-        .agg(_is_new.all())
-    )
+    touched = outline.filter(in_episodes)
+    spoken = touched.filter(_speaks).select("episode", "turn").unique()
     starts = named.drop_nulls("turn").group_by("episode").agg(start=_turn.min())
     # From the turn before, whose row says what the next one did, and after which some may be lost.
     before = spoken.join(starts, on="episode").filter(_turn < pl.col("start")).group_by("episode")
-    firsts = starts.join(before.agg(_turn.max()), on="episode", how="left").select(
-        "episode", _turn.fill_null(0)
-    )
+    firsts = starts.join(before.agg(_turn.max()), on="episode", how="left").fill_null(0)
     by_first = firsts.group_by("turn").agg("episode").rows()
+    if len(by_first) > _MOST_CONDITIONS:
+        return None
     in_turns = _any([_episode.is_in(names) & (_turn >= first) for first, names in by_first])
-    first_turns = dict(firsts.iter_rows())
-    if len(by_first) > _MOST_CONDITIONS or not (
-        _lists_all_lost(spoken)
-        and _lists_all_lost(spoken.filter(~_is_new))
-        and _lists_all_lost(spoken.filter(in_turns), sum(first_turns.values()))
+    first_turns = dict(firsts.select("episode", "turn").iter_rows())
+    order, grown = _order(outline), spoken.filter(in_turns)
+    # Digests that collide count too few turns, which only errs towards the whole session.
+    old_turns = outline.select(
+        (_episode.hash() ^ _turn.cast(pl.UInt64)).filter(_speaks & ~_is_new).n_unique()
+    )
+    last_turns = grown.group_by("episode").agg(_turn.max())["turn"]
+    if not (
+        _lists_all_lost(order["last_turn"].drop_nulls(), 0, old_turns.item())
+        and _lists_all_lost(last_turns, sum(first_turns.values()), grown.height)
     ):
         return None
-    own = outline.filter(_episode.is_not_null() & ~_kind.is_in(FROM_OUTSIDE))
-    order = own.group_by("episode").agg(
-        outcome_seq=_seq.filter(_kind == "outcome").min(), last_seq=_seq.max()
+    turns, episodes = (_scope(outline, touched, rows) for rows in (in_turns, in_episodes))
+    revising = outline["episode"].filter(outline["kind"] == "revision").tail(1).to_list()
+    return Growth(turns, episodes, first_turns, order, revising)
+
+
+def _order(outline: pl.DataFrame) -> pl.DataFrame:
+    """Plain aggregates of masked columns, since filtering within each group is several times slower."""
+    masked = outline.select(
+        "episode",
+        first_batch="batch",
+        outcome_seq=pl.when(_kind == "outcome").then(_seq),
+        last_seq=pl.when(~_kind.is_in(FROM_OUTSIDE)).then(_seq),
+        last_turn=pl.when(_speaks).then(_turn),
     )
-    revising = own.filter(kind="revision")["episode"].head(1).to_list()
-    return Growth(_scope(outline, in_turns), _scope(outline, in_episodes), first_turns, order, revising)
+    return masked.group_by("episode").agg(
+        pl.col("first_batch", "outcome_seq").min(), pl.col("last_seq", "last_turn").max()
+    )
 
 
-def _lists_all_lost(spoken: pl.DataFrame, left_out: int = 0) -> bool:
-    numbered = spoken.group_by("episode").agg(_turn.max().cast(pl.Int128) + 1)["turn"].sum() - left_out
-    return bool(numbered - spoken.height <= spoken.height + MAX_EXTRA_LOST_TURNS)
+def _lists_all_lost(last_turns: pl.Series, left_out: int, spoken: int) -> bool:
+    lost = sum(last_turns.to_list()) + len(last_turns) - left_out - spoken
+    return bool(lost <= spoken + MAX_EXTRA_LOST_TURNS)
 
 
-def _scope(outline: pl.DataFrame, rows: pl.Expr) -> Scope:
-    """Each stream from the receipt before theirs, and one more that shows it to be no onlooker's."""
-    starts = outline.filter(rows).group_by("source").agg(start=_seq.min())
+def _scope(outline: pl.DataFrame, touched: pl.DataFrame, rows: pl.Expr) -> Scope:
+    """Each stream from the receipt before theirs, and from one that shows it to be no onlooker's."""
+    own = touched.filter(rows)
     takes_part = ~_kind.is_in([*FROM_OUTSIDE, "session_close"])
     found = []
-    for source, start in starts.iter_rows():
-        is_own = _source == source
-        before, witness = outline.select(
-            before=_seq.filter(is_own & (_seq < start)).max(), witness=_seq.filter(is_own & takes_part).max()
-        ).row(0)
-        found.append(is_own & (_seq >= min(each for each in (start, before, witness) if each is not None)))
-    return Scope(rows, _any(found))
+    for source, start in own.group_by("source").agg(_seq.min()).iter_rows():
+        stream = outline.select("seq", "kind").filter(outline["source"] == source)
+        earlier = stream.select(before=_seq.filter(_seq < start).max(), inside=_seq.filter(takes_part).max())
+        found.append((_source == source) & (_seq >= min({start, *earlier.row(0)} - {None})))
+    neighbours = _any(found)
+    return Scope(rows, neighbours, outline.select(pl.col("batch").filter(neighbours).min()).item() or 0)
 
 
 def _any(conditions: list[pl.Expr]) -> pl.Expr:

@@ -8,7 +8,7 @@ import polars as pl
 
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.state import State
-from glassmind_platform.lake.parts import SessionKey, in_sessions, read_parts
+from glassmind_platform.lake.parts import SessionKey, in_sessions, read_sessions
 from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.lake.store import Store
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
@@ -77,12 +77,10 @@ def _growth(
     """Files never change, so every view and check of a run shares the answer."""
 
     def read(columns: Sequence[str], where: pl.Expr) -> pl.DataFrame:
-        return read_parts(store, RECEIPTS, parts, columns, in_sessions([key]) & where)
+        return read_sessions(store, RECEIPTS, parts, [key], columns, where)
 
     is_admitted = pl.col("batch") <= last
-    outline = read([*rules.OUTLINE_COLUMNS, "batch"], is_admitted).with_columns(
-        is_new=pl.col("batch") >= first
-    )
+    outline = read(rules.OUTLINE_COLUMNS, is_admitted).with_columns(is_new=pl.col("batch") >= first)
     heads = rules.heads_before(outline)
     if not heads:
         return None
@@ -94,6 +92,8 @@ def _growth(
     if growth is None:
         return None
     spends = is_admitted & (pl.col("kind") == "action") & pl.col("nonce_sha256").is_not_null()
-    nonces = read(["nonce_sha256"], spends & growth.turns.rows)["nonce_sha256"]
+    nonces = read(
+        ["nonce_sha256"], spends & (pl.col("batch") >= growth.turns.first_batch) & growth.turns.rows
+    )["nonce_sha256"]
     is_spent_elsewhere = spends & ~growth.turns.rows & pl.col("nonce_sha256").is_in(nonces.implode())
     return growth if nonces.is_empty() or read(["seq"], is_spent_elsewhere).is_empty() else None

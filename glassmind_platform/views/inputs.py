@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import polars as pl
 
 from glassmind_platform.audit.events import ConfigUsed, LateSignature
-from glassmind_platform.lake.parts import SessionKey, in_sessions, read_parts
+from glassmind_platform.lake.parts import SessionKey, read_sessions
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
 from glassmind_platform.lake.store import Store
 from glassmind_platform.redaction.redactor import Redactor
@@ -40,7 +40,7 @@ class Inputs(ABC):
 
     def signatures(self, where: pl.Expr | None = None) -> pl.DataFrame:
         is_signed = pl.col("sig_key").is_not_null()
-        first = self.chains(list(SIGNATURES_SCHEMA), is_signed if where is None else where & is_signed)
+        first = self.chains(list(SIGNATURES_SCHEMA), _both(is_signed, where))
         late = [(each.receipt_sha256, each.sig_key, each.sig_valid) for each in self.late_signatures]
         return pl.concat([first, pl.DataFrame(late, SIGNATURES_SCHEMA, orient="row")])
 
@@ -57,10 +57,9 @@ class LakeInputs(Inputs):
     def read(
         self, table: TableSpec, columns: Sequence[str] | None = None, where: pl.Expr | None = None
     ) -> pl.DataFrame:
-        wanted = in_sessions(self.sessions) if where is None else in_sessions(self.sessions) & where
         if table.name == RECEIPTS.name:
-            wanted &= pl.col("batch") <= self.through_batch
-        return read_parts(self.store, table, self.parts[table.name], columns, wanted)
+            where = _both(pl.col("batch") <= self.through_batch, where)
+        return read_sessions(self.store, table, self.parts[table.name], self.sessions, columns, where)
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,9 @@ class GrownInputs(LakeInputs):
         self, table: TableSpec, columns: Sequence[str] | None = None, where: pl.Expr | None = None
     ) -> pl.DataFrame:
         if "episode" in table.columns:
-            where = self.scope.rows if where is None else self.scope.rows & where
+            where = _both(self.scope.rows, where)
+        if table.name == RECEIPTS.name:
+            where = _both(pl.col("batch") >= self.scope.first_batch, where)
         return self.read_whole(table, columns, where)
 
     def read_whole(
@@ -83,9 +84,10 @@ class GrownInputs(LakeInputs):
         return super().read(table, columns, where)
 
     def chains(self, columns: Sequence[str], where: pl.Expr | None = None) -> pl.DataFrame:
-        rows, linked = self.scope.rows, self.scope.rows | self.scope.neighbours
+        rows = self.scope.rows
+        linked = (pl.col("batch") >= self.scope.first_batch) & (rows | self.scope.neighbours)
         wanted = list(dict.fromkeys([*columns, "episode", "turn"]))
-        receipts = self.read_whole(RECEIPTS, wanted, linked if where is None else linked & where)
+        receipts = self.read_whole(RECEIPTS, wanted, _both(linked, where))
         return receipts.with_columns(pl.when(rows).then(pl.col("episode", "turn"))).select(columns)
 
     def first_turns(self) -> dict[str, int]:
@@ -94,7 +96,10 @@ class GrownInputs(LakeInputs):
     def with_episodes(self, names: Sequence[str]) -> Self:
         """Without their neighbours, so what depends on their chains may come out wrong."""
         rows = self.scope.rows | pl.col("episode").is_in(names).fill_null(False)
-        return replace(self, scope=replace(self.scope, rows=rows))
+        batches = self.growth.order.filter(rows)["first_batch"]
+        return replace(
+            self, scope=Scope(rows, self.scope.neighbours, min([self.scope.first_batch, *batches]))
+        )
 
 
 @dataclass(frozen=True)
@@ -145,6 +150,10 @@ class SessionView:
             "rules": self.rules,
             "views": [view.basis(config) for view in self.views],
         }
+
+
+def _both(first: pl.Expr, second: pl.Expr | None) -> pl.Expr:
+    return first if second is None else first & second
 
 
 def derive_in_memory(view: SessionView, inputs: MemoryInputs) -> pl.DataFrame:
