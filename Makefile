@@ -31,13 +31,16 @@ test-core: $(UV)
 	cd build/core && $(abspath $(UV)) sync --frozen --all-extras --compile-bytecode --quiet
 	cd build/core && .venv/bin/$(PYTEST)
 
-# The oldest Python with the lowest versions that pyproject.toml allows, and the newest with the locked ones.
-test-oldest: $(UV)
-	$(UV) venv --quiet --clear --python 3.11 .tools/oldest
-	$(UV) pip install --quiet --compile-bytecode --python .tools/oldest --resolution lowest-direct \
-		--editable '.[agent,dask]' --group dev
-	.tools/oldest/bin/$(PYTEST)
+# The lowest versions that pyproject.toml allows, on the oldest Python and on the newest.
+test-oldest: test-oldest-on-3.11 test-oldest-on-3.13
 
+test-oldest-on-%: $(UV)
+	$(UV) venv --quiet --clear --python $* .tools/oldest-$*
+	$(UV) pip install --quiet --compile-bytecode --python .tools/oldest-$* --resolution lowest-direct \
+		--editable '.[agent,dask]' --group dev
+	.tools/oldest-$*/bin/$(PYTEST)
+
+# The newest Python with the locked versions.
 test-newest: $(UV)
 	UV_PROJECT_ENVIRONMENT=.tools/newest $(UV) sync --frozen --all-extras --compile-bytecode --quiet --python 3.13
 	.tools/newest/bin/$(PYTEST)

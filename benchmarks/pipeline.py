@@ -10,20 +10,17 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import rfc8785
-from corpus import CLAIM, TURNS_PER_EPISODE, session_lines, write_corpus
+from corpus import CLAIM, session_lines, write_corpus
 from report import measure_report
 from timing import GLASSMIND, median_seconds, timed
 
 from glassmind_platform.engine.plan import run_plan
 from glassmind_platform.extensions.diagnostics.views import VIEWS as DIAGNOSTIC_VIEWS
-from glassmind_platform.ingest.files import Source
 from glassmind_platform.lake.schema import RECEIPTS
-from glassmind_platform.lake.table import Table
 from glassmind_platform.receipts.stream import Stream
 from glassmind_platform.runs import Run
 from glassmind_platform.views.catalog import session_views
@@ -36,7 +33,6 @@ TURNS = 200_000
 ONE_SESSION = 500
 MANY_RUNS = 2000
 LONG_SESSION = 150_000
-WEEK, YEAR = 7 * 24, 365 * 24
 
 
 def throughput(scratch: Path) -> dict[str, Any]:
@@ -158,28 +154,6 @@ def long_session(scratch: Path, turns: int = LONG_SESSION) -> dict[str, Any]:
         for runs in zip(*rounds, strict=True)
     )
     return {"short": short, "long": long, "times_a_short_session": long["seconds"] / short["seconds"]}
-
-
-def hourly_runs(scratch: Path, hours: int = YEAR, span: int = WEEK) -> dict[str, Any]:
-    """The lake in its first week and in its last, with a new session each hour by a clock that is set ahead.
-
-    The runs go through the pipeline's steps without Dagster, and take a second or two each.
-    """
-    home, files, opening = _new_workspace(scratch / "hourly"), [], []
-    for hour in range(hours):
-        workspace, ahead = Workspace.open(home), timedelta(hours=hour)
-        workspace.clock = lambda ahead=ahead: datetime.now(UTC) + ahead
-        path = home / "hour.jsonl"
-        path.write_bytes(b"".join(session_lines(f"h{hour}", TURNS_PER_EPISODE, workspace.clock())))
-        run_plan(Run(workspace, Source([path])), checked=False)
-        files.append(len(_files_in(home / "lake")))
-        started = time.process_time()
-        Table(workspace.store, RECEIPTS)
-        opening.append(time.process_time() - started)
-    return {
-        name: {"most_files": max(files[week]), "table_opens_in_seconds": statistics.median(opening[week])}
-        for name, week in (("first", slice(span)), ("last", slice(-span, None)))
-    }
 
 
 def after_many_runs(scratch: Path) -> dict[str, Any]:

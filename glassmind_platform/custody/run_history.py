@@ -26,36 +26,38 @@ NO_RUN: Final = ""
 _TRIMMED_AT_A_TIME: Final = 5
 
 
-def trim_run_history(instance: "DagsterInstance", workspace: Workspace, *, at_least: int = 1) -> int:
-    """Delete old runs, once there are so many. Only the lake's one writer may: it is the one live command."""
+def expired_runs(instance: "DagsterInstance", workspace: Workspace, *, at_least: int = 1) -> set[str]:
+    """Of our own jobs, once there are so many. The newest of each job stays: the lineage graph shows it."""
     from dagster import RunsFilter
 
-    schedule, folder = workspace.config.schedule, workspace.private("dagster") / "history" / "runs"
-    files = list(folder.glob("????????-*.db*"))  # Listed first: a run is recorded before it has any.
-    ids = instance.get_run_ids()
-    cutoff = workspace.clock() - timedelta(seconds=schedule.keep_runs)
-    old = {*instance.get_run_ids(RunsFilter(updated_before=cutoff))}
-    old.update(ids[schedule.most_kept("keep_runs") or len(ids) :])
-    if at_least > max(1, len(old)):
-        return 0
-    runs = instance.get_runs(RunsFilter(run_ids=list(old))) if old else []
+    schedule = workspace.config.schedule
+    cutoff, most = workspace.clock() - timedelta(seconds=schedule.keep_runs), schedule.most_kept("keep_runs")
+    old = instance.get_run_ids(RunsFilter(updated_before=cutoff))
+    surplus = instance.get_run_ids()[most:] if most else []
+    if len(ids := {*old, *surplus}) < at_least:
+        return set()
+    runs = instance.get_runs(RunsFilter(run_ids=list(ids)))
     ours = {run.job_name for run in runs if run.job_name.startswith(("glassmind_", "__ASSET_JOB"))}
-    # The lineage graph shows the newest of each job.
     newest = {each for name in ours for each in instance.get_run_ids(RunsFilter(job_name=name), limit=1)}
-    deleted = {
-        run.run_id
-        for run in runs
-        if run.job_name in ours
-        and run.run_id not in newest
-        and (run.is_finished or COMMAND_LINE_TAG in run.tags)
-    }
+    # A suite's command may outlast a hundred runs. A command that is this far back was killed.
+    ended = {*old, *(run.run_id for run in runs if run.is_finished or COMMAND_LINE_TAG in run.tags)}
+    return {run.run_id for run in runs if run.job_name in ours} & ended - newest
+
+
+def trim_run_history(instance: "DagsterInstance", workspace: Workspace, *, at_least: int = 1) -> int:
+    """Returns how many runs it deleted."""
+    deleted = expired_runs(instance, workspace, at_least=at_least)
+    if not deleted and at_least > 1:
+        return 0
+    folder = workspace.private("dagster") / "history" / "runs"
+    files = list(folder.glob("????????-*.db*"))  # Listed first: a run is recorded before it has any.
     # Dagster itself leaves a deleted run's file and the results of its checks.
     if deleted and (folder / "index.db").exists():
         with closing(sqlite3.connect(folder / "index.db", timeout=30)) as index, index:
             index.executemany("DELETE FROM asset_check_executions WHERE run_id = ?", zip(deleted))
     for run_id in deleted:
         instance.delete_run(run_id)
-    kept = set(ids) - deleted
+    kept = set(instance.get_run_ids())
     for file in files:
         if file.name.partition(".")[0] not in kept:
             file.unlink(missing_ok=True)

@@ -2,23 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Final
 
 import dagster as dg
 from filelock import lock_descriptor
 
-from glassmind_platform.assets.claims import RECOVER_JOB, SNAPSHOT_JOB
+from glassmind_platform.custody.run_history import trim_run_history
 from glassmind_platform.custody.upkeep import keep_up
 from glassmind_platform.ingest.suites import due_suites, run_suites
 from glassmind_platform.orchestration.console import open_for_daemon
-from glassmind_platform.orchestration.instance import forget_runless_events, runs_before
-from glassmind_platform.orchestration.jobs import JOB_NAME
+from glassmind_platform.orchestration.instance import forget_runless_events
 from glassmind_platform.workspace import Workspace
 
 SUITES_JOB: Final = "glassmind_suite_commands"
 UPKEEP_JOB: Final = "glassmind_upkeep"
-JOB_NAMES: Final = [JOB_NAME, SNAPSHOT_JOB, RECOVER_JOB, SUITES_JOB, UPKEEP_JOB]
 
 
 @contextmanager
@@ -26,14 +24,6 @@ def turn_at_suites(workspace: Workspace) -> Iterator[bool]:
     """False while another run has it. A command may outlast the hour, and is due until it ends."""
     with workspace.private("suites.lock").open("a") as lock:
         yield lock_descriptor(lock.fileno(), blocking=False)
-
-
-def expired_runs(instance: dg.DagsterInstance, workspace: Workspace) -> list[str]:
-    return runs_before(instance, JOB_NAMES, _cutoff(workspace))
-
-
-def _cutoff(workspace: Workspace) -> datetime:
-    return workspace.clock() - timedelta(seconds=workspace.config.schedule.keep_runs)
 
 
 @dg.op(description="Without the lake's lock, so that other evidence is judged meanwhile.")
@@ -47,11 +37,11 @@ def run_due_commands() -> dg.Output[None]:
 @dg.op
 def tidy(context: dg.OpExecutionContext) -> dg.Output[None]:
     workspace = open_for_daemon()
-    done, expired = keep_up(workspace), expired_runs(context.instance, workspace)
-    for run_id in expired:
-        context.instance.delete_run(run_id)
-    forget_runless_events(context.instance, _cutoff(workspace))
-    return dg.Output(None, metadata=vars(done) | {"runs_deleted": len(expired)})
+    with workspace.writing():
+        done, runs = keep_up(workspace), trim_run_history(context.instance, workspace)
+    cutoff = workspace.clock() - timedelta(seconds=workspace.config.schedule.keep_runs)
+    forget_runless_events(context.instance, cutoff)
+    return dg.Output(None, metadata=vars(done) | {"runs_deleted": runs})
 
 
 @dg.job(
@@ -66,7 +56,7 @@ def suite_commands_job() -> None:
 
 @dg.job(
     name=UPKEEP_JOB,
-    description="Compact, vacuum and checkpoint each table, and delete old suite output and old runs.",
+    description="Merge small files, and delete replaced ones, old suite output and old runs.",
     executor_def=dg.in_process_executor,
     resource_defs={"io_manager": dg.mem_io_manager},
 )

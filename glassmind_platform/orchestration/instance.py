@@ -118,16 +118,6 @@ def cancel_abandoned_runs(instance: dg.DagsterInstance) -> None:
             instance.report_run_canceled(run, "The daemon stopped before this run ended.")
 
 
-def runs_before(instance: dg.DagsterInstance, job_names: list[str], cutoff: datetime) -> list[str]:
-    """The ids of old runs of these jobs. The newest of each job stays: the lineage graph shows it."""
-    old: list[str] = []
-    for name in job_names:
-        newest = instance.get_run_ids(dg.RunsFilter(job_name=name), limit=1)
-        found = instance.get_run_ids(dg.RunsFilter(job_name=name, updated_before=cutoff))
-        old += (run_id for run_id in found if run_id not in newest)
-    return old
-
-
 def forget_runless_events(instance: dg.DagsterInstance, cutoff: datetime) -> None:
     """When they are old or many. Dagster can only delete them all, and `status` then reports what stands."""
     oldest = instance.get_records_for_run(NO_RUN, limit=1).records

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 import dagster as dg
 
+from glassmind_platform.custody.run_history import trim_when_due
 from glassmind_platform.engine.last_runs import remembered
 from glassmind_platform.home import find_home
 from glassmind_platform.ingest.files import Source, require_paths
@@ -50,6 +51,8 @@ def daemons_run(paths: list[str], *, snapshot: bool) -> Iterator[Run]:
 def _run(context: dg.InitResourceContext) -> Iterator[Run]:
     with daemons_run(**context.resource_config) as run:
         yield run
+        assert context.instance
+        trim_when_due(context.instance, run.workspace)
 
 
 workspace_run = _run.configured(

@@ -7,11 +7,12 @@ import dagster as dg
 from glassmind_platform.alerts.failures import cause_of
 from glassmind_platform.assets.claims import SNAPSHOT_JOB
 from glassmind_platform.config.operations import Schedule
+from glassmind_platform.custody.run_history import expired_runs
 from glassmind_platform.custody.upkeep import is_upkeep_due
 from glassmind_platform.engine.pending import is_busy, pending_work, would_snapshot
 from glassmind_platform.errors import GlassmindError
 from glassmind_platform.ingest.suites import due_suites
-from glassmind_platform.orchestration.chores import SUITES_JOB, UPKEEP_JOB, expired_runs, turn_at_suites
+from glassmind_platform.orchestration.chores import SUITES_JOB, UPKEEP_JOB, turn_at_suites
 from glassmind_platform.orchestration.jobs import JOB_NAME
 from glassmind_platform.orchestration.sensors import is_run_under_way, reasons_tag
 from glassmind_platform.workspace import Workspace

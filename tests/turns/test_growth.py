@@ -178,15 +178,17 @@ def cases(tmp_path_factory):
         script.delivered = len(script.receipts)
         grow(script)
         scripts.append(script)
+    scripts.append(Script("without turns").open().scores([1, 0, 1, 1]))
+    scripts[-1].delivered = 3
     deliver(lab, [each for script in scripts for each in script.receipts[: script.delivered]])
     grown = deliver(lab, [each for script in scripts for each in script.receipts[script.delivered :]])
     return grown, differences(lab)
 
 
-@pytest.mark.parametrize("name", [*GROWS, *REACHES_BACK])
+@pytest.mark.parametrize("name", [*GROWS, *REACHES_BACK, "without turns"])
 def test_only_what_reaches_back_derives_the_whole_session_and_the_rows_are_the_same(cases, name):
     grown, different = cases
-    assert (name in grown) == (name in GROWS)
+    assert (name in grown) == (name not in REACHES_BACK)
     assert [table for table, session in different if session == name] == []
 
 
