@@ -31,13 +31,13 @@ test-core: $(UV)
 	cd build/core && $(abspath $(UV)) sync --frozen --all-extras --compile-bytecode --quiet
 	cd build/core && .venv/bin/$(PYTEST)
 
-# The lowest versions that pyproject.toml allows, on the oldest Python and on the newest.
+# The lowest versions that pyproject.toml allows and that have wheels, on the oldest Python and on the newest.
 test-oldest: test-oldest-on-3.11 test-oldest-on-3.13
 
 test-oldest-on-%: $(UV)
 	$(UV) venv --quiet --clear --python $* .tools/oldest-$*
 	$(UV) pip install --quiet --compile-bytecode --python .tools/oldest-$* --resolution lowest-direct \
-		--editable '.[agent,dask]' --group dev
+		--only-binary :all: --editable '.[agent,dask]' --group dev
 	.tools/oldest-$*/bin/$(PYTEST)
 
 # The newest Python with the locked versions.
