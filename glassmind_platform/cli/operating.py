@@ -45,6 +45,7 @@ def ui(
     previous = {each: signal.signal(each, lambda *_: stop.set()) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         from glassmind_platform.orchestration.service import Service, workspace_to_serve
+        from glassmind_platform.orchestration.watching import telling_of_its_end
         from glassmind_platform.server.access import tokens_for
         from glassmind_platform.server.serving import serving
         from glassmind_platform.workspace.links import OTLP_PORT
@@ -73,7 +74,11 @@ def ui(
             note(f"warning: {problem}\nNothing is judged until that is mended.")
         elif not workspace.config.alerts.urls:
             note("warning: [alerts] has no urls, so alerts reach only this terminal and the lake.")
-        with service.only_one(), serving(workspace, host, app_port, tokens, note) as app:
+        with (
+            telling_of_its_end(workspace, note),
+            service.only_one(),
+            serving(workspace, host, app_port, tokens, note) as app,
+        ):
             note("Starting Dagster.")
             service.run(stop, on_ready)
     except GlassmindError as error:

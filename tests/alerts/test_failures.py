@@ -12,6 +12,7 @@ from glassmind_platform.alerts.targets import salvage_settings
 from glassmind_platform.alerts.telling import tell_failure, tell_without_lake
 from glassmind_platform.cli import run_command
 from glassmind_platform.engine.pending import pending_work
+from glassmind_platform.orchestration.instance import dagster_home
 from glassmind_platform.orchestration.watching import Cursor, Outcome, Tick
 from support.cli import glassmind
 from support.disks import small_disk
@@ -239,6 +240,14 @@ def test_a_tick_does_not_repeat_what_a_run_has_logged_of_the_same_fault(lab, tic
     (lab.home / f"lake/sessions/_delta_log/{0:020}.json").write_text("{")
     assert "alert: The job glassmind_run failed" in glassmind("run", home=lab.home).err
     assert tick() == []
+
+
+def test_a_daemon_that_cannot_start_says_so_once_however_often_it_is_restarted(lab, to, webhook):
+    lab.configure(to(webhook.start().url)).run()
+    (dagster_home(lab.workspace()) / "dagster.yaml").write_text("storage: 1")
+    assert [glassmind("ui", "--port", 0, home=lab.home).code for _ in range(2)] == [1, 1]
+    [message] = webhook.messages
+    assert "Dagster's storage cannot be opened" in message["message"]
 
 
 def test_processes_that_meet_an_outage_at_once_send_one_alert(lab, to, webhook):
