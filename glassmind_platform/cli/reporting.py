@@ -7,6 +7,7 @@ import typer
 
 from glassmind_platform.cli.options import Agent, Home, Json, open_workspace
 from glassmind_platform.cli.output import print_json, say
+from glassmind_platform.home import find_home
 
 
 def register(app: typer.Typer) -> None:
@@ -31,12 +32,11 @@ def report(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Write the claims and their evidence to one HTML file."""
+    """Write the pages about the claims and their evidence to one HTML file."""
     from glassmind_platform.report.publishing import publish
 
-    published = publish(
-        open_workspace(home), agent=agent, out=out, badge=badge, card=card, consensus_badge=consensus_badge
-    )
+    files = {"out": out, "badge": badge, "card": card, "consensus_badge": consensus_badge}
+    published = publish(lambda: open_workspace(home), home=find_home(home), agent=agent, **files)
     if as_json:
         print_json(published)
         return

@@ -141,7 +141,7 @@ class Differ:
         """Of a profile that was erased, only the digest is left to show."""
         if before_sha256 == after_sha256:
             return []
-        before, after = (self._profiles.get(digest) for digest in (before_sha256, after_sha256))
+        before, after = (self.profile_texts.get(digest) for digest in (before_sha256, after_sha256))
         if before is None or after is None:
             return change_of_digest("profile", before_sha256, after_sha256)
         return changes_between(load_canonical(before), load_canonical(after))
@@ -150,15 +150,15 @@ class Differ:
         def profile(session: str) -> str:
             return self._state.sessions[child.agent, session].lots[-1].profile
 
-        old, new = (self._landed[each.selfmodel_root].profile_sessions for each in (parent, child))
+        old, new = (self.landed[each.selfmodel_root].profile_sessions for each in (parent, child))
         pairs = ((profile(old[suite]), profile(new[suite])) for suite in sorted(old.keys() & new.keys()))
         return list(dict.fromkeys(change for pair in pairs for change in self.profiles(*pair)))
 
     @cached_property
-    def _landed(self) -> dict[str, ev.SnapshotLanded]:
+    def landed(self) -> dict[str, ev.SnapshotLanded]:
         return {each.selfmodel_root: each for each in self._state.events_of(ev.SnapshotLanded)}
 
     @cached_property
-    def _profiles(self) -> dict[str, str]:
+    def profile_texts(self) -> dict[str, str]:
         rows = self._workspace.table(SESSIONS.table).read(["profile_sha256", "profile"])
         return dict(rows.drop_nulls().unique().iter_rows())

@@ -1,7 +1,7 @@
 """The first forecasts that the world contradicted, with what was expected beside what was observed."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 import polars as pl
 
@@ -12,6 +12,8 @@ from glassmind_platform.receipts.predicate_text import describe_observed, descri
 from glassmind_platform.rows import EPISODE_KEY, TURN_KEY
 from glassmind_platform.views.evidence import EPISODES, PACKETS, VERDICTS
 from glassmind_platform.workspace import Workspace
+
+NOT_DISCLOSED: Final = "not disclosed"
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,21 @@ def first_contradictions(workspace: Workspace, session: SessionKey, count: int) 
     ]
 
 
-def _contradiction(
-    turn: dict[str, Any], forecast: dict[str, Any], afterstate: dict[str, Any]
-) -> Contradiction:
+def expected_and_observed(forecast: dict[str, Any], afterstate: dict[str, Any]) -> tuple[str, str]:
+    """From the bodies of a turn's receipts: what it forecast, and what stood where that looked."""
     effect, falsifier = forecast.get("expected_effect"), forecast.get("falsifier")
     expected = [describe_predicate(effect)] if effect is not None else []
     expected += [f"not ({describe_predicate(falsifier)})"] if falsifier is not None else []
     disclosed = (("before", forecast, "observation"), ("after", afterstate, "sealed_afterstate"))
     states = {name: body[field] for name, body, field in disclosed if field in body}
+    observed = describe_observed({"all": [effect, falsifier]}, states) if "after" in states else NOT_DISCLOSED
+    return " and ".join(expected), observed
+
+
+def _contradiction(
+    turn: dict[str, Any], forecast: dict[str, Any], afterstate: dict[str, Any]
+) -> Contradiction:
+    expected, observed = expected_and_observed(forecast, afterstate)
     return Contradiction(
         session=turn["session"],
         episode=turn["episode"],
@@ -69,11 +78,9 @@ def _contradiction(
         observation_integrity=turn["observation_integrity"],
         action=describe_value(forecast["selected_candidate"])
         if "selected_candidate" in forecast
-        else "not disclosed",
-        expected=" and ".join(expected),
-        observed=describe_observed({"all": [effect, falsifier]}, states)
-        if "after" in states
-        else "not disclosed",
+        else NOT_DISCLOSED,
+        expected=expected,
+        observed=observed,
         forecast_sha256=turn["forecast_sha256"],
         afterstate_sha256=turn["afterstate_sha256"],
     )

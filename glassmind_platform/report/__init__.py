@@ -1,1 +1,1 @@
-"""Telling people: summaries and reports, made from what the lake holds."""
+"""Telling people: one set of pages, which the service serves and `report` exports, and summaries."""

@@ -3,7 +3,7 @@
 from typing import Final
 
 from glassmind_platform.queries.status import AgentStatus, ClaimStatus
-from glassmind_platform.report.rendering import NOT_OBSERVED, day, figure, shortened
+from glassmind_platform.report.rendering import NOT_OBSERVED, figure, moment, shortened
 from glassmind_platform.report.scope import Scope, capped
 from glassmind_platform.report.standing import MEANINGS, verdict_on, worst_first
 from glassmind_platform.text import count_of, interval, markdown_table, markdown_text, plural
@@ -14,7 +14,7 @@ _HEADERS: Final = ["Claim", "State", "Asserts", "Measured", "95% interval", "n",
 
 def capability_card(scope: Scope) -> str:
     verdict, claims = verdict_on(scope.agents), capped(worst_first(scope.agents), _MOST_ROWS)
-    parts = ["## Capability claims", f"**{verdict.sentence}.** As of {day(scope.now)}, by Glass Mind."]
+    parts = ["## Capability claims", f"**{verdict.sentence}.** As of {moment(scope.now)}, by Glass Mind."]
     for agent in scope.agents:
         if own := [claim for name, claim in claims if name == agent.agent]:
             parts += _about(agent, own)
@@ -51,5 +51,5 @@ def _row(claim: ClaimStatus) -> list[str]:
         figure(claim.measured_value),
         interval(*claim.interval) if claim.interval else "",
         count_of(claim.n, claim.n_missing),
-        day(claim.measured_at) if claim.measured_at else NOT_OBSERVED,
+        moment(claim.measured_at) if claim.measured_at else NOT_OBSERVED,
     ]

@@ -1,20 +1,18 @@
 """Each time that a claim was measured, in the order of the evidence."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Final, Literal
 
 import polars as pl
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.state import State
 from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement
 from glassmind_platform.claims.statements import hash_of
-from glassmind_platform.report.scope import Scope
-from glassmind_platform.views.evidence import MEASUREMENTS
 
 Mark = Literal["met", "tolerated", "short", "falsified", "unjudged", "unmeasured"]
 
@@ -36,11 +34,17 @@ _WHY_UNJUDGED: Final = {
 
 @dataclass(frozen=True)
 class Measured:
-    settled: ev.EvidenceSettled
+    lot: Lot
     measurement: Measurement
     mark: Mark
     why_unjudged: str | None = None
     adopted: bool = False
+    episodes_spent: int | None = None
+    """Where it fell before the end of its lot."""
+
+    @property
+    def settled(self) -> ev.EvidenceSettled:
+        return self.lot.settled
 
 
 @dataclass(frozen=True)
@@ -55,68 +59,81 @@ class History:
 class Histories:
     """One pass over the audit log serves every claim."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    def __init__(self, state: State, measurements: Callable[[Claim], pl.DataFrame]) -> None:
+        self._state, self._measurements = state, measurements
+        self._falls: dict[tuple[str, int], int] = {}
         self._evaluations: dict[tuple[str, str], list[ev.ClaimEvaluated]] = defaultdict(list)
         self._declarations: dict[tuple[str, str], list[Claim]] = defaultdict(list)
         self._adoptions: set[tuple[str, int]] = set()
-        for entry in scope.state.entries:
+        for entry in state.entries_of(ev.ClaimEvaluated, ev.ClaimAdded, ev.Falsified, ev.ConfigUsed):
             match entry.event:
                 case ev.ClaimEvaluated() as event:
                     self._evaluations[event.agent, event.claim_id].append(event)
                 case ev.ClaimAdded() as event:
                     self._adoptions.add((event.claim_id, event.evidence_position))
+                case ev.Falsified() as event:
+                    self._falls[event.claim_id, event.evidence_position] = event.episodes_spent
                 case ev.ConfigUsed() as event:
                     for claim in event.claims:
                         known = self._declarations[claim.agent, claim.claim_id]
                         known += [claim] if claim not in known[-1:] else []
 
+    def latest(self, claim: Claim, most: int) -> list[Measured]:
+        """Enough for a glance, at little cost however long the history is."""
+        events = self._evaluations[claim.agent, claim.claim_id][-2 * most :]
+        checks = self._judged(claim, events).checks
+        return checks[-most:]
+
     def of(self, claim: Claim) -> History:
+        history = self._judged(claim, self._evaluations[claim.agent, claim.claim_id])
+        lots = self._state.agent(claim.agent).timeline(claim.suite).lots
+        earlier = self._before(claim, history.checks, lots) if history.checks else []
+        return replace(history, checks=[*earlier, *history.checks])
+
+    def _judged(self, claim: Claim, events: Sequence[ev.ClaimEvaluated]) -> History:
         key = (claim.agent, claim.claim_id)
-        declarations = {hash_of(each): each for each in self._declarations[key]}
+        edited = [each for each in self._declarations[key] if each != claim]
+        declarations = {hash_of(each): each for each in edited}
         checks: dict[int, Measured] = {}
         elsewhere, was_moved = set(), False
-        for event in self._evaluations[key]:
+        for event in events:
             position, declared = event.evidence_position, declarations.get(event.declaration_sha256, claim)
             if position is None or event.measurement is None:
                 continue
-            if not _measure_the_same(declared, claim):
+            if declared is not claim and not _measure_the_same(declared, claim):
                 elsewhere.add(position)
             elif position not in checks or checks[position].mark != "falsified":
-                was_moved |= (declared.threshold, declared.limit) != (claim.threshold, claim.limit)
+                was_moved |= (declared.threshold, declared.tolerance) != (claim.threshold, claim.tolerance)
                 checks[position] = Measured(
-                    self._scope.state.lots[position].settled,
+                    self._state.lots[position],
                     event.measurement,
                     _mark(claim, event.finding, event.measurement),
                     _WHY_UNJUDGED.get(event.finding),
                     adopted=(claim.claim_id, position) in self._adoptions,
+                    episodes_spent=self._falls.get((claim.claim_id, position)),
                 )
-        lots = self._scope.state.agent(claim.agent).timeline(claim.suite).lots
+        lots = self._state.agent(claim.agent).timeline(claim.suite).lots
         judged = [checks[lot.position] for lot in lots if lot.position in checks]
-        earlier = self._before(claim, judged, lots) if judged else []
-        return History([*earlier, *judged], len(elsewhere - checks.keys()), was_moved)
+        return History(judged, len(elsewhere - checks.keys()), was_moved)
 
     def _before(self, claim: Claim, judged: Sequence[Measured], lots: Sequence[Lot]) -> list[Measured]:
         """Whole sessions from before the first check, so that a claim declared late still has a past."""
         if claim.where or claim.min_assurance or claim.quantile:
             return []  # `measurements` holds the mean over all episodes, which is not this claim's.
-        rows = self._measurements.filter(agent=claim.agent, suite=claim.suite, metric=claim.metric)
-        figures = rows.filter(pl.col("n") >= claim.min_n).drop("agent", "suite", "metric")
+        if judged[0].lot is lots[0]:
+            return []
+        rows = self._measurements(claim).filter(pl.col("n") >= claim.min_n)
+        figures = rows.select("session", "value", "n", "n_missing", "low", "high")
         unseen = {session: Measurement(*measured) for session, *measured in figures.iter_rows()}
         for check in judged:
             unseen.pop(check.settled.session, None)
         first, earlier = judged[0].settled, []
-        for settled in (lot.settled for lot in lots):
-            if settled is first:
+        for lot in lots:
+            if (settled := lot.settled) is first:
                 break
             if settled.closes_run and settled.eval_digest == first.eval_digest and settled.session in unseen:
-                earlier.append(Measured(settled, unseen.pop(settled.session), "unjudged", "before the claim"))
+                earlier.append(Measured(lot, unseen.pop(settled.session), "unjudged", "before the claim"))
         return earlier
-
-    @cached_property
-    def _measurements(self) -> pl.DataFrame:
-        columns = ["agent", "suite", "metric", "session", "value", "n", "n_missing", "low", "high"]
-        return self._scope.read(MEASUREMENTS.table, columns)
 
 
 def _measure_the_same(one: Claim, other: Claim) -> bool:

@@ -1,28 +1,25 @@
-"""Writing the report, the badges and the card to files."""
+"""Writing the pages, the badges and the card to files."""
 
-import base64
-import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Final
-
-from markupsafe import Markup
+from typing import Final, NamedTuple
 
 from glassmind_platform.errors import UsageError
 from glassmind_platform.queries.status import AgentStatus
 from glassmind_platform.report.card import capability_card
+from glassmind_platform.report.export import export
 from glassmind_platform.report.files import replace_file, require_not_ours
-from glassmind_platform.report.history import MARKS
-from glassmind_platform.report.rendering import FOLDERS, render
-from glassmind_platform.report.scope import Scope, capped
+from glassmind_platform.report.pages import document, trouble_page
+from glassmind_platform.report.rendering import moment
+from glassmind_platform.report.scope import Scope
 from glassmind_platform.report.sections import all_sections
-from glassmind_platform.report.standing import MEANINGS, claims_badge, verdict_on
+from glassmind_platform.report.standing import COLOURS, badge_svg, claims_badge, verdict_on
 from glassmind_platform.workspace import Workspace
 
 REPORT_NAME: Final = "report.html"
-_AGENTS_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -35,62 +32,88 @@ class Published:
     agents: list[AgentStatus]
 
 
+class _File(NamedTuple):
+    option: str
+    path: Path
+    make: Callable[[Scope], str]
+    instead: Callable[[], str]
+    """What stands there after a failure."""
+
+
 def publish(
-    workspace: Workspace,
+    workspace: Workspace | Callable[[], Workspace],
     *,
+    home: Path | None = None,
     agent: str | None = None,
     out: Path | None = None,
     badge: Path | None = None,
     card: Path | None = None,
     consensus_badge: Path | None = None,
 ) -> Published:
-    """All files tell of the same moment. The lake is only read."""
-    out, badge, card, consensus_badge = (
-        path and path.absolute()
-        for path in (out or workspace.home / REPORT_NAME, badge, card, consensus_badge)
-    )
-    assert out is not None
-    if consensus_badge and not any(each.badge for each in all_sections()):
-        raise UsageError("This installation lacks the diagnostics extension.\nLeave out --consensus-badge.")
-    makers: list[tuple[str, Path | None, Callable[[Scope], str]]] = [
-        ("--out", out, report_html),
-        ("--badge", badge, lambda scope: claims_badge(scope.agents)),
-        ("--card", card, capability_card),
-        *((f"--{each.name}-badge", consensus_badge, each.badge) for each in all_sections() if each.badge),
-    ]
-    wanted = [(option, path, make) for option, path, make in makers if path is not None]
-    taken: dict[Path, str] = {}
-    for option, path, _ in wanted:
-        require_not_ours(path)
-        if (other := taken.setdefault(path.resolve(), option)) != option:
-            raise UsageError(f"{path}: both {other} and {option} would write it.\nGive each its own file.")
-    scope = Scope(workspace, agent)
-    for option, path, make in wanted:
-        content = make(scope).encode()
-        try:
-            replace_file(path, content)
-        except OSError as error:
-            raise UsageError(
-                f"{path}: {error.strerror}.\nGive {option} a file that you can write to."
-            ) from None
+    """All files tell of the same moment, or else say that they could not be made. The lake is only read.
+
+    Given a way to open the workspace at `home`, a failure to open it counts too.
+    """
+    home = workspace.home if isinstance(workspace, Workspace) else home or Path()
+    out = (out or home / REPORT_NAME).absolute()
+    badge, card, consensus_badge = (path and path.absolute() for path in (badge, card, consensus_badge))
+    files = _files(out, badge, card, consensus_badge)
+    try:
+        scope = Scope(workspace if isinstance(workspace, Workspace) else workspace(), agent)
+        for file, content in [(file, file.make(scope)) for file in files]:
+            _write(file, content)
+    except BaseException:
+        for file in files:
+            _withdraw(file)
+        raise
     return Published(verdict_on(scope.agents).sentence, out, badge, card, consensus_badge, scope.agents)
 
 
-def report_html(scope: Scope) -> str:
-    """One HTML file that needs no script and makes no request."""
-    gathered = [(section, section.gather(scope)) for section in all_sections()]
-    sheets = [sheet for folder in FOLDERS for sheet in sorted(folder.glob("*.css"))]
-    style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
-    return render(
-        "page.html.jinja",
-        scope=scope,
-        agent_names=capped([agent.agent for agent in scope.agents], _AGENTS_NAMED),
-        several_agents=len(scope.agents) > 1,
-        verdict=verdict_on(scope.agents),
-        sections=[(section, data) for section, data in gathered if data is not None],
-        meanings=MEANINGS,
-        marks=MARKS,
-        style=Markup(style),
-        style_sha256=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
-        version=version("glassmind-platform"),
-    )
+def _files(out: Path, badge: Path | None, card: Path | None, consensus_badge: Path | None) -> list[_File]:
+    drawn = [(each.name, each.badge) for each in all_sections() if each.badge]
+    if consensus_badge and not drawn:
+        raise UsageError("This installation lacks the diagnostics extension.\nLeave out --consensus-badge.")
+    files = [_File("--out", out, export, _no_page)]
+    if badge:
+        files.append(_File("--badge", badge, lambda scope: claims_badge(scope.agents), _no_badge("claims")))
+    if card:
+        files.append(_File("--card", card, capability_card, _no_card))
+    if consensus_badge:
+        files += [_File(f"--{name}-badge", consensus_badge, make, _no_badge(name)) for name, make in drawn]
+    taken: dict[Path, str] = {}
+    for option, path, *_ in files:
+        require_not_ours(path)
+        if (other := taken.setdefault(path.resolve(), option)) != option:
+            raise UsageError(f"{path}: both {other} and {option} would write it.\nGive each its own file.")
+    return files
+
+
+def _write(file: _File, content: str) -> None:
+    try:
+        replace_file(file.path, content.encode())
+    except OSError as error:
+        remedy = f"Give {file.option} a file that you can write to."
+        raise UsageError(f"{file.path}: {error.strerror}.\n{remedy}") from None
+
+
+def _withdraw(file: _File) -> None:
+    """An old file must not pass for the news. It is written in place, which a full disk still allows."""
+    with suppress(OSError):
+        if file.path.is_file():
+            file.path.write_bytes(file.instead().encode())
+
+
+def _no_page() -> str:
+    """The cause stays in the terminal, since the file may be public."""
+    words = "So it is not known how the claims stand. `glassmind report` says why, to whoever runs it."
+    page = trouble_page("The report could not be made", words, datetime.now(UTC), tone="warning", is_live=False)
+    return document([page], is_live=False)
+
+
+def _no_badge(label: str) -> Callable[[], str]:
+    return lambda: badge_svg(label, "unknown, the report failed", COLOURS["warning"])
+
+
+def _no_card() -> str:
+    failed = f"**The claims could not be read** on {moment(datetime.now(UTC))}"
+    return f"## Capability claims\n\n{failed}, so it is not known how they stand.\n"

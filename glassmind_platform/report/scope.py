@@ -1,25 +1,34 @@
-"""What one report covers. Every section reads the lake through a `Scope`, and none writes."""
+"""The lake at one moment, as the pages see it. Every page and section reads the lake through a `Scope`, and none writes."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Final, Generic, TypeVar
+from functools import cached_property, lru_cache
+from typing import Final, Generic, Self, TypeVar
 
 import polars as pl
 
 from glassmind_platform.audit.state import agents_named
 from glassmind_platform.claims.changes import Change
+from glassmind_platform.claims.claim import Claim
 from glassmind_platform.lake.parts import SessionKey, reading
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.queries.checkpoints import Differ
+from glassmind_platform.queries.samples import Basis, Samples
 from glassmind_platform.queries.status import AgentStatus, current_state, status_of
+from glassmind_platform.receipts.canonical import load_canonical
+from glassmind_platform.redaction.showing import shown
+from glassmind_platform.report.history import Histories
+from glassmind_platform.report.links import NotFoundError, named
+from glassmind_platform.report.versions import Version, name_versions
 from glassmind_platform.rows import SESSION_KEY, TIME
-from glassmind_platform.views.evidence import SESSIONS
+from glassmind_platform.views.evidence import MEASUREMENTS, SESSIONS
 from glassmind_platform.workspace import Workspace
 
 Item = TypeVar("Item")
 Card = TypeVar("Card")
 MOST_AGENTS: Final = 4
+_FRAMES_KEPT: Final = 32
 
 
 @dataclass(frozen=True)
@@ -52,13 +61,39 @@ def capped_rows(rows: pl.DataFrame, most: int) -> Capped[dict[str, object]]:
 
 
 class Scope:
-    def __init__(self, workspace: Workspace, agent: str | None = None) -> None:
-        self.workspace, self.only_agent = workspace, agent
+    def __init__(self, workspace: Workspace, agent: str | None = None, *, is_live: bool = False) -> None:
+        """`is_live` says that its readers may see the whole workspace. A file may go anywhere."""
+        self.workspace, self.only_agent, self.is_live = workspace, agent, is_live
         self.now = workspace.clock()
         self.events_logged = workspace.state.size
         self.state = current_state(workspace)
         self.differ = Differ(workspace, self.state)
         self.agents = [self._status(name) for name in agents_named(self.state, agent)]
+        self.declared = {(claim.agent, claim.claim_id): claim for claim in self.state.config.claims}
+        self.histories = Histories(self.state, self._measurements_of)
+        self.versions = lru_cache(maxsize=None)(self._name_versions)
+        self._samples = Samples(workspace, self.state)
+        self._behind: dict[tuple[object, ...], pl.DataFrame] = {}
+
+    def agent_named(self, handle: str) -> AgentStatus:
+        by_name = {each.agent: each for each in self.agents}
+        if (name := named(handle, by_name)) is None:
+            raise NotFoundError(f"There is no agent “{handle}”", "It may have been renamed.")
+        return by_name[name]
+
+    def narrowed_to(self, agent: AgentStatus) -> Self:
+        narrow = copy.copy(self)
+        narrow.only_agent, narrow.agents = agent.agent, [agent]
+        return narrow
+
+    def episodes_behind(self, claim: Claim, basis: Basis) -> pl.DataFrame:
+        """The last few are kept, since a reader goes from a claim to its slices."""
+        key = (claim.claim_id, basis.lot.position, basis.n, basis.n_missing, basis.episodes_spent)
+        if key not in self._behind:
+            if len(self._behind) >= _FRAMES_KEPT:
+                del self._behind[next(iter(self._behind))]
+            self._behind[key] = self._samples.behind(claim, basis)
+        return self._behind[key]
 
     def read(self, table: TableSpec, columns: Sequence[str], where: pl.Expr | None = None) -> pl.DataFrame:
         """The rows of the agents covered. For a table with a row per turn, use `count`."""
@@ -89,9 +124,22 @@ class Scope:
         by_agent = ranked.group_by("agent").agg(pl.col("session").head(most)).sort("agent")
         return {agent: [(agent, name) for name in names] for agent, names in by_agent.iter_rows()}
 
+    def _name_versions(self, agent: str, suite: str) -> dict[str, Version]:
+        lots = self.state.agent(agent).timeline(suite).lots
+        digests = list(dict.fromkeys(lot.profile for lot in lots))
+        texts = self.differ.profile_texts
+        profiles = {each: shown(load_canonical(texts[each])) for each in digests if each in texts}
+        return name_versions(digests, profiles)
+
+    def _measurements_of(self, claim: Claim) -> pl.DataFrame:
+        own = (pl.col(name) == getattr(claim, name) for name in ("agent", "suite", "metric"))
+        return self.workspace.table(MEASUREMENTS.table).read(where=pl.all_horizontal(own))
+
     def _status(self, agent: str) -> AgentStatus:
-        """Without the hint that lists other agents and suites: that is for a claim's author alone."""
+        """A file goes without the hint that lists other agents and suites."""
         status, latest = status_of(self.workspace, self.state, agent), self.state.agent(agent).evaluations
+        if self.is_live:
+            return status
         claims = (
             replace(claim, reason=latest[claim.id].reason)
             if claim.state == "unsupported" and latest[claim.id].finding != "holds"

@@ -1,4 +1,4 @@
-"""The report's sections, in the order of the page.
+"""The sections of the page of diagnostics, in order.
 
 A section is a module here and a template of the same name. The module's `gather` reads what the section
 needs, or returns None to leave it out. The template receives the result as `data`.
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from glassmind_platform.extending import offered
 from glassmind_platform.report.scope import Scope
-from glassmind_platform.report.sections import claims, contradictions, gaps, lineage, measurements, record
+from glassmind_platform.report.sections import contradictions, record
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,7 @@ class Section:
 
 def all_sections() -> tuple[Section, ...]:
     return (
-        Section("claims", "The claims", claims.gather),
         Section("record", "Record and forecasts", record.gather),
         Section("contradictions", "First wrong forecasts", contradictions.gather),
         *offered("sections"),
-        Section("gaps", "What was not observed", gaps.gather),
-        Section("lineage", "Checkpoints", lineage.gather),
-        Section("measurements", "Measured, but not claimed", measurements.gather),
     )

@@ -1,0 +1,81 @@
+"""One claim: how it stands and why, its past, its slices, and the samples that got worse."""
+
+from typing import Any, Final
+
+import polars as pl
+
+from glassmind_platform.queries.samples import falls_short, paired, slices_of, worst_first
+from glassmind_platform.receipts.canonical import canonical_json
+from glassmind_platform.report.chart import chart_of
+from glassmind_platform.report.claims import ShownClaim
+from glassmind_platform.report.history import Measured
+from glassmind_platform.report.lineage import lots_of
+from glassmind_platform.report.pages.compare import has_own_values
+from glassmind_platform.report.pages.episodes import described
+from glassmind_platform.report.pages.visit import Visit
+from glassmind_platform.report.scope import Capped, Scope, capped
+
+MOST_SLICES: Final = 12
+MOST_EPISODES: Final = 8
+_MOST_CHECKS: Final = 20
+_MOST_VERSIONS: Final = 12
+_MOST_CHANGES: Final = 5
+
+
+def gather(visit: Visit) -> dict[str, Any]:
+    scope, claim = visit.scope, visit.claim()
+    checks, numbers = claim.history.checks, _checkpoints(scope, claim)
+    return {
+        "title": claim.status.text,
+        "tone": claim.tone,
+        "claim": claim,
+        "changes": capped(claim.changes, _MOST_CHANGES),
+        "chart": chart_of(claim.declared, checks, claim.versions, numbers) if checks else None,
+        "checks": capped(checks[::-1], _MOST_CHECKS),
+        "checkpoints": numbers,
+        "versions": _last_of_each_version(checks),
+        "weak": {canonical_json(each.where).decode(): each for each in claim.status.weak_slices},
+        "evidence": _evidence(scope, claim),
+    }
+
+
+def _evidence(scope: Scope, claim: ShownClaim) -> dict[str, Any] | None:
+    if claim.basis is None:
+        return None
+    terms, rows = claim.terms, claim.episodes(claim.basis)
+    before = claim.earlier and claim.episodes(claim.earlier)
+    slices, count = slices_of(terms, rows, before, MOST_SLICES)
+    worse = None
+    if before is not None and claim.rule == "fixture" and has_own_values(scope, claim, claim.basis):
+        worse = paired(terms, before, rows).filter(change="worse")
+    failing = worst_first(terms, rows.filter(falls_short(terms) | pl.col("value").is_null()))
+    return {
+        "count": rows.height,
+        "slices": Capped(slices, count - len(slices)),
+        "worse": None if worse is None else _first(worse.head(MOST_EPISODES).to_dicts(), worse.height),
+        "failing": _first(described(scope, claim, failing.head(MOST_EPISODES)), failing.height),
+    }
+
+
+def _first(rows: list[dict[str, Any]], total: int) -> Capped[dict[str, Any]]:
+    return Capped(rows, total - len(rows))
+
+
+def _checkpoints(scope: Scope, claim: ShownClaim) -> dict[int, int]:
+    """By the position of a check's evidence, the first checkpoint that was signed on it."""
+    numbers: dict[int, int] = {}
+    for number, checkpoint in enumerate(scope.state.agent(claim.agent).checkpoints, start=1):
+        if lot := lots_of(scope, checkpoint).get(claim.status.suite):
+            numbers.setdefault(lot.position, number)
+    return numbers
+
+
+def _last_of_each_version(checks: list[Measured]) -> Capped[tuple[Measured, Measured | None]]:
+    """Newest first, each with that of the version before. A version that fell is shown at its fall."""
+    last: dict[str, Measured] = {}
+    for check in checks:
+        known = last.get(check.lot.profile)
+        if known is None or known.mark != "falsified" or check.mark in ("falsified", "met"):
+            last[check.lot.profile] = check
+    newest = [*reversed(last.values())]
+    return capped(list(zip(newest, [*newest[1:], None], strict=False)), _MOST_VERSIONS)

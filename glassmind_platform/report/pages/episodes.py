@@ -1,0 +1,60 @@
+"""The episodes behind a claim's figure, or one slice of them, worst first."""
+
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from glassmind_platform.judging.slices import UNITS_IN_VIEW, describe_where
+from glassmind_platform.queries.samples import in_slice, measured, worst_first
+from glassmind_platform.queries.turns import first_wrong_forecasts
+from glassmind_platform.receipts.canonical import canonical_json, load_canonical
+from glassmind_platform.report.claims import ShownClaim
+from glassmind_platform.report.links import NotFoundError, named
+from glassmind_platform.report.pages.visit import Visit
+from glassmind_platform.report.scope import Scope
+
+
+def gather(visit: Visit) -> dict[str, Any]:
+    claim, handle = visit.claim(), visit.query.get("slice")
+    if (basis := claim.basis) is None:
+        raise NotFoundError(f"Claim {claim.status.id} has no evidence yet", "So it has no episodes to show.")
+    weak = {canonical_json(each.where).decode(): each for each in claim.status.weak_slices}
+    name = handle and named(handle, weak)
+    if name and "weak" in visit.query and claim.rule == "sequential" and claim.record:
+        # A slice of a stream is watched over far more than the claim's window.
+        basis = replace(basis, lot=claim.record.current, n=UNITS_IN_VIEW, n_missing=0, episodes_spent=None)
+        rows = in_slice(claim.episodes(basis), name).tail(max(1, weak[name].n))
+    else:
+        rows = claim.episodes(basis)
+        name = handle and (name or named(handle, rows["slices"].explode().drop_nulls().unique()))
+        if handle and not name:
+            raise NotFoundError("That slice is not in the claim’s evidence", "Newer evidence may have come.")
+        rows = in_slice(rows, name) if name else rows
+    ranked = worst_first(claim.terms, rows)
+    paged = visit.paged(ranked)
+    return {
+        "title": f"Episodes where {describe_where(load_canonical(name))}" if name else "All episodes",
+        "claim": claim,
+        "basis": basis,
+        "measured": measured(claim.terms, rows) if name else None,
+        "short": ranked["is_short"].sum(),
+        "missing": ranked["value"].null_count(),
+        "paged": paged,
+        "rows": described(visit.scope, claim, paged.rows),
+        "own": claim.query | {"slice": name or None, "weak": visit.query.get("weak")},
+    }
+
+
+def described(scope: Scope, claim: ShownClaim, rows: pl.DataFrame) -> list[dict[str, Any]]:
+    """Each with its first wrong forecast, and its tags."""
+    with_turns = rows.filter(pl.col("turns") > 0)
+    wrong = first_wrong_forecasts(scope.workspace, claim.agent, with_turns) if with_turns.height else {}
+    return [
+        row
+        | {
+            "wrong_at": wrong.get((row["session"], row["episode"])),
+            "errors": load_canonical(row["tags"] or "{}").get("error_spans"),
+        }
+        for row in rows.iter_rows(named=True)
+    ]
