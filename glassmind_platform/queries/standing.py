@@ -1,6 +1,7 @@
 """All that `status` and `can` need, read once and good until the lake, the config or the time moves on."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from glassmind_platform.home import CONFIG_NAME
 from glassmind_platform.judging.slices import seen_slices
 from glassmind_platform.lake.schema import AUDIT_EVENTS
 from glassmind_platform.queries.can import SelfKnowledge
-from glassmind_platform.queries.status import current_state, status_of
+from glassmind_platform.queries.status import AgentStatus, current_state, status_of
 from glassmind_platform.redaction.showing import shown
 from glassmind_platform.review.evidence import LakeEvidence
 from glassmind_platform.workspace import Workspace
@@ -63,7 +64,12 @@ def read_standing(workspace: Workspace, config: dict[Path, Stamp]) -> Standing:
             for each in live
         }
         agents[name] = SelfKnowledge(shown(status), seen)
+    return Standing(agents, stamps, good_until(workspace, [each.status for each in agents.values()]))
+
+
+def good_until(workspace: Workspace, agents: Sequence[AgentStatus]) -> float:
+    """When the mere passing of time calls for another look."""
     lifetime = _GOOD_IN_A_BUCKET if is_bucket(workspace.store.root) else _GOOD_FOR_SECONDS
-    claims = (claim for each in agents.values() for claim in each.status.claims if claim.state == "live")
+    claims = (claim for each in agents for claim in each.claims if claim.state == "live")
     horizons = [claim.expires_at.timestamp() for claim in claims if claim.expires_at]
-    return Standing(agents, stamps, min([time.time() + lifetime, *horizons]))
+    return min([time.time() + lifetime, *horizons])

@@ -68,8 +68,6 @@ def first_wrong_forecasts(
 def read_turns(workspace: Workspace, session: SessionKey, episode: str, rows: pl.DataFrame) -> list[Turn]:
     """With the content of their receipts, for some rows of `turns_of`."""
     ids = pl.concat(rows[f"{kind}_sha256"] for kind in _KINDS).drop_nulls()
-    if rows.is_empty():
-        return []
     wanted = (pl.col("episode") == episode) & pl.col("receipt_sha256").is_in(ids.implode())
     texts = workspace.table(RECEIPTS).read(["receipt_sha256", "canonical"], sessions=[session], where=wanted)
     known = {

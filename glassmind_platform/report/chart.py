@@ -17,9 +17,9 @@ from glassmind_platform.text import figure, plural, printable
 
 MOST_MARKS: Final = 40
 HEIGHT: Final = 220
-WIDTHS: Final = {"narrow": 190, "wide": 560}
+WIDTHS: Final = {"small": 190, "medium": 560, "large": 1000}
 """The least width of the plot, in pixels, at which each set of labels is shown."""
-_LETTER: Final = 7.8
+_LETTER: Final = 7.5
 """Pixels for a letter of the labels' monospaced font, with room to spare."""
 _LARGEST: Final = 1e300
 """Beyond it, the span of an axis overflows."""
@@ -168,8 +168,9 @@ def _dates(points: Sequence[Point]) -> list[str]:
     first, last = (each.check.settled.ended_at.astimezone(UTC) for each in ends)
     if len(points) == 1:
         return [f"{first:%Y-%m-%d}"]
-    form = "%H:%M" if first.date() == last.date() else "%Y-%m-%d"
-    return [f"{first:%Y-%m-%d}", f"{last:{form}}"]
+    if first.date() == last.date():
+        return [f"{first:%Y-%m-%d %H:%M}", f"{last:%H:%M}"]
+    return [f"{first:%Y-%m-%d}", f"{last:%Y-%m-%d}"]
 
 
 def _bands(points: Sequence[Point], versions: Mapping[str, Version]) -> Iterator[Band]:

@@ -84,8 +84,9 @@ class ShownClaim:
         if record is None or basis is None:
             return None
         lot = record.adopted_on if record.state == "live" else last_good(self._scope.state, record, basis.lot)
-        is_apart = lot.settled.session != basis.lot.settled.session and lot.position < basis.lot.position
-        return self.basis_at(lot) if is_apart and lot.settled.suite == self.status.suite else None
+        is_apart = self.rule == "sequential" or lot.settled.session != basis.lot.settled.session
+        is_earlier = lot.position < basis.lot.position and lot.settled.suite == self.status.suite
+        return self.basis_at(lot) if is_apart and is_earlier else None
 
     def basis_at(self, lot: Lot) -> Basis:
         if check := self.check_at(lot):
@@ -119,27 +120,40 @@ class ShownClaim:
         return Glance(axis.threshold, points) if points else None
 
     @property
-    def sentence(self) -> str:
-        """The state, its cause and its remedy. Commands stand between backticks."""
+    def fell_earlier(self) -> Measured | None:
+        """Its last fall, if it was adopted anew since."""
+        falls = (check for check in reversed(self.history.checks) if check.mark == "falsified")
+        return None if self.status.state == "falsified" else next(falls, None)
+
+    @property
+    def told(self) -> tuple[str, str]:
+        """The halves of one sentence: the state with its cause, and the remedy. Backticks mark commands."""
         status = self.status
-        reason = status.reason
         if status.state == "falsified":
             return self._fall()
         if status.state == "stale":
-            cause, _, remedy = reason.rpartition(". ")
-            return f"It needs checking again, because {cause}; {remedy[:1].lower()}{remedy[1:]}."
+            cause, _, remedy = status.reason.rpartition(". ")
+            return f"It needs checking again, because {cause}", f"{remedy[:1].lower()}{remedy[1:]}"
         if status.state == "unsupported":
             remedy = (
                 f"it is adopted once results on {status.suite} meet it"
-                if status.n is not None
-                else f"give `glassmind run` results of {self.agent} on {status.suite}"
+                if status.n
+                else f"give `glassmind run` results of {self.agent} on {status.suite} with {status.metric}"
             )
-            is_said = "`glassmind run`" in reason
-            return f"It is not yet backed by evidence: {reason}{'' if is_said else f'; {remedy}'}."
-        until = f"it lasts until {moment(status.expires_at)} without" if status.expires_at else "it needs no"
-        return f"It holds: {reason}; {until} new evidence."
+            return f"It is not yet backed by evidence: {status.reason.removesuffix(self.hint)}", "" if self._is_met_now else remedy
+        lasts = f"without new evidence it goes stale on {moment(status.expires_at)}" if status.expires_at else ""
+        return f"It holds: {status.reason}", lasts
 
-    def _fall(self) -> str:
+    @property
+    def hint(self) -> str:
+        """The end of the reason, where that lists the names which do exist."""
+        return "".join(self.status.reason.partition(". The lake ")[1:])
+
+    @property
+    def _is_met_now(self) -> bool:
+        return self._scope.state.agent(self.agent).evaluations[self.status.id].finding == "holds"
+
+    def _fall(self) -> tuple[str, str]:
         status, record = self.status, self.record
         assert record
         assert record.falsified_on
@@ -154,12 +168,12 @@ class ShownClaim:
             side = "below" if terms.direction == "at_least" else "above"
             cause = f"{terms.measure} was {value}{version}, {side} the limit of {exact(terms.limit)}"
             cause += " for longer than chance explains" * (status.rule == "sequential")
-        if self._scope.state.agent(self.agent).evaluations[status.id].finding == "holds":
+        if self._is_met_now:
             remedy = f"newer evidence meets it, so {SNAPSHOT} adopts it anew"
         else:
             mend = "mend or roll back that version" if self.changes else "mend the cause"
             remedy = f"{mend}, and {SNAPSHOT} adopts it anew once new evidence meets it"
-        return f"It fell on {moment(lot.settled.ended_at)}, when {cause}; {remedy}."
+        return f"It fell on {moment(lot.settled.ended_at)}, when {cause}", remedy
 
 
 def claim_named(scope: Scope, agent: str, claim_id: str) -> ShownClaim:

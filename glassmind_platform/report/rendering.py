@@ -30,6 +30,12 @@ def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
+def compile_templates() -> None:
+    """Ahead of the first reader."""
+    for name in _environment().list_templates(["jinja"]):
+        _environment().get_template(name)
+
+
 def figure(value: float | None) -> str:
     return NOT_OBSERVED if value is None else text.figure(value)
 

@@ -1,5 +1,6 @@
 """Who may ask. A browser lets any site's page post to loopback, so the address alone keeps nobody out."""
 
+import base64
 import hmac
 import ipaddress
 import os
@@ -81,12 +82,25 @@ class Guard:
 def _require_token(request: HTTPConnection, tokens: Tokens) -> None:
     is_reading = request.scope["method"] in ("GET", "HEAD")
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    # A browser sends a password again by itself, so none may allow a post.
+    if scheme.lower() == "basic" and is_reading:
+        scheme, given = "bearer", _password_in(given)
     reads, writes = (
         scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), each.encode())
         for each in (tokens.read, tokens.write)
     )
+    if is_reading and not reads and "text/html" in request.headers.get("accept", ""):
+        message = f"Sign in under any name, with the service's {READ_TOKEN} as the password."
+        raise HTTPException(401, message, {"WWW-Authenticate": 'Basic realm="Glass Mind", charset="UTF-8"'})
     if not (reads if is_reading else writes):
         message = (
             f"Send `Authorization: Bearer` with the service's {READ_TOKEN if is_reading else WRITE_TOKEN}."
         )
         raise HTTPException(403 if reads or writes else 401, message, {"WWW-Authenticate": "Bearer"})
+
+
+def _password_in(credentials: str) -> str:
+    try:
+        return base64.b64decode(credentials.strip(), validate=True).decode().partition(":")[2]
+    except ValueError:
+        return ""

@@ -19,10 +19,11 @@ from glassmind_platform.server.access import Guard, Tokens
 from glassmind_platform.server.answers import JSON, PROTOBUF, json_answer, media_type, otlp_answer, refusal
 from glassmind_platform.server.door import Door
 from glassmind_platform.server.judge import Judge
+from glassmind_platform.server.pages import Pages
 from glassmind_platform.text import nearest_names
 
 
-def application(door: Door, judge: Judge, tokens: Tokens | None) -> Starlette:
+def application(door: Door, judge: Judge, pages: Pages, tokens: Tokens | None) -> Starlette:
     taking, telling = _Taking(door), _Telling(door, judge)
     return Starlette(
         routes=[
@@ -34,6 +35,7 @@ def application(door: Door, judge: Judge, tokens: Tokens | None) -> Starlette:
             Route("/v1/agents/{agent:path}", telling.agent),
             Route("/healthz", telling.health),
             Route("/metrics", telling.metrics),
+            *pages.routes(),
         ],
         middleware=[Middleware(Guard, tokens=tokens)],
         exception_handlers={HTTPException: refusal},

@@ -14,6 +14,7 @@ from glassmind_platform.errors import UsageError
 from glassmind_platform.server.access import Tokens
 from glassmind_platform.server.door import Door
 from glassmind_platform.server.judge import Judge
+from glassmind_platform.server.pages import Pages
 from glassmind_platform.server.routes import application
 from glassmind_platform.workspace import Workspace
 from glassmind_platform.workspace.links import remember_url
@@ -34,9 +35,10 @@ def serving(
         _listening(host, port) as listener,
         closing(Door(workspace)) as door,
         closing(Judge(workspace.home, say)) as judge,
+        closing(Pages(workspace.home, judge)) as pages,
     ):
         config = uvicorn.Config(
-            application(door, judge, tokens),
+            application(door, judge, pages, tokens),
             lifespan="off",
             ws="none",
             log_level="error",

@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from glassmind_platform.report.links import address_of
 from glassmind_platform.report.publishing import publish
 from support.browser import browser_page
 from support.lake import Lab
@@ -69,18 +70,20 @@ def _tab():
 
 @pytest.fixture
 def visit(_tab):
-    """Opens a file in Chromium. Whatever it shows, it may make no request and break no policy."""
+    """Opens a page of an export in Chromium. Whatever it shows, it may make no request and break no policy."""
     page, opened, requests, complaints = _tab.context.new_page(), [], [], []
     page.set_default_timeout(10_000)
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", complaints.append)
     page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
 
-    def open_file(path, *, width=1200, scheme="light"):
+    def open_file(path, at="overview", /, *, width=1200, scheme="light", **query):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme=scheme)
         opened.append(path.as_uri())
-        page.goto(opened[-1])
+        page.goto("about:blank")  # Or the file would not be read again.
+        page.goto(f"{opened[-1]}#{address_of(at, query).anchor}")
         return page
 
     yield open_file
@@ -91,7 +94,7 @@ def visit(_tab):
 
 @pytest.fixture
 def report_of(visit):
-    return lambda lab, **options: visit(publish(lab.workspace(), **options).report)
+    return lambda lab, at="overview", /, **query: visit(publish(lab.workspace()).report, at, **query)
 
 
 @pytest.fixture(scope="session")

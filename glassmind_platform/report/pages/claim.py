@@ -25,12 +25,13 @@ _MOST_CHANGES: Final = 5
 def gather(visit: Visit) -> dict[str, Any]:
     scope, claim = visit.scope, visit.claim()
     checks, numbers = claim.history.checks, _checkpoints(scope, claim)
+    has_values = any(check.measurement.value is not None for check in checks)
     return {
         "title": claim.status.text,
         "tone": claim.tone,
         "claim": claim,
         "changes": capped(claim.changes, _MOST_CHANGES),
-        "chart": chart_of(claim.declared, checks, claim.versions, numbers) if checks else None,
+        "chart": chart_of(claim.declared, checks, claim.versions, numbers) if has_values else None,
         "checks": capped(checks[::-1], _MOST_CHECKS),
         "checkpoints": numbers,
         "versions": _last_of_each_version(checks),

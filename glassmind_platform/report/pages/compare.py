@@ -16,6 +16,7 @@ from glassmind_platform.report.pages.visit import Visit
 from glassmind_platform.report.rendering import moment
 from glassmind_platform.report.scope import Capped, Scope, capped
 from glassmind_platform.report.standing import worst_first
+from glassmind_platform.text import plural
 from glassmind_platform.views.evidence import SESSIONS
 
 _MOST_SLICES: Final = 8
@@ -45,14 +46,16 @@ def gather(visit: Visit) -> dict[str, Any]:
     counts = dict.fromkeys(CHANGES, 0) | dict(pairs["change"].value_counts().iter_rows())
     slices, count = slices_of(claim.terms, after.rows, before.rows, _MOST_SLICES)
     lots = before.basis.lot, after.basis.lot
+    is_paired = is_pairable and counts["new"] + counts["gone"] < pairs.height
+    changed = f"{plural(counts['worse'], 'sample')} got worse, and {counts['better']:,} better"
     return {
-        "title": f"{claim.versions[lots[0].profile].name} against {claim.versions[lots[1].profile].name}",
+        "title": changed if is_paired else "Before and after",
         "claim": claim,
         "sides": {"before": before, "after": after},
         "changes": capped(scope.profile_changes(lots[0].profile, lots[1].profile), _MOST_CHANGES),
         "is_same_eval": lots[0].settled.eval_digest == lots[1].settled.eval_digest,
         "counts": counts,
-        "is_paired": is_pairable and counts["new"] + counts["gone"] < pairs.height,
+        "is_paired": is_paired,
         "paged": visit.paged(pairs),
         "slices": Capped(slices, count - len(slices)),
         "choices": _choices(scope, claim, lots),

@@ -14,6 +14,7 @@ from glassmind_platform.report.links import NotFoundError, is_a_digest, named
 from glassmind_platform.report.pages.visit import Visit
 from glassmind_platform.report.scope import Scope, capped
 from glassmind_platform.review.evidence import is_traced, units_of
+from glassmind_platform.turns.episodes import TURN_SHARES
 from glassmind_platform.views.evidence import EPISODES, SESSIONS
 
 TURNS_A_PAGE: Final = 25
@@ -34,7 +35,12 @@ def gather(visit: Visit) -> dict[str, Any]:
     shown_turns = read_turns(workspace, key, name, paged.rows) if paged else []
     first = None if turns is None or failing is None else turns.row(failing, named=True)
     tags = shown(load_canonical(opening["tags"] or "{}") | load_canonical(episode["tags"] or "{}"))
-    scores = sorted(episode["scores"], key=lambda each: claim is None or each["metric"] != claim.terms.metric)
+    claimed = claim and claim.terms.metric
+    scores = [
+        each
+        for each in sorted(episode["scores"], key=lambda each: each["metric"] != claimed)
+        if each["metric"] == claimed or not (opening["imported"] and each["metric"] in TURN_SHARES)
+    ]
     version = scope.versions(key[0], opening["suite"] or "").get(opening["profile_sha256"])
     is_sample = opening["imported"] and not is_traced(opening)
     return {

@@ -24,7 +24,7 @@ Rows = Capped[dict[str, object]]
 
 def gather(visit: Visit) -> dict[str, Any]:
     scope = visit.scope
-    sessions = scope.read(SESSIONS.table, [*SESSION_KEY, "state", "partial", "lost_receipts", "producers"])
+    sessions = scope.read(SESSIONS.table, [*SESSION_KEY, "state", "partial", "lost_receipts", "producers", "imported"])
     flawed = sessions.filter((pl.col("state") != "whole") | pl.col("partial"))
     found: dict[str, Any] = {
         "failures": capped(standing_failures(scope), MOST_ROWS),
@@ -33,8 +33,8 @@ def gather(visit: Visit) -> dict[str, Any]:
         "sessions": capped_rows(scope.newest_first(flawed), MOST_ROWS),
         "episodes": _unscored_episodes(scope),
         "scores": _missing_scores(scope, sessions),
-        "receipts": _turns_by(scope, "missing", "missing_producers"),
-        "conflicts": _turns_by(scope, "conflicts"),
+        "receipts": _missing_receipts(scope, sessions),
+        "conflicts": _most_first(_turns_by(scope, "conflicts"), ["agent", "conflicts"]),
         "refused": _refused(scope),
         "undelivered": _undelivered(scope),
     }
@@ -128,10 +128,17 @@ def _undelivered(scope: Scope) -> Rows:
     return capped_rows(rows.sort("position", descending=True), MOST_ROWS if scope.is_live else 0)
 
 
-def _turns_by(scope: Scope, *lists: str) -> Rows:
+def _missing_receipts(scope: Scope, sessions: pl.DataFrame) -> Rows:
+    """A trace or a harness has no forecasts, and owes none."""
+    turns = _turns_by(scope, "missing", "missing_producers").join(sessions, on=SESSION_KEY)
+    owed = turns.filter(~pl.col("imported") | (pl.col("missing") != "forecast"))
+    return _most_first(owed, ["agent", "missing", "missing_producers"])
+
+
+def _turns_by(scope: Scope, *lists: str) -> pl.DataFrame:
     """Turns, counted for each entry of these list columns of `packets`, which run in parallel."""
     counts = scope.count(PACKETS.table, [*SESSION_KEY, *lists], pl.col(lists[0]).list.len() > 0)
-    return _most_first(counts.explode(lists), ["agent", *lists])
+    return counts.explode(lists)
 
 
 def _most_first(counts: pl.DataFrame, by: list[str]) -> Rows:

@@ -46,7 +46,7 @@ def story(tmp_path_factory):
 
 
 def test_a_pathology_shows_with_its_turns_unless_its_session_is_still_being_written(visit, story):
-    page = visit(story)
+    page = visit(story, "diagnostics")
     (row,) = rows(page, "#pathologies")
     assert row.startswith("Keeps acting on a refuted belief known as tachycardia stubborn in 1 episode")
     assert "Episode e1, turns 0-4" in row
@@ -54,14 +54,14 @@ def test_a_pathology_shows_with_its_turns_unless_its_session_is_still_being_writ
 
 
 def test_a_metric_with_nothing_to_count_is_not_shown_as_zero(visit, story):
-    page = visit(story)
+    page = visit(story, "diagnostics")
     coverage = page.locator("#metrics tr", has_text="attribution_coverage").locator("td").all_inner_texts()
     assert coverage == ["50% 1 of 2\nOne that falls short: episode e1, turn 1", *["none to count"] * 2]
     assert "Not observed in these sessions: self_report_grounding" in page.inner_text("#metrics")
 
 
 def test_attribution_tells_a_broken_link_from_one_that_was_not_observed(visit, story):
-    page = visit(story)
+    page = visit(story, "diagnostics")
     assert page.inner_text("#attribution h3") == "1 of 2 turns can be traced to a plan"
     assert rows(page, "#attribution")[3:5] == [
         "4. Its planner chose the plan's action 1 yes 1 no",
@@ -71,7 +71,7 @@ def test_attribution_tells_a_broken_link_from_one_that_was_not_observed(visit, s
 
 
 def test_the_panel_shows_public_slots_and_gives_a_reason_for_private_ones(visit, story):
-    page = visit(story)
+    page = visit(story, "diagnostics")
     assert page.locator("#consensus [role=img]").get_attribute("aria-label") == "consensus: 0.90"
     assert rows(page, "#consensus")[::5] == [
         "Its goal agree reach the far door",
@@ -81,7 +81,7 @@ def test_the_panel_shows_public_slots_and_gives_a_reason_for_private_ones(visit,
 
 
 def test_the_ladder_stands_beside_controls_that_were_not_tried_or_cannot_tell(visit, story):
-    page = visit(story)
+    page = visit(story, "diagnostics")
     assert page.inner_text("#ladder h3") == "The agent stands on rung C1"
     assert page.locator("#ladder td[data-heading=Answer]").all_inner_texts() == [
         "cannot tell",
@@ -92,7 +92,7 @@ def test_the_ladder_stands_beside_controls_that_were_not_tried_or_cannot_tell(vi
 
 def test_an_agent_that_uses_none_of_it_gets_one_quiet_line(lab, report_of):
     lab.run(played({}, {}))
-    page = report_of(lab)
+    page = report_of(lab, "diagnostics")
     assert [name for name in SECTIONS if page.locator(f"#{name}").count()] == ["pathologies"]
     assert page.locator("#pathologies p").all_inner_texts() == [
         "No stall, loop or similar pattern shows in the turns of 1 finished session."
@@ -134,10 +134,10 @@ def test_hostile_text_stays_short_text_and_fits_a_phone(lab, visit):
         script.close().write(lab.inbox, f"{name}.jsonl")
     lab.run(reflecting(SPLIT))
 
-    page = visit(publish(lab.workspace()).report, width=375)
+    page = visit(publish(lab.workspace()).report, "diagnostics", width=375)
 
     page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
-    assert page.locator("script, img").count() == 0
+    assert page.locator("body script, img").count() == 0
     assert [name for name in SECTIONS if MARKUP not in page.inner_text(f"#{name}")] == []
     assert "W" * 400 not in page.content()
     assert page.evaluate("document.documentElement.scrollWidth") == 375
@@ -148,7 +148,7 @@ def test_only_the_newest_sick_sessions_are_listed_and_the_rest_are_counted(lab, 
     for script in scripts:
         step(script, 0)
     lab.run(*(script.close() for script in scripts))
-    page = report_of(lab)
+    page = report_of(lab, "diagnostics")
     assert [row.split(" in 1 ")[0].split()[-1] for row in rows(page, "#pathologies")] == [
         f"s{day}" for day in range(11, 1, -1)
     ]
@@ -163,8 +163,8 @@ def test_calibration_pools_the_sessions(lab, report_of):
         firm.turn(turn=turn, predicted_outcomes_ppm=odds)
         icy.turn(turn=turn, lands_on=1 if turn == 0 else 7, predicted_outcomes_ppm=odds)
     lab.run(firm.scores([1]).close(), icy.scores([0]).close())
-    page = report_of(lab)
+    page = report_of(lab, "diagnostics")
     # 80% was said 8 times and came true 5 times: (5 * 0.2 ** 2 + 3 * 0.8 ** 2) / 8 = 0.265.
     assert rows(page, "#calibration") == ["80% 62% 8"]
     assert page.locator("#calibration dd b").all_inner_texts() == ["17.5 points", "0.265"]
-    assert page.locator("#calibration .point use").count() == 1
+    assert page.locator("#calibration use.point").count() == 1
