@@ -15,7 +15,7 @@ from typing import Any
 
 import rfc8785
 from corpus import CLAIM, session_lines, write_corpus
-from report import measure_report
+from pages import measure_report
 from timing import GLASSMIND, median_seconds, timed
 
 from glassmind_platform.engine.plan import run_plan

@@ -12,6 +12,7 @@ import ageing
 import builds
 import frameworks
 import gate
+import pages
 import peers
 import pipeline
 import service
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "alert": service.alert,
     "endurance": service.endurance,
     "kills": service.kills,
+    "pages": pages.opening,
     "gate": lambda _: gate.measure(),
     "streams": lambda _: streams.simulate(),
     "builds": lambda _: builds.simulate(),

@@ -37,7 +37,7 @@ def test_it_writes_its_three_files_and_changes_nothing_else(lab, capsys):
     assert printed["verdict"] == "1 of 2 claims no longer holds"
     assert after == before | {path: after[path] for path in (page, badge, card)}
     assert [line for line in card.read_text().splitlines() if "success ≥" in line] == [
-        "| Arrives | falsified | success ≥ 0.9 on corridor | 0.500 | 0.299 to 0.701 | 20 | 2025-03-02 |",
+        "| Arrives | falsified | success ≥ 0.9 on corridor | 0.500 | 0.299 to 0.701 | 20 | 2025-03-02 10:00 UTC |",
         "| New | unsupported | success ≥ 0.9 on yard | not observed |  |  | not observed |",
     ]
 
@@ -67,6 +67,34 @@ def test_a_wrong_argument_is_explained_and_nothing_is_written(lab, capsys, monke
     assert contents(lab.home) == before
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        pytest.param(lambda lab: lab.configure("[[claim]"), id="a broken config"),
+        pytest.param(lambda lab: spoil(lab, "audit_events"), id="a damaged log"),
+        pytest.param(lambda lab: spoil(lab, "episodes"), id="a table that only a page reads"),
+    ],
+)
+def test_a_failed_export_leaves_nothing_green(lab, damage):
+    lab.configure(claim_block()).run(Script().open().scores([1] * 20).close())
+    page, badge, card = (lab.home / name for name in ("report.html", "badge.svg", "card.md"))
+    assert report(lab, "--badge", badge, "--card", card) == 0
+    assert ("The claim holds" in page.read_text(), "1 live" in badge.read_text()) == (True, True)
+    damage(lab)
+
+    assert report(lab, "--badge", badge, "--card", card) in (1, 2)
+
+    assert "<title>The report could not be made" in page.read_text()
+    assert "The claim holds" not in page.read_text() + card.read_text()
+    assert "claims: unknown" in badge.read_text()
+    assert "could not be read" in card.read_text()
+
+
+def spoil(lab, table):
+    for part in (lab.home / "lake" / table).glob("*.parquet"):
+        part.write_bytes(b"rot")
+
+
 def test_a_badge_that_no_section_draws_is_refused(lab, capsys, monkeypatch):
     monkeypatch.setattr("glassmind_platform.report.publishing.all_sections", list)
     assert report(lab, "--consensus-badge", lab.home / "badge.svg") == 2
@@ -86,4 +114,4 @@ def test_a_link_stays_a_link_and_a_private_file_stays_private(lab):
 def test_other_commands_do_not_pay_for_the_reports_libraries():
     code = "import sys, glassmind_platform.cli.app, glassmind_platform.report.summary; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"matplotlib", "jinja2"} & set(loaded.split())
+    assert "jinja2" not in loaded.split()

@@ -5,9 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from glassmind_platform.report.charts.claim import MOST_MARKS, choose_checks
+from glassmind_platform.report.chart import MOST_MARKS, choose_checks
 from glassmind_platform.report.rendering import figure, percent
 from glassmind_platform.report.standing import COLOURS, claims_badge, verdict_on
+from glassmind_platform.report.versions import name_versions
 
 
 def agent_with(states):
@@ -70,3 +71,25 @@ def test_rounding_never_reaches_none_or_all(share, words):
 )
 def test_a_rate_with_failures_is_never_shown_as_perfect(passed, of, shown):
     assert figure(passed / of) == shown
+
+
+@pytest.mark.parametrize(
+    ("profiles", "names"),
+    [
+        pytest.param([{"model": "a", "seed": 1}], ["a"], id="alone, by its model"),
+        pytest.param(
+            [{"model": "a", "llm": {"top_p": 1}}, {"model": "a", "llm": {"top_p": 0.5}}],
+            ["llm.top_p 1", "llm.top_p 0.5"],
+            id="by what differs",
+        ),
+        pytest.param(
+            [{"model": "a", "hint": True}, {"model": "b", "hint": True}, {"model": "b", "hint": False}],
+            ["a, hint true", "b, hint true", "b, hint false"],
+            id="by as much as tells them apart",
+        ),
+        pytest.param([{"model": "a"}, None], ["a", "profile 1"], id="erased"),
+    ],
+)
+def test_a_version_is_named_by_what_tells_it_from_the_others(profiles, names):
+    by_digest = {str(number): profile for number, profile in enumerate(profiles)}
+    assert [each.name for each in name_versions(list(by_digest), by_digest).values()] == names

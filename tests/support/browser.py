@@ -31,3 +31,13 @@ def browser_page(**context_options) -> Iterator[Page]:
             yield browser.new_context(**context_options).new_page()
         finally:
             browser.close()
+
+
+def widths_of_all_pages(page: Page) -> set[int]:
+    """Of an export, with all that folds opened."""
+    script = """all => all.map(each => {
+      each.querySelectorAll("details").forEach(fold => fold.open = true);
+      location.replace("#" + each.id);
+      return each.offsetParent ? document.documentElement.scrollWidth : 0;
+    })"""
+    return set(page.eval_on_selector_all(".page", script))

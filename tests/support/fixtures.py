@@ -78,12 +78,12 @@ def visit(_tab):
     page.on("pageerror", complaints.append)
     page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
 
-    def open_file(path, at="overview", /, *, width=1200, scheme="light", **query):
+    def open_file(path, at=None, /, *, width=1200, scheme="light", **query):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme=scheme)
         opened.append(path.as_uri())
         page.goto("about:blank")  # Or the file would not be read again.
-        page.goto(f"{opened[-1]}#{address_of(at, query).anchor}")
+        page.goto(f"{opened[-1]}#{address_of(at, query).anchor}" if at else opened[-1])
         return page
 
     yield open_file
@@ -94,7 +94,7 @@ def visit(_tab):
 
 @pytest.fixture
 def report_of(visit):
-    return lambda lab, at="overview", /, **query: visit(publish(lab.workspace()).report, at, **query)
+    return lambda lab, at=None, /, **query: visit(publish(lab.workspace()).report, at, **query)
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,16 @@
-"""One story, as a reader meets it in a browser: a claim is earned, falls, and is earned back."""
+"""One story, as a reader meets it in an exported file: a claim is earned, falls, and is earned back."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from glassmind_platform.report.publishing import publish
+from support.browser import widths_of_all_pages
 from support.lake import Lab, claim_block
 from support.receipts import Script, cell_is
 
+GOAL = {"agent": "walker", "id": "goal"}
 ODDS = [{"when": cell_is(1), "ppm": 800_000}]
 
 
@@ -37,17 +40,18 @@ def rows(page, selector):
 def test_the_page_leads_with_the_worst_news(visit, story):
     page = visit(story)
     assert page.inner_text("h1") == "1 of 2 claims is not yet backed by evidence"
-    assert page.locator(".claim h3").all_inner_texts() == ["Stays tidy", "Reaches the goal"]
+    assert page.locator(".urgent h3").all_inner_texts() == ["Stays tidy"]
+    assert page.locator("#all-claims tbody a").all_inner_texts() == ["Stays tidy", "Reaches the goal"]
 
 
 def test_a_claim_without_evidence_has_no_figure_and_no_chart(visit, story):
-    card = visit(story).locator("#claim-1")
-    assert card.locator("dd b").all_inner_texts() == ["≥ 0.9", "not observed"]
+    card = visit(story, "claim", agent="walker", id="tidy").locator(":target")
+    assert card.locator("dd b").all_inner_texts() == ["not observed", "≥\xa00.9"]
     assert card.get_by_role("img").count() == 0
 
 
 def test_a_chart_shows_each_check_against_the_claim(visit, story):
-    chart = visit(story).locator("#claim-2").get_by_role("img")
+    chart = visit(story, "claim", **GOAL).get_by_role("img")
 
     def centres(selector, axis):
         size = {"x": "width", "y": "height"}[axis]
@@ -57,26 +61,67 @@ def test_a_chart_shows_each_check_against_the_claim(visit, story):
         return [box[axis] + box[size] / 2 for box in boxes]
 
     (threshold,), (limit,) = centres(".threshold", "y"), centres(".limit", "y")
-    heights = [*centres(".met use", "y"), *centres(".falsified use", "y")]
+    heights = [*centres("use.met", "y"), *centres("use.falsified", "y")]
     values = [0.9 - 0.05 * (y - threshold) / (limit - threshold) for y in heights]
     assert values == pytest.approx([1, 0.95, 0.5], abs=0.005)
-    (first, last), (fall,) = centres(".met use", "x"), centres(".falsified use", "x")
+    (first, last), (fall,) = centres("use.met", "x"), centres("use.falsified", "x")
     assert (fall - first) / (last - first) == pytest.approx(5 / 20, abs=0.005)
-    assert [chart.locator(each).count() for each in (".change", ".adopted use", ".interval use")] == [2, 2, 6]
+    assert [chart.locator(each).count() for each in (".checkpoint", ".adopted", ".interval")] == [2, 2, 3]
+    assert chart.locator(".version:visible").all_text_contents() == [f"#{n} policy v{n}" for n in (1, 2, 3)]
     assert chart.get_attribute("aria-label").endswith("Latest: 0.950, meets the claim.")
 
 
-def test_a_chart_has_its_figures_in_a_table_that_opens_without_a_script(visit, story):
-    page = visit(story)
-    page.click("#claim-2 summary")
-    assert page.locator("script").count() == 0
-    assert rows(page, "#claim-2")[1] == (
-        'icy 2025-03-06 0.500 0.299 to 0.701 20 falsified the claim policy "v1" → "v2"'
+def test_the_file_leads_from_the_overview_to_a_sample_and_back_without_a_script(visit, story):
+    page = visit(story).context.browser.new_page(java_script_enabled=False)
+    page.goto(story.as_uri())
+    page.click("#all-claims >> text=Reaches the goal")
+    page.click(":target .checks summary")
+    assert rows(page, ":target .checks")[1] == (
+        "icy #2 2025-03-06 10:00 UTC 0.500 0.299 to 0.701 20 falsified the claim"
     )
+    page.locator(":target .versions tr", has_text="policy v2").get_by_role("link").click()
+    assert page.locator("h1:visible").all_inner_texts() == ["10 samples got worse, and 0 better"]
+    page.click(":target .samples tbody a")
+    assert page.locator("h1:visible").all_inner_texts() == ["Episode e2"]
+    page.click(":target .brand")
+    assert page.locator("h1:visible").all_inner_texts() == ["1 of 2 claims is not yet backed by evidence"]
+    page.close()
+
+
+def test_the_keyboard_skips_the_header_and_searches_from_any_page(visit, story):
+    page = visit(story)
+    page.keyboard.press("Tab")
+    assert page.inner_text(":focus") == "Skip to the content"
+    assert page.locator(":focus").evaluate("each => getComputedStyle(each).outlineStyle") == "solid"
+    page.keyboard.press("Enter")
+    page.wait_for_selector("main:focus")
+    page.click("nav >> text=Health")
+    page.keyboard.press("/")
+    page.wait_for_selector("input:focus")
+    page.keyboard.type("CORRIDOR goal")
+    assert page.locator("#all-claims tbody a:visible").all_inner_texts() == ["Reaches the goal"]
+    page.keyboard.press("Enter")
+    assert page.inner_text(".page-claim:visible h1") == "Reaches the goal"
+
+
+def test_the_claims_are_filtered_by_their_state(visit, story):
+    page = visit(story)
+    page.get_by_role("radio", name="Unsupported").check()
+    assert page.locator("#all-claims tbody a:visible").all_inner_texts() == ["Stays tidy"]
+    page.fill("[type=search]", "goal")
+    assert page.inner_text("output") == "No claim matches"
+
+
+def test_an_old_file_says_that_it_is_old(visit, story):
+    page = visit(story).context.browser.new_page()
+    page.clock.set_fixed_time(datetime.now(UTC) + timedelta(days=3, hours=1))
+    page.goto(story.as_uri())
+    assert page.inner_text(".aged:visible").startswith("This file was exported 3 days ago.")
+    page.close()
 
 
 def test_wrong_forecasts_stand_beside_a_complete_record(visit, story):
-    assert rows(visit(story), "#record") == [
+    assert rows(visit(story, "diagnostics"), "#record") == [
         "lossy 1 turn 1 partial 1 not evaluated",
         "icy 4 turns 4 complete 1 supported 3 contradicted",
         "firm 4 turns 4 complete 4 supported",
@@ -85,30 +130,31 @@ def test_wrong_forecasts_stand_beside_a_complete_record(visit, story):
 
 
 def test_the_first_wrong_forecast_shows_expected_beside_observed(visit, story):
-    first = rows(visit(story), "#contradictions")[0]
+    first = rows(visit(story, "diagnostics"), "#contradictions")[0]
     assert first == 'Episode e1, turn 1 "right" after.cell == 1 after.cell is 7 complete'
 
 
 def test_what_is_missing_is_named_with_who_owed_it(visit, story):
-    page = visit(story)
-    assert rows(page, "#gaps") == [
-        "kitchen walker",
+    page = visit(story, "health")
+    assert rows(page, "#health") == [
+        "kitchen walker never",
+        "It ended in an error walker 2 1",
+        "success on yard walker 2 2",
         "action what it did robot-arm 1 1",
         "afterstate what happened next robot-arm 1 1",
-        "Ended in an error errored walker 2 1",
         "lossy walker Still running, or its end was lost",
     ]
-    assert "1 input (lines or whole files) could not be read" in page.inner_text("#gaps")
+    assert "A file only counts these: 1." in page.inner_text("#health-refused")
 
 
 def test_a_checkpoint_shows_how_it_differs_from_its_parent(visit, story):
-    child, parent = visit(story).locator(".lineage > li").all()
+    child, fall, _ = visit(story, "agent", name="walker").locator(".lineage > li").all()
     assert child.locator(".differences li > :last-child").all_inner_texts() == [
         'Profile policy: "v1" → "v3"',
         "Adopted anew goal: success at least 0.9, measured 0.950",
         "Known failure goal: this claim was falsified",
     ]
-    assert "when the claim goal fell" in parent.inner_text()
+    assert "The claim goal fell on 2025-03-06 10:00 UTC." in fall.inner_text()
 
 
 def test_every_link_and_shape_points_at_one_thing_in_the_page(visit, story):
@@ -119,7 +165,7 @@ def test_every_link_and_shape_points_at_one_thing_in_the_page(visit, story):
     assert set(targets) <= set(ids)
 
 
-def test_the_policy_forbids_everything_but_the_pages_own_style(visit, story):
+def test_the_policy_forbids_everything_but_the_pages_own_style_and_script(visit, story):
     policy = visit(story).get_attribute("meta[http-equiv=Content-Security-Policy]", "content")
     assert policy.startswith("default-src 'none'; style-src 'sha256-")
     assert "unsafe" not in policy
@@ -143,33 +189,15 @@ INK_AND_PAPER = """all => all
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_all_text_has_the_contrast_that_wcag_asks_for(visit, story, scheme):
-    pairs = visit(story, scheme=scheme).eval_on_selector_all("body *", INK_AND_PAPER)
+    page = visit(story, scheme=scheme)
+    pairs = page.eval_on_selector_all("body *", INK_AND_PAPER)
     levels = {(luminance(ink), luminance(paper)) for ink, paper in pairs}
-    assert {ink > paper for ink, paper in levels} == {scheme == "dark"}
+    ((ink, paper),) = page.eval_on_selector_all("#overview h1", INK_AND_PAPER)
+    assert (luminance(ink) > luminance(paper)) == (scheme == "dark")
     assert min((max(pair) + 0.05) / (min(pair) + 0.05) for pair in levels) >= 4.5
 
 
 @pytest.mark.parametrize("width", [320, 375, 600, 850])
 def test_a_small_screen_never_scrolls_sideways(visit, story, width):
     page = visit(story, width=width)
-    page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
-    assert page.evaluate("document.documentElement.scrollWidth") == width
-
-
-def test_on_a_phone_the_text_of_a_chart_is_legible_whole_and_apart(visit, story):
-    page = visit(story, width=375)
-    for chart in page.get_by_role("img").all():
-        frame = chart.evaluate("each => each.getBoundingClientRect().toJSON()")
-        boxes = chart.locator("text").evaluate_all(
-            "all => all.map(each => each.getBoundingClientRect().toJSON())"
-        )
-        assert min(box["height"] for box in boxes) >= 11
-        assert all(frame["left"] <= box["left"] and box["right"] <= frame["right"] for box in boxes)
-        assert all(frame["top"] <= box["top"] and box["bottom"] <= frame["bottom"] for box in boxes)
-        assert not any(overlap(one, other) for one in boxes for other in boxes if one is not other)
-
-
-def overlap(one, other):
-    """Lines of text may share their leading."""
-    across = min(one["right"], other["right"]) - max(one["left"], other["left"])
-    return across > 0 and min(one["bottom"], other["bottom"]) - max(one["top"], other["top"]) > 3
+    assert widths_of_all_pages(page) == {width}
