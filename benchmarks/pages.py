@@ -58,7 +58,7 @@ def measure_report(workspace: Path) -> ReportCost:
 
 
 def opening(scratch: Path, episodes: int = 1_000_000) -> dict[str, Any]:
-    """Each page is opened once, in Chromium, so none has been seen before. The time is up to its load event."""
+    """Each page is opened once, so none has been seen before. Chromium is timed up to its load event."""
     home = _lake(scratch / f"pages-{episodes}", episodes)
     seconds: dict[str, dict[str, float]] = {}
     with live(home, CLAIMS) as service, sync_playwright() as playwright:
@@ -119,7 +119,11 @@ def _lake(home: Path, episodes: int) -> Path:
     (home / "glassmind.toml").write_text(CLAIMS)
     size = episodes // (len(AGENTS) * len(SUITES) * RUNS)
     for run in range(RUNS):
-        paths = {(agent, suite): home / "inbox" / f"{agent}-{suite}-{run}.jsonl" for agent in AGENTS for suite in SUITES}
+        paths = {
+            (agent, suite): home / "inbox" / f"{agent}-{suite}-{run}.jsonl"
+            for agent in AGENTS
+            for suite in SUITES
+        }
         for (agent, suite), path in paths.items():
             path.write_bytes(b"".join(_session(agent, suite, run, size)))
         run_plan(Run(Workspace.open(home), Source()), checked=False)
@@ -151,7 +155,9 @@ def _session(agent: str, suite: str, run: int, size: int) -> Iterator[bytes]:
             action, second = stream.append("action", body, **place)
             body = {"action_sha256": action, "sealed_afterstate": {"cell": turn + 1 - (fails and turn)}}
             yield first + second + stream.append("afterstate", body, **place)[1]
-        scores = {metric: int(chance.random() < 0.98) for metric in METRICS} | ({"correct": 0} if fails else {})
+        scores = {metric: int(chance.random() < 0.98) for metric in METRICS} | (
+            {"correct": 0} if fails else {}
+        )
         tags = {"language": language, "topic": f"topic-{number % 25}"}
         yield stream.append("outcome", {"scores": scores, "tags": tags}, at=at, episode=name)[1]
     yield stream.append("session_close", {}, at=at)[1]

@@ -196,10 +196,16 @@ def slices_of(
     """The worst, and how many there are. Those too small to judge come last."""
     now = _slice_means(rows)
     kept = now.filter(
-        pl.Series([not is_known_only_afterwards(load_canonical(name)) for name in now["slices"]], dtype=pl.Boolean)
+        pl.Series(
+            [not is_known_only_afterwards(load_canonical(name)) for name in now["slices"]], dtype=pl.Boolean
+        )
     )
     worst = kept.sort(
-        pl.col("size") < FEWEST_UNITS, claim.sign * pl.col("value"), -pl.col("size"), "slices", nulls_last=False
+        pl.col("size") < FEWEST_UNITS,
+        claim.sign * pl.col("value"),
+        -pl.col("size"),
+        "slices",
+        nulls_last=False,
     ).head(most)
     was = {} if before is None else dict(_slice_means(before).select("slices", "value").iter_rows())
     slices = [

@@ -90,7 +90,9 @@ def chart_of(
         _dates(points),
         calendar is not None,
         list(_bands(sorted(points, key=lambda point: point.x), versions)),
-        _flags([(each.x, checkpoints[at]) for each in points if (at := each.check.lot.position) in checkpoints]),
+        _flags(
+            [(each.x, checkpoints[at]) for each in points if (at := each.check.lot.position) in checkpoints]
+        ),
         _describe(claim, checks),
     )
 

@@ -54,7 +54,9 @@ class ShownClaim:
     @property
     def tone(self) -> str:
         status = self.status
-        return "warning" if status.state == "live" and (status.warning or status.weak_slices) else status.state
+        return (
+            "warning" if status.state == "live" and (status.warning or status.weak_slices) else status.state
+        )
 
     @cached_property
     def history(self) -> History:
@@ -113,7 +115,11 @@ class ShownClaim:
         values = [check.measurement.value for check in checks]
         axis = Axis(self.declared, values, _GLANCE_HEIGHT)
         points = [
-            (round(5 + 90 * (index + 1 if len(checks) == 1 else index) / max(1, len(checks) - 1), 1), y, check.mark)
+            (
+                round(5 + 90 * (index + 1 if len(checks) == 1 else index) / max(1, len(checks) - 1), 1),
+                y,
+                check.mark,
+            )
             for index, (check, y) in enumerate(zip(checks, map(axis.place, values), strict=True))
             if y is not None
         ]
@@ -140,8 +146,13 @@ class ShownClaim:
                 if status.n
                 else f"give `glassmind run` results of {self.agent} on {status.suite} with {status.metric}"
             )
-            return f"It is not yet backed by evidence: {status.reason.removesuffix(self.hint)}", "" if self._is_met_now else remedy
-        lasts = f"without new evidence it goes stale on {moment(status.expires_at)}" if status.expires_at else ""
+            return (
+                f"It is not yet backed by evidence: {status.reason.removesuffix(self.hint)}",
+                "" if self._is_met_now else remedy,
+            )
+        lasts = (
+            f"without new evidence it goes stale on {moment(status.expires_at)}" if status.expires_at else ""
+        )
         return f"It holds: {status.reason}", lasts
 
     @property

@@ -106,7 +106,9 @@ def _withdraw(file: _File) -> None:
 def _no_page() -> str:
     """The cause stays in the terminal, since the file may be public."""
     words = "So it is not known how the claims stand. `glassmind report` says why, to whoever runs it."
-    page = trouble_page("The report could not be made", words, datetime.now(UTC), tone="warning", is_live=False)
+    page = trouble_page(
+        "The report could not be made", words, datetime.now(UTC), tone="warning", is_live=False
+    )
     return document([page], is_live=False)
 
 

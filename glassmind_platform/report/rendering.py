@@ -132,5 +132,9 @@ def _environment() -> Environment:
         "number": "{:,}".format,
         "exact": exact,
     }
-    environment.globals |= {"interval": text.interval, "count_of": text.count_of, "describe_where": describe_where}
+    environment.globals |= {
+        "interval": text.interval,
+        "count_of": text.count_of,
+        "describe_where": describe_where,
+    }
     return environment

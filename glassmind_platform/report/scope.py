@@ -1,4 +1,4 @@
-"""The lake at one moment, as the pages see it. Every page and section reads the lake through a `Scope`, and none writes."""
+"""The lake at one moment. Every page and section reads it through a `Scope`, and none writes."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence

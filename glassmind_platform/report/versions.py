@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
-
 _MOST_SETTINGS: Final = 2
 _LONGEST_VALUE: Final = 60
 _SAYS_IT_ALL: Final = ("model", "models")
@@ -29,7 +28,10 @@ def name_versions(digests: Sequence[str], profiles: Mapping[str, Any]) -> dict[s
     ranked = sorted(keys, key=lambda key: (kinds[key] < 2, key not in _SAYS_IT_ALL, -kinds[key]))
     telling: list[str] = []
     for key in ranked:
-        apart = [{tuple(each.get(k) for k in some) for each in settings.values()} for some in (telling, [*telling, key])]
+        apart = [
+            {tuple(each.get(k) for k in some) for each in settings.values()}
+            for some in (telling, [*telling, key])
+        ]
         if len(telling) < _MOST_SETTINGS and (not telling or len(apart[1]) > len(apart[0])):
             telling.append(key)
 

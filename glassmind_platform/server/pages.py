@@ -83,7 +83,9 @@ class Pages:
                 break
             self._end()
             self._process = self._start()
-        raise try_later(503, "The process that makes the pages ended, perhaps for lack of memory. Try again.", 1)
+        raise try_later(
+            503, "The process that makes the pages ended, perhaps for lack of memory. Try again.", 1
+        )
 
     def _start(self) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(

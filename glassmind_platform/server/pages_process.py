@@ -61,7 +61,9 @@ class Reader:
             raise NotFoundError("There is no such page", "The link may have been cut short.")
         notices = []
         if question.problem:
-            notices.append(f"New evidence is not being judged, so this may be out of date. {question.problem}")
+            notices.append(
+                f"New evidence is not being judged, so this may be out of date. {question.problem}"
+            )
         if question.backlog and address.page == "health":
             notices.append(f"Waiting to be judged: {plural(question.backlog, 'trace, score or post')}.")
         if self._scope and self._is_current():

@@ -1,5 +1,6 @@
 """Lakes that are empty, hostile, edited or large."""
 
+import json
 from xml.etree import ElementTree
 
 import pytest
@@ -60,7 +61,7 @@ def test_hostile_text_stays_text_everywhere(lab, visit):
     assert page.inner_text(":target h1").startswith(f"{MARKUP}\\u202e\\x1bWWW")
     assert page.inner_text(":target h1").endswith("W…")
     assert all(MARKUP in text for text in page.locator(".page main").all_text_contents())
-    assert MARKUP in page.text_content(".page-episode .turn.first")
+    assert json.dumps(MARKUP) in page.text_content(".page-episode .turn.first")
     page.wait_for_function("() => document.title.includes('<script>alert(1)</script>')")
     assert formula in page.inner_text(":target .versions")
     assert metric in page.inner_text(":target .claimed")
@@ -138,7 +139,10 @@ def test_one_agents_report_says_nothing_of_another(lab, report_of):
     other.turn(lands_on=5)
     lab.run(run_of("a", [1] * 20), other.scores([1] * 20))
     assert "stranger" in report_of(lab).content()
-    assert "stranger" not in publish(lab.workspace(), agent="walker", card=lab.home / "card.md").report.read_text()
+    assert (
+        "stranger"
+        not in publish(lab.workspace(), agent="walker", card=lab.home / "card.md").report.read_text()
+    )
     assert "stranger" not in (lab.home / "card.md").read_text()
 
 

@@ -37,7 +37,8 @@ def test_it_writes_its_three_files_and_changes_nothing_else(lab, capsys):
     assert printed["verdict"] == "1 of 2 claims no longer holds"
     assert after == before | {path: after[path] for path in (page, badge, card)}
     assert [line for line in card.read_text().splitlines() if "success ≥" in line] == [
-        "| Arrives | falsified | success ≥ 0.9 on corridor | 0.500 | 0.299 to 0.701 | 20 | 2025-03-02 10:00 UTC |",
+        "| Arrives | falsified | success ≥ 0.9 on corridor | 0.500 | 0.299 to 0.701 | 20 "
+        "| 2025-03-02 10:00 UTC |",
         "| New | unsupported | success ≥ 0.9 on yard | not observed |  |  | not observed |",
     ]
 

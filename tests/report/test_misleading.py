@@ -25,9 +25,11 @@ def rows(page, selector):
 
 @pytest.fixture(scope="module")
 def five_models(tmp_path_factory):
-    """Each is signed as it comes, but the last, which breaks five samples. A second suite joins on the way."""
+    """Each is signed as it comes, but the last, which breaks five samples. A second suite joins later."""
     lab = Lab(tmp_path_factory.mktemp("models"))
-    lab.configure(*(claim_block(agent="bot", id=suite, suite=suite, metric="correct") for suite in ("sums", "words")))
+    lab.configure(
+        *(claim_block(agent="bot", id=suite, suite=suite, metric="correct") for suite in ("sums", "words"))
+    )
     for number, model in enumerate(MODELS):
         for suite in ("sums", "words")[: 1 + (number >= 2)]:
             fails = BROKEN if (model, suite) == (MODELS[-1], "sums") else ()

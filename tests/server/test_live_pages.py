@@ -42,14 +42,19 @@ def recorded(name, day, *, slips):
 
 
 def traced(numbers, *, fails):
-    tools = ({"tool": "search"}, {"tool": "refund", "tool_fails": fails, "result": "HTTP 502" if fails else "ok"})
+    tools = (
+        {"tool": "search"},
+        {"tool": "refund", "tool_fails": fails, "result": "HTTP 502" if fails else "ok"},
+    )
     return request([span for number in numbers for span in trace(number, **tools[number % 2])])
 
 
 def imported(model, day, *, fails):
     def sample(number):
         is_broken = fails and number % 2
-        calls = [{"event": "tool", "function": name, "arguments": {}, "result": "4"} for name in ("read", "carry")]
+        calls = [
+            {"event": "tool", "function": name, "arguments": {}, "result": "4"} for name in ("read", "carry")
+        ]
         calls[1] |= {"error": {"message": "overflow"}} if is_broken else {}
         kind = {"digits": ["few", "many"][number % 2]}
         return inspect_sample(f"q{number}", int(not is_broken), events=calls, metadata=kind)
@@ -81,7 +86,9 @@ def service(tmp_path_factory):
         ):
             http.post("/v1/traces", json=traced(range(40, 100), fails=True), headers=bearer(WRITE))
             tab.set_default_timeout(120_000)
-            found = SimpleNamespace(lab=lab, daemon=daemon, http=http, tab=tab, webhook=webhook, complaints=[])
+            found = SimpleNamespace(
+                lab=lab, daemon=daemon, http=http, tab=tab, webhook=webhook, complaints=[]
+            )
             tab.on("console", lambda message: found.complaints.append(message.text))
             tab.on("pageerror", found.complaints.append)
             eventually(lambda: link_in_alert(found, "tools"), "the last alert")
@@ -157,7 +164,10 @@ def test_every_figure_equals_that_of_status(service):
         for listing in ("", f"agent?name={agent}"):
             tab.goto(f"{service.daemon.app}/{listing}")
             row = tab.locator(f".claims tr:has(a[href$='&id={claim['id']}'])")
-            assert (row.get_attribute("data-state"), figures(row)) == (claim["state"], [*value, claim["threshold"]])
+            assert (row.get_attribute("data-state"), figures(row)) == (
+                claim["state"],
+                [*value, claim["threshold"]],
+            )
             assert row.locator(".measured small").all_inner_texts() == [f"n = {claim['n']}"] * len(value)
         row.get_by_role("link").click()
         facts = tab.locator(".page-claim .facts")
@@ -200,7 +210,8 @@ def test_only_the_read_token_opens_a_page_and_no_password_posts(service):
 
 
 @pytest.mark.parametrize(
-    "path", ["", "health", "compare", "agent?name=walker", "claim?agent=walker&id=goal", "diagnostics?agent=walker"]
+    "path",
+    ["", "health", "compare", "agent?name=walker", "claim?agent=walker&id=goal", "diagnostics?agent=walker"],
 )
 def test_a_page_loads_nothing_and_its_links_work_under_any_prefix(service, path):
     answer = get(service, f"/{path}")
@@ -222,7 +233,7 @@ def test_a_page_loads_nothing_and_its_links_work_under_any_prefix(service, path)
         pytest.param("episode?agent=walker&session=v1&name=~0", "has no episode", id="a digest"),
         pytest.param("episodes?agent=walker&id=goal&slice=x", "That slice is not in", id="a slice"),
         pytest.param("episodes?agent=walker&id=goal&start=-1", "is no whole number", id="a place in a list"),
-        pytest.param("compare?agent=walker&id=goal&before=0", "not on the claim’s suite", id="a version"),
+        pytest.param("compare?agent=walker&id=goal&before=0", "That evidence is not on", id="a version"),
         pytest.param("trouble", "There is no such page", id="a page"),
     ],
 )

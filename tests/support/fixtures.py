@@ -70,7 +70,7 @@ def _tab():
 
 @pytest.fixture
 def visit(_tab):
-    """Opens a page of an export in Chromium. Whatever it shows, it may make no request and break no policy."""
+    """Opens a page of an export in Chromium. It may make no request and break no policy."""
     page, opened, requests, complaints = _tab.context.new_page(), [], [], []
     page.set_default_timeout(10_000)
     page.on("request", lambda request: requests.append(request.url))

@@ -14,7 +14,16 @@ from markupsafe import Markup
 
 from glassmind_platform.report.history import MARKS
 from glassmind_platform.report.links import OVERVIEW, Address, address_of
-from glassmind_platform.report.pages import agent, claim, compare, diagnostics, episode, episodes, health, overview
+from glassmind_platform.report.pages import (
+    agent,
+    claim,
+    compare,
+    diagnostics,
+    episode,
+    episodes,
+    health,
+    overview,
+)
 from glassmind_platform.report.pages.visit import Visit
 from glassmind_platform.report.rendering import assets, content_policy, render
 from glassmind_platform.report.scope import Scope

@@ -42,7 +42,9 @@ def gather(visit: Visit) -> dict[str, Any]:
     claim = visit.claim()
     before, after = (_side(claim, basis) for basis in _chosen(visit, claim))
     is_pairable = has_own_values(scope, claim, after.basis)
-    pairs = paired(claim.terms, before.rows, after.rows, by="sample" if claim.rule == "fixture" else "episode")
+    pairs = paired(
+        claim.terms, before.rows, after.rows, by="sample" if claim.rule == "fixture" else "episode"
+    )
     counts = dict.fromkeys(CHANGES, 0) | dict(pairs["change"].value_counts().iter_rows())
     slices, count = slices_of(claim.terms, after.rows, before.rows, _MOST_SLICES)
     lots = before.basis.lot, after.basis.lot
@@ -80,11 +82,15 @@ def _chosen(visit: Visit, claim: ShownClaim) -> list[Basis]:
     """By default, the evidence that decides the claim, against the last on which it held."""
     lots = _timeline(visit.scope, claim)
     if len(lots) < 2:
-        raise NotFoundError("There is nothing to compare yet", "The claim’s suite needs a second run or version.")
+        raise NotFoundError(
+            "There is nothing to compare yet", "The claim's suite needs a second run or version."
+        )
     by_position, chosen = {lot.position: lot for lot in lots}, {}
     for name in ("before", "after"):
         if (position := visit.number(name)) is not None and position not in by_position:
-            raise NotFoundError("That evidence is not on the claim’s suite", "The claim may have been edited.")
+            raise NotFoundError(
+                "That evidence is not on the claim's suite", "The claim may have been edited."
+            )
         chosen[name] = None if position is None else claim.basis_at(by_position[position])
     after = chosen["after"] or claim.basis or claim.basis_at(lots[-1])
     if before := chosen["before"] or (claim.status.state != "live" and claim.earlier):
@@ -95,7 +101,9 @@ def _chosen(visit: Visit, claim: ShownClaim) -> list[Basis]:
 
 def _side(claim: ShownClaim, basis: Basis) -> Side:
     rows, check = claim.episodes(basis), claim.check_at(basis.lot)
-    return Side(basis, rows, check.measurement if check else measured(claim.terms, rows), check and check.mark)
+    return Side(
+        basis, rows, check.measurement if check else measured(claim.terms, rows), check and check.mark
+    )
 
 
 def _choices(scope: Scope, claim: ShownClaim, chosen: tuple[Lot, Lot]) -> dict[str, dict[int, str]]:
@@ -104,11 +112,17 @@ def _choices(scope: Scope, claim: ShownClaim, chosen: tuple[Lot, Lot]) -> dict[s
     newest = {lot.profile: lot for lot in lots}
     numbered = list(enumerate(scope.state.agent(claim.agent).checkpoints, start=1))[-_MOST_CHOICES:]
     signed = [(number, lots_of(scope, each).get(claim.status.suite)) for number, each in numbered]
-    checked = {lot.position: lot for lot in (*(each.lot for each in claim.history.checks[-_MOST_CHOICES:]), *chosen)}
+    checked = {
+        lot.position: lot for lot in (*(each.lot for each in claim.history.checks[-_MOST_CHOICES:]), *chosen)
+    }
     return {
-        "Versions": {lot.position: str(versions[lot.profile]) for lot in [*newest.values()][::-1][:_MOST_CHOICES]},
+        "Versions": {
+            lot.position: str(versions[lot.profile]) for lot in [*newest.values()][::-1][:_MOST_CHOICES]
+        },
         "Checkpoints": {
-            lot.position: f"Checkpoint {number}: {versions[lot.profile].name}" for number, lot in signed[::-1] if lot
+            lot.position: f"Checkpoint {number}: {versions[lot.profile].name}"
+            for number, lot in signed[::-1]
+            if lot
         },
         "Checks": {
             position: f"{moment(lot.settled.ended_at)}: {versions[lot.profile].name}"

@@ -70,7 +70,11 @@ def _find(visit: Visit) -> tuple[SessionKey, dict[str, Any], dict[str, Any]]:
     if session is None:
         raise NotFoundError(f"{agent} has no session “{visit['session']}”", _GONE)
     key, episodes = (agent, session), scope.workspace.table(EPISODES.table)
-    name = named(handle, episodes.read(["episode"], sessions=[key]).to_series()) if is_a_digest(handle) else handle
+    name = (
+        named(handle, episodes.read(["episode"], sessions=[key]).to_series())
+        if is_a_digest(handle)
+        else handle
+    )
     rows = episodes.read(sessions=[key], where=pl.col("episode") == pl.lit(name, pl.String))
     openings = scope.workspace.table(SESSIONS.table).read(sessions=[key])
     if rows.is_empty() or openings.is_empty():
@@ -88,7 +92,9 @@ def _unit(scope: Scope, claim: ShownClaim, opening: dict[str, Any], episode: dic
 
 def _in_other_runs(scope: Scope, claim: ShownClaim, name: str, session: str) -> list[dict[str, Any]]:
     """The same sample in the runs around this one, newest first."""
-    lots = {lot.settled.session: lot for lot in scope.state.agent(claim.agent).timeline(claim.terms.suite).lots}
+    lots = {
+        lot.settled.session: lot for lot in scope.state.agent(claim.agent).timeline(claim.terms.suite).lots
+    }
     sessions = list(lots)
     end = sessions.index(session) + _MOST_RUNS // 2 if session in lots else len(sessions)
     keys = [(claim.agent, each) for each in sessions[:end][-_MOST_RUNS:]]
@@ -97,7 +103,11 @@ def _in_other_runs(scope: Scope, claim: ShownClaim, name: str, session: str) -> 
     openings = read(SESSIONS.table).read(["session", "suite", "tags", "imported", "producers"], sessions=keys)
     by_session = {each["session"]: each for each in openings.iter_rows(named=True)}
     runs = [
-        {"lot": lots[row["session"]], "status": row["status"], "unit": _unit(scope, claim, by_session[row["session"]], row)}
+        {
+            "lot": lots[row["session"]],
+            "status": row["status"],
+            "unit": _unit(scope, claim, by_session[row["session"]], row),
+        }
         for row in rows.iter_rows(named=True)
     ]
     return sorted(runs, key=lambda run: -sessions.index(run["lot"].settled.session))

@@ -29,7 +29,7 @@ def gather(visit: Visit) -> dict[str, Any]:
         rows = claim.episodes(basis)
         name = handle and (name or named(handle, rows["slices"].explode().drop_nulls().unique()))
         if handle and not name:
-            raise NotFoundError("That slice is not in the claim’s evidence", "Newer evidence may have come.")
+            raise NotFoundError("That slice is not in the claim's evidence", "Newer evidence may have come.")
         rows = in_slice(rows, name) if name else rows
     ranked = worst_first(claim.terms, rows)
     paged = visit.paged(ranked)

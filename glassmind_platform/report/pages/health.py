@@ -24,7 +24,9 @@ Rows = Capped[dict[str, object]]
 
 def gather(visit: Visit) -> dict[str, Any]:
     scope = visit.scope
-    sessions = scope.read(SESSIONS.table, [*SESSION_KEY, "state", "partial", "lost_receipts", "producers", "imported"])
+    sessions = scope.read(
+        SESSIONS.table, [*SESSION_KEY, "state", "partial", "lost_receipts", "producers", "imported"]
+    )
     flawed = sessions.filter((pl.col("state") != "whole") | pl.col("partial"))
     found: dict[str, Any] = {
         "failures": capped(standing_failures(scope), MOST_ROWS),
@@ -85,7 +87,9 @@ def _unscored_episodes(scope: Scope) -> Rows:
     by, status = [*SESSION_KEY, "status", "units"], pl.col("status")
     ended_badly = scope.count(EPISODES.table, by, ~status.is_in(["scored", "skipped"]))
     # Such an outcome has no score of its own, but may have been given one since.
-    bare = scope.read(EPISODES.table, [*by, "scores"], (status == "scored") & (pl.col("ended_by") == "nothing"))
+    bare = scope.read(
+        EPISODES.table, [*by, "scores"], (status == "scored") & (pl.col("ended_by") == "nothing")
+    )
     is_given = ~pl.element().struct.field("metric").is_in(list(TURN_SHARES))
     empty = bare.filter(~pl.col("scores").list.eval(is_given).list.any())
     counts = pl.concat([ended_badly, empty.group_by(by).agg(count=pl.len().cast(pl.Int64))])
@@ -93,7 +97,7 @@ def _unscored_episodes(scope: Scope) -> Rows:
 
 
 def _missing_scores(scope: Scope, sessions: pl.DataFrame) -> Rows:
-    """Feedback reaches only some traces, and only some episodes have turns. There, a claim says what is owed."""
+    """Only some traces get feedback, and some episodes have turns. There, a claim says what is owed."""
     columns = [*SESSION_KEY, "suite", "metric", "n", "n_missing"]
     rows = scope.read(MEASUREMENTS.table, columns, ~pl.col("metric").is_in(list(TURN_SHARES)))
     is_trace = pl.element().struct.field("source") == TRACE_SOURCE
@@ -110,7 +114,9 @@ def _missing_scores(scope: Scope, sessions: pl.DataFrame) -> Rows:
             names = {"agent": agent.agent, "suite": claim.suite, "metric": claim.metric}
             counts = {"n": claim.n, "n_missing": claim.n_missing}
             owed.setdefault((agent.agent, claim.suite, claim.metric), names | counts)
-    return capped([owed[key] for key in sorted(owed, key=lambda key: (-owed[key]["n_missing"], key))], MOST_ROWS)
+    return capped(
+        [owed[key] for key in sorted(owed, key=lambda key: (-owed[key]["n_missing"], key))], MOST_ROWS
+    )
 
 
 def _refused(scope: Scope) -> Rows:
