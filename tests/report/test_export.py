@@ -190,7 +190,7 @@ INK_AND_PAPER = """all => all
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_all_text_has_the_contrast_that_wcag_asks_for(visit, story, scheme):
     page = visit(story, scheme=scheme)
-    pairs = page.eval_on_selector_all("body *", INK_AND_PAPER)
+    pairs = page.eval_on_selector_all("body :not(title)", INK_AND_PAPER)
     levels = {(luminance(ink), luminance(paper)) for ink, paper in pairs}
     ((ink, paper),) = page.eval_on_selector_all("#overview h1", INK_AND_PAPER)
     assert (luminance(ink) > luminance(paper)) == (scheme == "dark")

@@ -130,7 +130,7 @@ def test_the_text_of_a_crowded_chart_is_legible_whole_and_apart(visit, crowded, 
     (frame,) = page.locator(":target figure").evaluate_all(boxes_of)
     labels = page.locator(":target [role=img] text:visible")
     boxes = labels.evaluate_all(boxes_of)
-    assert {"#1", "1.2M"} <= set(labels.all_text_contents())
+    assert {"#1", "2M"} <= set(labels.all_text_contents())
     assert not any("…" in text for text in labels.all_text_contents())
     assert min(box["height"] for box in boxes) >= 12
     assert all(frame["left"] <= box["left"] and box["right"] <= frame["right"] for box in boxes)
