@@ -24,16 +24,17 @@ CLAIMS = (
     claim_block(id="fine", metric="forecast_accuracy", at_least=0.5),
     claim_block(id="unheard", suite="stairs"),
     traced_claim(id="tools", metric="tool_error_rate", at_most=0.1),
-    claim_block(id="adds", agent="adder", suite="sums", metric="match"),
+    traced_claim(id="calm", metric="ended_without_error", window=40),
+    claim_block(id="adds", agent="adder", suite="sums", metric="match/accuracy"),
 )
 
 
 def recorded(name, day, *, slips):
     """On a wet floor, the new version slips at turn 27 of 30. The episodes' names hold a secret."""
     script = Script(name, day=day).open(name)
-    for number in range(40):
-        episode, is_wet = f"trip {number} {KEY}", number % 2
-        for turn in range(30 if is_wet else 1):
+    for number in range(48):
+        episode, is_wet = f"trip {number} {KEY}", number % 4 > 0
+        for turn in range(30 if slips and is_wet else 1):
             lands_on = 99 if slips and turn >= 27 else turn
             script.turn(episode, turn, lands_on=lands_on, expected_effect=cell_is(turn))
         body = {"scores": {"success": int(not (slips and is_wet))}, "tags": {"floor": ["dry", "wet"][is_wet]}}
