@@ -12,8 +12,8 @@ from typing import Any, Final
 
 import polars as pl
 
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.audit.state import State
-from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.claims.claim import Claim, Rule
 from glassmind_platform.claims.measuring import Measurement, Unit, summarize
 from glassmind_platform.claims.units import repeat_of, sample_of, stretch_of
@@ -186,7 +186,7 @@ def in_slice(rows: pl.DataFrame, name: str) -> pl.DataFrame:
 def measured(claim: Claim, rows: pl.DataFrame) -> Measurement:
     alike = _by_sample(rows).group_by("value").agg(pl.col("weight").sum())
     known = alike.drop_nulls()
-    missing = int(alike["weight"].sum() - known["weight"].sum())
+    missing = int(alike.filter(pl.col("value").is_null())["weight"].sum())
     return summarize(known["value"].to_list(), known["weight"].to_list(), missing, claim.range)
 
 

@@ -1,5 +1,6 @@
 """One claim as every page tells it: its state, the cause and the remedy, and the evidence that decided."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
@@ -7,7 +8,7 @@ from typing import Final
 import polars as pl
 
 from glassmind_platform.audit.blame import last_good
-from glassmind_platform.audit.timeline import Lot
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.claims.changes import Change
 from glassmind_platform.claims.claim import Rule
 from glassmind_platform.judging.causes import SNAPSHOT
@@ -31,7 +32,7 @@ class Glance:
     """A chart the size of a word."""
 
     threshold: float
-    points: list[tuple[float, float, str]]
+    points: Sequence[tuple[float, float, str]]
 
 
 class ShownClaim:

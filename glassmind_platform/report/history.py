@@ -8,8 +8,8 @@ from typing import Final, Literal
 import polars as pl
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.audit.state import State
-from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement
 from glassmind_platform.claims.statements import hash_of

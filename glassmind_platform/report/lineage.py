@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Final, Literal
 
 from glassmind_platform.audit import events as ev
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.audit.state import Checkpoint
-from glassmind_platform.audit.timeline import Lot
 from glassmind_platform.queries.checkpoints import CheckpointDiff, SignedClaim, list_checkpoints
 from glassmind_platform.report.scope import Capped, Scope, capped
 from glassmind_platform.text import figure

@@ -44,7 +44,7 @@ def _evidence(scope: Scope, claim: ShownClaim) -> dict[str, Any] | None:
     if claim.basis is None:
         return None
     terms, rows = claim.terms, claim.episodes(claim.basis)
-    before = claim.earlier and claim.episodes(claim.earlier)
+    before = claim.episodes(claim.earlier) if claim.earlier else None
     slices, count = slices_of(terms, rows, before, MOST_SLICES)
     worse = None
     if before is not None and claim.rule == "fixture" and has_own_values(scope, claim, claim.basis):

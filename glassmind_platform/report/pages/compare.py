@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.audit.timeline import Lot
+from glassmind_platform.audit.lot import Lot
 from glassmind_platform.claims.measuring import Measurement
 from glassmind_platform.queries.samples import CHANGES, Basis, measured, paired, slices_of
 from glassmind_platform.receipts.canonical import load_canonical
@@ -101,9 +101,9 @@ def _chosen(visit: Visit, claim: ShownClaim) -> list[Basis]:
 
 def _side(claim: ShownClaim, basis: Basis) -> Side:
     rows, check = claim.episodes(basis), claim.check_at(basis.lot)
-    return Side(
-        basis, rows, check.measurement if check else measured(claim.terms, rows), check and check.mark
-    )
+    if check:
+        return Side(basis, rows, check.measurement, check.mark)
+    return Side(basis, rows, measured(claim.terms, rows), None)
 
 
 def _choices(scope: Scope, claim: ShownClaim, chosen: tuple[Lot, Lot]) -> dict[str, dict[int, str]]:
