@@ -17,6 +17,13 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _a_cache_of_their_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _no_settings_from_the_shell(monkeypatch):
     for name in ("GLASSMIND_HOME", "GLASSMIND_SIGNING_KEY", "GLASSMIND_URL", "DAGSTER_HOME"):

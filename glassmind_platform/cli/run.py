@@ -82,7 +82,7 @@ def start_checks() -> None:
     """Great Expectations takes longest to load, so it starts first."""
     from glassmind_platform.quality.expectations import validator
 
-    validator.warm_up()
+    validator.warm_up_if_needed()
 
 
 def run_job(

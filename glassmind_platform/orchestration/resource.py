@@ -38,7 +38,7 @@ def with_paths_found(config: dict[str, Any]) -> dict[str, Any]:
 @contextmanager
 def daemons_run(paths: list[str], *, snapshot: bool) -> Iterator[Run]:
     workspace = open_for_daemon()
-    validator.warm_up()
+    validator.warm_up_if_needed()
     source = Source([Path(path) for path in paths])
     with workspace.writing(), remembered(Run(workspace, source, snapshot)) as run:
         try:

@@ -48,7 +48,6 @@ def _answer(name: str, result: dict[str, Any]) -> dict[str, Any]:
         "expectation": name,
         "success": result["success"] is True,
         "unexpected_rows": details.get("partial_unexpected_index_list") or [],
-        "observed": details.get("observed_value"),
     }
 
 

@@ -10,7 +10,7 @@ from glassmind_platform.audit.silence import last_heard
 from glassmind_platform.claims.claim import ppm
 from glassmind_platform.ingest.bookmarks import load_bookmarks
 from glassmind_platform.quality.reading import count_written, written
-from glassmind_platform.quality.suite import MOST_OFFENDERS, Check, Subject, at_least, distinct, one_of
+from glassmind_platform.quality.suite import MOST_OFFENDERS, Check, Subject, distinct, one_of
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TURN_KEY
 from glassmind_platform.runs import Run
 from glassmind_platform.text import plural
@@ -52,9 +52,12 @@ def _coverage(run: Run) -> Subject:
         }
         for event, measurement in measured
     ]
-    return Subject(
-        distinct([pl.DataFrame(rows)], ["agent", "claim"]) if rows else pl.DataFrame(), len(measured)
+    frames = (
+        [pl.DataFrame(rows).with_columns(is_enough=pl.col("coverage") >= pl.col("min_coverage"))]
+        if rows
+        else []
     )
+    return Subject(distinct(frames, ["agent", "claim"]), len(measured))
 
 
 def _session_states(run: Run) -> Subject:
@@ -142,6 +145,6 @@ HEALTH_CHECKS: Final = (
         promise="each claim's new evidence has the coverage that it asks for",
         remedy="Find out why episodes errored or were lost: the `episodes` table has their status.",
         subject=_coverage,
-        expectations=at_least("coverage", "min_coverage"),
+        expectations=one_of("is_enough", True),
     ),
 )

@@ -34,9 +34,8 @@ def _lines(run: Run) -> Subject:
         run.workspace.table(RECEIPTS).read(["batch"], sessions=intake.sessions, where=in_these_batches).height
     )
     counts = {"taken": stored, "repeated": intake.repeated, "refused": intake.refused_lines}
-    return Subject(
-        pl.DataFrame([counts | {"lines_read": intake.lines, "accounted_for": sum(counts.values())}]), 1
-    )
+    unaccounted = intake.lines - sum(counts.values())
+    return Subject(pl.DataFrame([counts | {"lines_read": intake.lines, "unaccounted": unaccounted}]), 1)
 
 
 def _session_receipts(run: Run) -> Subject:
@@ -46,7 +45,7 @@ def _session_receipts(run: Run) -> Subject:
             admitted=pl.Series(
                 [known[key].receipts for key in frame[SESSION_KEY].iter_rows()], dtype=pl.Int64
             )
-        )
+        ).with_columns(lacking=pl.col("admitted") - pl.col("receipts"))
         for frame in written(run, SESSIONS.table, [*SESSION_KEY, "receipts"])
     )
     return Subject(distinct(frames, SESSION_KEY), len(run.sessions_to_check()))
@@ -216,7 +215,7 @@ HONESTY_CHECKS: Final = (
         table=RECEIPTS,
         promise="every line read was taken, repeated or refused",
         subject=_lines,
-        expectations=equal("lines_read", "accounted_for"),
+        expectations=one_of("unaccounted", 0),
     ),
     _blocking(
         name="sessions_hold_what_was_admitted",
@@ -224,7 +223,7 @@ HONESTY_CHECKS: Final = (
         promise="each session holds as many receipts as the audit log admitted",
         remedy="Run `glassmind verify` to see which table is wrong.",
         subject=_session_receipts,
-        expectations=equal("receipts", "admitted"),
+        expectations=one_of("lacking", 0),
     ),
     _blocking(
         name="presence_is_explicit",

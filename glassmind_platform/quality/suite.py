@@ -50,18 +50,21 @@ def run_check(check: Check, run: Run) -> CheckOutcome:
     if rows.is_empty():
         missing = [f"expected {subject.expected_count} rows, and found none"] * (subject.expected_count > 0)
         return _outcome(check, missing, "Nothing new to check.")
-    count = subject.expected_count
-    counted = ("ExpectColumnSumToBeBetween", {"column": "rows", "min_value": count, "max_value": count})
-    *results, counting = validator.validate(
-        check.name, rows.to_dict(as_series=False), [*check.expectations, counted]
-    )
-    places = sorted({index for result in results for index in result.unexpected_rows})[:MOST_OFFENDERS]
+    # Expectations look at a row's own values. Asked once for each combination, the question seldom changes.
+    named = {
+        value for _, given in check.expectations for key, value in given.items() if key.startswith("column")
+    }
+    alike = rows.with_row_index("place").group_by(sorted(named)).agg("place").sort(sorted(named))
+    results = validator.validate(check.name, alike.drop("place").to_dict(as_series=False), check.expectations)
+    unexpected = {index for result in results for index in result.unexpected_rows}
+    places = sorted(place for index in unexpected for place in alike["place"][index])[:MOST_OFFENDERS]
     offenders = [_describe(rows.row(index, named=True)) for index in places]
     offenders += [
         f"{each.expectation} failed" for each in results if not each.success and not each.unexpected_rows
     ]
-    if not counting.success:
-        offenders.append(f"expected {count} rows, and found {counting.observed}")
+    count, found = subject.expected_count, rows["rows"].sum()
+    if found != count:
+        offenders.append(f"expected {count} rows, and found {found}")
     return _outcome(check, offenders, f"Holds for {count:,} rows.")
 
 
@@ -88,11 +91,6 @@ def equal(first: str, second: str) -> list[Expectation]:
         *never_null(first, second),
         ("ExpectColumnPairValuesToBeEqual", {"column_A": first, "column_B": second}),
     ]
-
-
-def at_least(first: str, second: str) -> list[Expectation]:
-    pair = {"column_A": first, "column_B": second, "or_equal": True}
-    return [*never_null(first, second), ("ExpectColumnPairValuesAToBeGreaterThanB", pair)]
 
 
 def never_null(*columns: str) -> list[Expectation]:

@@ -8,10 +8,11 @@ import polars as pl
 import pytest
 from deltalake import write_deltalake
 
-from glassmind_platform.errors import UsageError
+from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.ingest.files import Source
 from glassmind_platform.ingest.intake import ingest
 from glassmind_platform.orchestration.jobs import pipeline
+from glassmind_platform.quality.expectations import validator
 from glassmind_platform.quality.health import HEALTH_CHECKS
 from glassmind_platform.quality.honesty import HONESTY_CHECKS
 from glassmind_platform.quality.suite import distinct, run_check
@@ -106,6 +107,25 @@ def test_a_line_that_goes_unaccounted_for_fails_its_check(lab):
     run = take_in(lab, CASES / "abstains.jsonl")
     run.intake.lines += 1
     assert not run_check(CHECKS["lines_add_up"], run).passed
+
+
+def test_great_expectations_is_needed_only_for_a_question_that_it_has_not_answered(
+    lab, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def passes(receipts, lost):
+        run = take_in(lab, CASES / f"{receipts}.jsonl")
+        run.intake.lines += lost
+        return run_check(CHECKS["lines_add_up"], run).passed
+
+    assert [passes("abstains", 0), passes("abstains", 1)] == [True, False]
+    validator.close()
+    (tmp_path / "great_expectations.py").write_text("raise ImportError('it is gone')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert [passes("late-forecast", 0), passes("late-forecast", 1)] == [True, False]
+    with pytest.raises(GlassmindError, match="it is gone"):
+        passes("abstains", 2)
 
 
 def test_every_blocking_check_has_a_fault():
