@@ -19,6 +19,7 @@ MAX_TURN_FIELD_BYTES = 1024
 """The lake is for verdicts, not transcripts: a longer argument or result is kept as its digest."""
 
 _DIGEST_DIGITS = 12
+_LONGEST_ERROR = 400
 _LABEL_LENGTH = 60
 _MODEL_FIELDS = ("model", "models", "providers")
 
@@ -211,6 +212,8 @@ def _outcome(unit: Unit, whole_run_scores: Mapping[str, float], redactor: Redact
         body["tags"] = to_json_value(unit.tags, redactor)
     if unit.n:
         body["n"] = unit.n
+    if unit.error:
+        body["error"] = to_json_text(unit.error, redactor)[:_LONGEST_ERROR]
     return body
 
 

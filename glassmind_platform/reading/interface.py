@@ -66,6 +66,8 @@ class Unit:
     """Set where this stands for `n` units that the file does not list."""
     at: datetime | None = None
     turns: Iterable[Turn] = ()
+    error: str = ""
+    """What it crashed with, for people to read."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -63,7 +63,7 @@ class Bodies:
             return f"{text[: _MAX_NAME_LENGTH - 65]}-{sha256_hex(text.encode())}"
         return text
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: BaseException) -> str:
         plain = to_json_value(error, self._redactor)
         return self.name(f"{plain['type']}: {plain['message']}" if "message" in plain else plain)
 
@@ -193,7 +193,13 @@ class Bodies:
         word = _one_of("a revision's decision", to_json_value(decision, self._redactor), ProgramDecision)
         return self.encode({"program_decision": word}, optional)
 
-    def outcome(self, scores: Mapping[str, object] | None, status: object, tags: object) -> bytes:
+    def outcome(
+        self,
+        scores: Mapping[str, object] | None,
+        status: object,
+        tags: object,
+        error: BaseException | None = None,
+    ) -> bytes:
         # Not through `encode`: a score named "leaked_password" is no secret.
         numbers = {self.name(name): self._score(name, score) for name, score in (scores or {}).items()}
         body = {
@@ -202,6 +208,9 @@ class Bodies:
         }
         if tags is not None:
             self._put(body, "tags", tags)
+        if error is not None:
+            # A message may quote any value, so where some are private only the type is kept.
+            body["error"] = self.name(type(error).__name__) if self._private else self._explain(error)
         return encode_prepared(body)
 
     def _score(self, name: str, score: Any) -> float | None:

@@ -156,7 +156,7 @@ class Recorder:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if isinstance(error, Exception) and not self._has_episodes and os.getpid() in self._sessions:
-            self.episode().outcome(status="errored")  # An agent that cannot even start has failed.
+            self.episode()._end(None, "errored", error=error)  # An agent that cannot even start has failed.
         self.close(partial=_is_failure(error))
 
     def _session_here(self) -> Session:
@@ -294,12 +294,21 @@ class Episode:
         tags: Tags | None = None,
     ) -> None:
         """Write the episode's one outcome. True and False are 1 and 0; NaN and infinity are missing."""
+        self._end(scores, status, tags)
+
+    def _end(
+        self,
+        scores: Mapping[str, object] | None,
+        status: OutcomeStatus,
+        tags: Tags | None = None,
+        error: BaseException | None = None,
+    ) -> None:
         recorder = self._recorder
         if self._ended:
             recorder._alarm.sound("An episode has one outcome, and a second was not recorded.")
             return
         self._ended = True
-        body = recorder._bodies.attempt(recorder._bodies.outcome, scores, status, self._all_tags(tags))
+        body = recorder._bodies.attempt(recorder._bodies.outcome, scores, status, self._all_tags(tags), error)
         recorder._session_here().write("outcome", body, self.name)
         if recorder._gate and self._has_body:
             recorder._gate.end(recorder.session, self.name)
@@ -312,7 +321,7 @@ class Episode:
     ) -> None:
         # A forked child that only passes through its parent's block has nothing to report.
         if not self._ended and any(not session.is_inherited for session in self._turns.numbers):
-            self.outcome(status="scored" if error is None else "errored")
+            self._end(None, "scored" if error is None else "errored", error=error)
 
     def _reset_request(self, options: Mapping[str, object]) -> tuple[GateClient, Reset]:
         gate = self._recorder._gate

@@ -160,6 +160,9 @@ def _plain_span(span: dict[str, Any], resource: dict[str, Any], is_strict: bool 
         start=_time(_first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time")),
         end=_time(_first(span, "endTimeUnixNano", "end_time_unix_nano", "end_time")),
         flags=as_count(span.get("flags", 0)) or 0,
+        status_message=as_text(
+            _first(as_object(span.get("status")), "message", "description") or span.get("status_message")
+        ),
     )
 
 

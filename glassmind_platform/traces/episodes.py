@@ -34,6 +34,8 @@ class Trace:
     end: int
     crashed: bool | None
     """None where the span that would say so never came."""
+    error: str
+    """What it crashed with."""
     is_answered: bool
     """Its first model call was answered, so its `version` is complete."""
     version: dict[str, Any]
@@ -102,6 +104,7 @@ def trace_of(copies: Iterable[Span]) -> Trace | None:
         start=spans[0].start,
         end=max(max(span.end, span.start) for span in spans),
         crashed=crashed,
+        error=_first(span.error for span in ends),
         is_answered=bool(models) and not models[0].failed,
         version=_merged(_around(models[0], by_id) if models else spans),
         calls=_calls(models, by_id),

@@ -33,6 +33,7 @@ def read_traces(data: bytes, delivery: Delivery) -> None:
                     _microseconds(span.start_time_unix_nano),
                     _microseconds(span.end_time_unix_nano),
                     span.flags,
+                    span.status.message,
                 )
             )
 

@@ -126,7 +126,8 @@ def _unit(trace: Trace, redactor: Redactor) -> Unit:
     turns = [
         Turn(
             action={"tool": span.tool, "arguments": span.arguments},
-            afterstate={"result": span.result, "failed": span.failed},
+            afterstate={"result": span.result, "failed": span.failed}
+            | ({"error": span.error} if span.error else {}),
             at=_moment(span.start),
         )
         for span in trace.tool_calls
@@ -138,6 +139,7 @@ def _unit(trace: Trace, redactor: Redactor) -> Unit:
         tags=trace.tags,
         at=_moment(trace.end),
         turns=turns,
+        error=trace.error,
     )
 
 

@@ -68,6 +68,7 @@ class Sent(NamedTuple):
     start: int
     end: int
     flags: int = 0
+    status_message: str = ""
 
 
 class Span(msgspec.Struct, omit_defaults=True, gc=False):
@@ -79,6 +80,7 @@ class Span(msgspec.Struct, omit_defaults=True, gc=False):
     start: int = 0
     end: int = 0
     failed: bool = False
+    error: str = ""
     agent: str = ""
     label: str = ""
     """What tells this agent, step or tool from the others in its trace."""
@@ -180,9 +182,11 @@ def _kept(sent: Sent, resource: _Common, keeping: Keeping) -> Span:
     span.agent, span.service = common.agent or resource.agent, common.service or resource.service
     span.conversation = _name(own, ("gen_ai.conversation.id", "session.id"), redactor)
     span.tags, span.version = resource.tags | common.tags, resource.version | common.version
+    span.failed |= span.role != "other" and bool(own.get("error.type"))
+    if span.failed:
+        span.error = _error(sent, redactor)
     if span.role == "other":
         return span
-    span.failed |= bool(own.get("error.type"))
     if span.role == "tool":
         span.label = span.tool = _name({**own, "": sent.name or "unnamed"}, _TOOL_NAMES, redactor)
         span.arguments = _small(_first(own, TOOL_ARGUMENTS), redactor)
@@ -196,6 +200,15 @@ def _kept(sent: Sent, resource: _Common, keeping: Keeping) -> Span:
         span.label = named or short_digest(_NUMBERED_WORD.sub("", sent.name[:_LONGEST_NAME]))[:6]
     span.version |= _version(sent, common.release or resource.release, span.role, keeping)
     return span
+
+
+def _error(sent: Sent, redactor: Redactor) -> str:
+    """Its type and its message, from wherever the instrumentation put them."""
+    raised = next((fields for name, fields in reversed(sent.events) if name == "exception"), {})
+    said = {**raised, **sent.attributes, "": sent.status_message or None}
+    kind = _name(said, ("error.type", "exception.type"), redactor)
+    message = _name(said, ("exception.message", "", "otel.status_description"), redactor)
+    return message if message.startswith(kind) else ": ".join(filter(None, (kind, message)))
 
 
 def _role(attributes: Attributes) -> Role:

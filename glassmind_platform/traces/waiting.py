@@ -172,8 +172,9 @@ class WaitingRoom:
         query = f"SELECT trace, spans, tool_texts FROM spans WHERE trace {_AMONG} ORDER BY rowid"
         for row, encoded, texts in self._rows(query, json.dumps(list(found))):
             spans = _decode_spans(encoded)
-            for index, arguments, result in msgspec.msgpack.decode(texts) if texts else ():
+            for index, arguments, result, error in msgspec.msgpack.decode(texts) if texts else ():
                 spans[index].arguments, spans[index].result = arguments, result
+                spans[index].error = error
             found[row] += spans
         return found
 
@@ -263,6 +264,14 @@ class WaitingRoom:
 
 
 def _encoded(spans: list[Span]) -> tuple[bytes, bytes | None]:
-    texts = [(index, span.arguments, span.result) for index, span in enumerate(spans) if span.role == "tool"]
-    bare = [msgspec.structs.replace(span, arguments=None, result=None) for span in spans] if texts else spans
+    texts = [
+        (index, span.arguments, span.result, span.error)
+        for index, span in enumerate(spans)
+        if span.role == "tool" or span.error
+    ]
+    bare = (
+        [msgspec.structs.replace(span, arguments=None, result=None, error="") for span in spans]
+        if texts
+        else spans
+    )
     return _encode(bare), _encode(texts) if texts else None

@@ -85,7 +85,12 @@ def test_an_exception_passes_through_and_makes_the_episode_errored(tmp_path):
         episode.forecast(0, 1).act(fail, afterstate=lambda result: result[0])
     *_, afterstate, outcome, closing = (receipt["body"] for receipt in read(tmp_path))
     assert afterstate["sealed_afterstate"] == {"error": {"type": "PermissionError", "message": "no"}}
-    assert outcome == {"scores": {}, "status": "errored", "tags": {"level": 1}}
+    assert outcome == {
+        "scores": {},
+        "status": "errored",
+        "tags": {"level": 1},
+        "error": "PermissionError: no",
+    }
     assert closing == {"partial": True}
 
 
@@ -274,6 +279,12 @@ def test_private_values_are_written_as_digests_only(tmp_path):
     assert action["requested_action_sha256"] == digest_of("right")
     assert action["accepted_action_sha256"] == digest_of("left")
     assert bodies(tmp_path, "afterstate")[0]["sealed_afterstate"] == {"cell": 1}
+
+
+def test_a_crash_keeps_no_message_where_values_are_private(tmp_path):
+    with pytest.raises(KeyError), recorder_in(tmp_path, private=["observation"]):
+        raise KeyError("the patient's name")
+    assert [each["error"] for each in bodies(tmp_path, "outcome")] == ["KeyError"]
 
 
 def test_a_session_says_how_it_was_run(tmp_path):

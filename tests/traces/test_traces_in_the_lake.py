@@ -12,7 +12,18 @@ import pytest
 from glassmind_platform.traces.waiting import WaitingRoom
 from support.cli import glassmind
 from support.lake import Lab
-from support.traces import delegating, logs, protobuf, request, trace, trace_id, traced_claim, traces
+from support.recording import KEY
+from support.traces import (
+    attributes,
+    delegating,
+    logs,
+    protobuf,
+    request,
+    trace,
+    trace_id,
+    traced_claim,
+    traces,
+)
 
 DATA = Path(__file__).parents[1] / "data/traces"
 
@@ -41,6 +52,20 @@ class Desk(Lab):
 @pytest.fixture
 def desk(tmp_path):
     return Desk(tmp_path).configure(traced_claim())
+
+
+RAISED = {"exception.type": "Timeout", "exception.message": f"no answer to {KEY}"}
+
+
+@pytest.mark.parametrize("pack", [request, lambda spans: protobuf(request(spans))], ids=["json", "protobuf"])
+def test_the_error_of_a_tool_or_a_crash_is_kept_without_its_secret(desk, pack):
+    called, (root,) = trace(0, tool_fails=True), trace(1, crash=True)
+    called[1]["events"] = [{"name": "exception", "attributes": attributes(RAISED)}]
+    root["status"]["message"] = "out of retries"
+    desk.give(pack([*called, root]))
+    bodies = [json.loads(each)["body"] for each in desk.table("receipts")["canonical"]]
+    errors = {each.get("sealed_afterstate", each).get("error") for each in bodies}
+    assert errors == {None, "Timeout: no answer to [REDACTED]", "out of retries"}
 
 
 def test_a_trace_counts_once_however_its_spans_are_split_sent_again_or_overlapped(desk):

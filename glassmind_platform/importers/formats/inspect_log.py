@@ -226,6 +226,7 @@ def _record(value: Any, spool: TurnSpool) -> Record:
         scores=read_scores(sample),
         has_own_grades=has_own_grades(sample),
         errored=bool(sample.get("error")),
+        error=as_text(dig(sample, "error", "message")),
         tags=short_labels(sample.get("metadata")),
         turns=spool.keep(list(_tool_calls(sample))),
         usage=_usage(sample),
@@ -296,6 +297,7 @@ def _listed_units(log: _Log, measured: Scores) -> list[Unit]:
                 "errored" if errored and not scored else "skipped" if nothing_measured else "scored",
                 tags=records[0].tags,
                 turns=chain(*turns) if any(turns) else (),
+                error="" if scored else next((record.error for record in records if record.error), ""),
             )
         )
     if log.unlisted:

@@ -51,6 +51,7 @@ class Record:
     scores: dict[Column, float]
     has_own_grades: bool
     errored: bool
+    error: str
     tags: dict[str, Any]
     turns: Iterable[Turn]
     usage: dict[str, float | None]
