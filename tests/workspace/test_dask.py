@@ -16,6 +16,7 @@ from glassmind_platform.workspace import cluster
 from support.cli import glassmind
 from support.lake import Lab, claim_block
 from support.receipts import CASES, Script
+from support.s3 import BucketLab, S3Server
 from support.servers import HOST, eventually, free_port
 
 pytestmark = pytest.mark.xdist_group("dask")
@@ -40,6 +41,16 @@ def start(tmp_path):
         yield start
 
 
+@pytest.fixture
+def bucket_lab(tmp_path_factory, monkeypatch):
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    server.start()
+    yield BucketLab(tmp_path_factory.mktemp("remote") / "home", "spread")
+    server.kill()
+
+
 def on_cluster(lab, port):
     return lab.configure(f'[compute]\nscheduler = "tcp://{HOST}:{port}"', claim_block())
 
@@ -53,6 +64,18 @@ def sessions():
         yield script.close()
 
 
+def in_small_tasks(monkeypatch):
+    monkeypatch.setattr(lines, "READ_BYTES", 10_000)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 20_000)
+    monkeypatch.setattr(refresh, "RECEIPTS_PER_TASK", 450)
+
+
+def tables_of(lab):
+    names = (view.table.name for view in session_views())
+    views = {name: sorted(map(repr, lab.table(name).rows())) for name in names}
+    return views | {"receipts": sorted(lab.table("receipts")["canonical"])}
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_same_tables_as_one_machine(
     lab, tmp_path, start, monkeypatch
 ):
@@ -63,9 +86,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_tables_as_one_machine(
     workers = [start("worker", f"tcp://{HOST}:{port}", "--no-nanny", "--nthreads", 1) for _ in range(2)]
     inputs = [*CASES.glob("*.jsonl"), *(script.write(tmp_path / "in") for script in sessions())]
     lab.configure(claim_block()).run(*inputs)
-    monkeypatch.setattr(lines, "READ_BYTES", 10_000)
-    monkeypatch.setattr(batches, "BATCH_BYTES", 20_000)
-    monkeypatch.setattr(refresh, "RECEIPTS_PER_TASK", 450)
+    in_small_tasks(monkeypatch)
     add, busy_at_the_kill = _NewBatches.add, []
 
     with Client(f"tcp://{HOST}:{port}", timeout=120, set_as_default=False) as watcher:
@@ -84,10 +105,22 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_tables_as_one_machine(
         spread.run(*inputs)
 
     assert busy_at_the_kill == [True, True]
-    assert sorted(spread.table("receipts")["canonical"]) == sorted(lab.table("receipts")["canonical"])
-    for name in (view.table.name for view in session_views()):
-        assert sorted(map(repr, spread.table(name).rows())) == sorted(map(repr, lab.table(name).rows())), name
+    assert tables_of(spread) == tables_of(lab)
     assert (spread.claim().state, glassmind("verify", home=spread.home).code) == ("live", 0)
+
+
+def test_a_cluster_with_the_lake_in_a_bucket_gives_the_same_tables_as_one_process(
+    lab, bucket_lab, tmp_path, start, monkeypatch
+):
+    port = free_port()
+    start("scheduler", "--port", port)
+    start("worker", f"tcp://{HOST}:{port}", "--no-nanny", "--nthreads", 1)
+    inputs = [*CASES.glob("*.jsonl"), *(script.write(tmp_path / "in") for script in sessions())]
+    lab.configure(claim_block()).run(*inputs)
+    in_small_tasks(monkeypatch)
+    on_cluster(bucket_lab, port).run(*inputs)
+    assert tables_of(bucket_lab) == tables_of(lab)
+    assert (bucket_lab.claim().state, glassmind("verify", home=bucket_lab.home).code) == ("live", 0)
 
 
 @pytest.mark.parametrize(
