@@ -57,7 +57,11 @@ class AuditLog:
         self._recall(rows[: len(moved)])
         for leaf in rows["entry"][len(moved) :]:
             self._add(leaf)
-        if rows.height > len(moved) or moved[-1:] == [self.size - 1]:
+        if checked:  # Only the log itself can say where it ends, and who signed it.
+            rows = self._read(self.table.parts, pl.col("position") >= self.size - 1)
+            if rows["position"].to_list() != [self.size - 1]:
+                raise DamagedLogError(store, "it does not end where it did")
+        if rows.height:
             self._checked.signed_head = rows["signed_head"][-1]
 
     @property

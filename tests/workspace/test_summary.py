@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 
 from glassmind_platform.errors import LakeError
+from glassmind_platform.lake.audit_log import head_text
+from glassmind_platform.proof.note import TreeHead, sign_note
 from glassmind_platform.receipts.signing import SigningKey
 from glassmind_platform.workspace import ledger
 from glassmind_platform.workspace.summary import write_summary
@@ -86,13 +88,18 @@ def test_an_old_event_that_is_changed_is_still_found_out(fallen, in_place, harm)
         fallen.agent()
 
 
-@pytest.mark.parametrize("forgery", ["another key", "an edit", "cut short"])
+@pytest.mark.parametrize("forgery", ["another key", "a key with its own head", "an edit", "cut short"])
 def test_a_summary_that_the_lakes_key_did_not_sign_is_passed_over(fallen, forgery):
     workspace, file = fallen.workspace(), fallen.home / "lake/.summary"
-    if forgery == "another key":
-        record = workspace.state.agents["walker"].records["nightly"]
+    if "key" in forgery:
+        state, log, key = workspace.state, workspace.ledger.log, SigningKey.generate()
+        record, checked = state.agents["walker"].records["nightly"], log.checked()
         record.state, record.falsified = "live", None
-        write_summary(workspace.store, workspace.ledger.log.checked(), workspace.state, SigningKey.generate())
+        if forgery == "a key with its own head":
+            state.key_ids.append(key.key_id)
+            head = head_text(TreeHead(state.origin, log.size, log.root), log.signed_head.split("\n")[3])
+            checked.signed_head = sign_note(head, state.origin, key)
+        write_summary(workspace.store, checked, state, key)
     else:
         live, falsified = (msgspec.msgpack.encode(each) for each in ("live", "falsified"))
         content = file.read_bytes()
