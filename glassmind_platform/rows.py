@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from itertools import repeat
-from operator import attrgetter
 from typing import Any, Final
 
 import polars as pl
+from msgspec.structs import astuple
 
 from glassmind_platform.receipts.links import LINK_NAMES
 from glassmind_platform.receipts.parsing import parse_lines
@@ -45,9 +44,10 @@ RECEIPT_COLUMNS: Final[dict[str, Any]] = {
 }
 SIGNATURE_COLUMNS: Final = ["sig_key", "sig_ed25519", "sig_valid"]
 
-LINES_AT_A_TIME: Final = 64
+LINES_AT_A_TIME: Final = 256
 """Few enough for their objects to stay in the processor's cache."""
 
+_EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 # An offset can push a time past the years that Python can hold.
 _EARLIEST, _LATEST = (datetime(year, 1, 2, tzinfo=UTC).timestamp() for year in (1, 9999))
 
@@ -61,16 +61,25 @@ class ReceiptRows:
     def add(self, lines: Sequence[bytes], most_bytes: int = MAX_LINE_BYTES) -> None:
         """If one of them is no receipt, adds none and raises `InvalidReceiptError`."""
         parsed, columns = parse_lines(lines, most_bytes), self._columns
+        envelopes = parsed.envelopes
         columns["receipt_sha256"] += parsed.ids
         columns["canonical"] += parsed.texts
-        for name in ("agent", "session", "source", "seq", "prev", "kind"):
-            columns[name] += [fields[name] for fields in parsed.fields]
+        columns["kind"] += parsed.kinds
+        columns["agent"] += [each.agent for each in envelopes]
+        columns["session"] += [each.session for each in envelopes]
+        columns["source"] += [each.source for each in envelopes]
+        columns["seq"] += [each.seq for each in envelopes]
+        columns["prev"] += [each.prev for each in envelopes]
         for name in ("episode", "turn"):
-            columns[name] += map(getattr, parsed.receipts, repeat(name), repeat(None))
-        columns["at"] += [at and at.timestamp() for at in map(attrgetter("at"), parsed.receipts)]
-        for name in LINK_NAMES:
-            columns[name] += map(attrgetter(name), parsed.links)
+            columns[name] += [getattr(each, name, None) for each in envelopes]
+        columns["at"] += [each.at and (each.at - _EPOCH).total_seconds() for each in envelopes]
+        for name, values in zip(LINK_NAMES, zip(*map(astuple, parsed.links), strict=True), strict=False):
+            columns[name] += values
         signatures = parsed.signatures
+        if not any(signatures):
+            for name in SIGNATURE_COLUMNS:
+                columns[name] += signatures
+            return
         columns["sig_key"] += [each and each.key for each in signatures]
         columns["sig_ed25519"] += [each and each.ed25519 for each in signatures]
         columns["sig_valid"] += [
@@ -80,9 +89,16 @@ class ReceiptRows:
 
     def frame(self) -> pl.DataFrame:
         given = RECEIPT_COLUMNS | {"at": pl.Float64, "canonical": pl.Binary}
-        rows = pl.DataFrame(pl.Series(name, self._columns[name], dtype) for name, dtype in given.items())
+        rows = pl.DataFrame([_series(name, self._columns[name], dtype) for name, dtype in given.items()])
         microseconds = (pl.col("at").clip(_EARLIEST, _LATEST) * 1e6).round().cast(pl.Int64)
         return rows.with_columns(microseconds.cast(TIME), pl.col("canonical").cast(pl.String))
+
+
+def _series(name: str, values: list[Any], dtype: Any) -> pl.Series:
+    """Many columns hold one value all through, which is quicker to repeat than to convert."""
+    if values and values[0] == values[-1] and values.count(values[0]) == len(values):
+        return pl.Series(name, values[:1], dtype).new_from_index(0, len(values))
+    return pl.Series(name, values, dtype)
 
 
 def rows_of_lines(lines: Sequence[bytes], most_bytes: int = MAX_LINE_BYTES) -> pl.DataFrame:

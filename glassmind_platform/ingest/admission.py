@@ -17,7 +17,7 @@ ADMISSION_COLUMNS: Final = ["receipt_sha256", *SESSION_KEY, "kind", "batch", "ar
 
 
 def admission_of(receipts: pl.DataFrame) -> EvidenceAdmitted:
-    by_id = receipts.select(ADMISSION_COLUMNS).sort("receipt_sha256")
+    by_id = receipts.select("receipt_sha256", *_DELIVERY_COLUMNS).sort("receipt_sha256")
     places = receipts.group_by(*SESSION_KEY, "file").agg(
         pl.col("line").min(), count=pl.len(), is_evidence=(~pl.col("kind").is_in(IMAGINED_OR_COPIED)).any()
     )
@@ -49,8 +49,12 @@ def _root_of_ids(sorted_ids: pl.Series) -> str:
 
 def _delivery_digest(by_id: pl.DataFrame) -> str:
     """Column by column, in id order: each value as `length:text`, or `-` for null."""
-    texts = (pl.col(name).cast(pl.String) for name in _DELIVERY_COLUMNS)
-    columns = by_id.select(
-        pl.concat_str(text.str.len_bytes(), pl.lit(":"), text).fill_null("-").str.join("") for text in texts
-    )
-    return sha256_hex("".join(columns.row(0)).encode())
+    return sha256_hex("".join(_spelled_out(by_id[name]) for name in _DELIVERY_COLUMNS).encode())
+
+
+def _spelled_out(column: pl.Series) -> str:
+    if column.null_count() == len(column):
+        return "-" * len(column)
+    text = pl.col(column.name).cast(pl.String)
+    spelled = pl.concat_str(text.str.len_bytes(), pl.lit(":"), text).fill_null("-").str.join("")
+    return str(column.to_frame().select(spelled).item())

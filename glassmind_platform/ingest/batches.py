@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from io import BytesIO
 from itertools import compress
 from typing import Final
 
@@ -116,21 +117,28 @@ def new_signatures(repeats: pl.DataFrame, kept: pl.DataFrame) -> list[LateSignat
 
 
 def _parse_piece(piece: Piece, parsed: Parsed, redactor: Redactor) -> pl.DataFrame:
-    # Files that were joined end to end have a byte order mark on later lines too.
-    lines = [line.removeprefix(codecs.BOM_UTF8).strip(b" \t\r") for line in piece.text.split(b"\n")]
-    filled = list(compress(range(len(lines)), lines))
+    lines = _lines_of(piece.text)
+    places = list(compress(range(len(lines)), lines))
+    filled = list(filter(None, lines))
     parsed.lines += len(filled)
     rows, taken = ReceiptRows(), []
     for start in range(0, len(filled), LINES_AT_A_TIME):
-        some = filled[start : start + LINES_AT_A_TIME]
+        some = places[start : start + LINES_AT_A_TIME]
         try:
-            rows.add([lines[index] for index in some])
+            rows.add(filled[start : start + LINES_AT_A_TIME])
         except InvalidReceiptError:
             some = [index for index in some if _is_receipt(piece, index, lines[index], parsed, redactor)]
             rows.add([lines[index] for index in some])
         taken += some
     numbers = pl.Series(taken, dtype=pl.Int64) + piece.first_line
     return rows.frame().with_columns(file=pl.lit(piece.file), line=numbers)
+
+
+def _lines_of(text: bytes) -> list[bytes]:
+    lines: Iterable[bytes] = BytesIO(text)  # It finds line ends several times as fast as `split`.
+    if not text.isascii():  # Files that were joined end to end have a byte order mark on later lines too.
+        lines = (line.removeprefix(codecs.BOM_UTF8) for line in lines)
+    return [line.strip(b" \t\r\n") for line in lines]
 
 
 def _is_receipt(piece: Piece, index: int, line: bytes, parsed: Parsed, redactor: Redactor) -> bool:

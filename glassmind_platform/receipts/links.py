@@ -4,21 +4,13 @@ Packets are joined from these columns alone. They hold digests and flags but no 
 stay when a receipt is erased.
 """
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Final
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from glassmind_platform.receipts.canonical import sha256_hex
-from glassmind_platform.receipts.receipt import (
-    Action,
-    Admission,
-    Afterstate,
-    AnyReceipt,
-    Attestation,
-    Decision,
-    Forecast,
-    Revision,
-)
+from glassmind_platform.receipts.canonical import encode_prepared, sha256_hex
 
 OPTIONAL_FIELDS: Final = {
     "semantic_state": "forecast",
@@ -38,7 +30,10 @@ OPTIONAL_FIELDS: Final = {
 
 FIELD_BITS: Final = {name: 1 << position for position, name in enumerate(OPTIONAL_FIELDS)}
 _BITS_BY_KEY: Final = FIELD_BITS | {f"{name}_sha256": bit for name, bit in FIELD_BITS.items()}
-_NULL: Final = Raw(b"null")
+_LONGEST_KEPT_CHOICE: Final = 256
+
+Body = dict[str, Any]
+"""Of a valid receipt, as `canonicalize` gives it."""
 
 
 class Links(Struct, frozen=True, gc=False):
@@ -60,43 +55,60 @@ LINK_NAMES: Final = Links.__struct_fields__
 _NO_LINKS: Final = Links()
 
 
-def links_of(receipt: AnyReceipt, body: dict[str, Any]) -> Links:
-    """`body` is the receipt's, untyped."""
-    if type(receipt) is Forecast:
-        forecast = receipt.body
-        choice = forecast.selected_candidate_sha256 or sha256_hex(forecast.selected_candidate)
-        return Links(choice_sha256=choice, optional_fields=_field_bits(body), option_id=forecast.option_id)
-    if type(receipt) is Action:
-        return _action_links(receipt)
-    if type(receipt) is Afterstate:
-        return Links(receipt.body.action_sha256, optional_fields=_field_bits(body))
-    if type(receipt) is Revision:
-        cites, decision = receipt.body.afterstate_sha256, receipt.body.program_decision
-        return Links(cites, optional_fields=_field_bits(body), program_decision=decision)
-    if type(receipt) is Admission:
-        return Links(receipt.body.commitment_sha256, nonce_sha256=receipt.body.nonce_sha256)
-    if type(receipt) in (Decision, Attestation) and type(body.get("option_id")) is str:
-        return Links(option_id=body["option_id"])
-    return _NO_LINKS
+def links_of(kinds: list[str], bodies: list[Body]) -> list[Links]:
+    return [
+        _BY_KIND[kind](body) if kind in _BY_KIND else _NO_LINKS
+        for kind, body in zip(kinds, bodies, strict=True)
+    ]
 
 
-def _action_links(receipt: Action) -> Links:
-    action = receipt.body
-    requested = action.requested_action_sha256 or sha256_hex(action.requested_action)
-    accepted = action.accepted_action_sha256
-    if accepted is None and action.accepted_action and action.accepted_action != _NULL:
-        accepted = sha256_hex(action.accepted_action)
+def _forecast(body: Body) -> Links:
+    choice = body.get("selected_candidate_sha256") or _digest(body["selected_candidate"])
+    return Links(None, choice, _field_bits(body), option_id=body.get("option_id"))
+
+
+def _action(body: Body) -> Links:
+    requested = body.get("requested_action_sha256") or _digest(body["requested_action"])
+    accepted = body.get("accepted_action_sha256")
+    if accepted is None and body.get("accepted_action") is not None:
+        accepted = _digest(body["accepted_action"])
     return Links(
-        action.commitment_sha256,
-        choice_sha256=requested,
-        option_id=action.option_id,
-        nonce_sha256=action.motor_admission_nonce_sha256,
-        runtime_accepted=action.runtime_accepted is not False,
+        body.get("commitment_sha256"),
+        requested,
+        option_id=body.get("option_id"),
+        nonce_sha256=body.get("motor_admission_nonce_sha256"),
+        runtime_accepted=body.get("runtime_accepted") is not False,
         action_altered=accepted is not None and accepted != requested,
     )
 
 
-def _field_bits(body: dict[str, Any]) -> int:
+def _option(body: Body) -> Links:
+    return Links(option_id=body["option_id"]) if type(body.get("option_id")) is str else _NO_LINKS
+
+
+_BY_KIND: Final[dict[str, Callable[[Body], Links]]] = {
+    "forecast": _forecast,
+    "action": _action,
+    "afterstate": lambda body: Links(body["action_sha256"], None, _field_bits(body)),
+    "revision": lambda body: Links(
+        body.get("afterstate_sha256"), None, _field_bits(body), body["program_decision"]
+    ),
+    "admission": lambda body: Links(body["commitment_sha256"], nonce_sha256=body["nonce_sha256"]),
+    "decision": _option,
+    "attestation": _option,
+}
+
+
+def _digest(choice: Any) -> str:
+    text = encode_prepared(choice)
+    return _digest_once(text) if len(text) <= _LONGEST_KEPT_CHOICE else sha256_hex(text)
+
+
+# Agents choose among few actions, and an action repeats its forecast's choice.
+_digest_once = lru_cache(maxsize=1024)(sha256_hex)
+
+
+def _field_bits(body: Body) -> int:
     bits = 0
     for key in body:
         if key in _BITS_BY_KEY and body[key] is not None:

@@ -72,7 +72,7 @@ class EpisodeOpenBody(Struct, gc=False):
 
 
 class PredictedOutcome(Struct):
-    when: Raw
+    when: Any
     ppm: Annotated[int, Meta(ge=0, le=PPM)]
 
 
