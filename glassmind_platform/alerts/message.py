@@ -19,6 +19,7 @@ _COUNTED_AS: Final[dict[AlertKind, str]] = {
     "run_failed": "failure",
     "key_lost": "lost signing key",
     "stale": "stale claim",
+    "unsupported": "unsupported claim",
     "withdrawn": "withdrawn claim",
     "weakened": "weakened claim",
     "silence": "silent suite",

@@ -68,7 +68,8 @@ class Survey:
         self._size, self._reviewed_through = state.size, state.reviewed_through
 
     def logged(self) -> Findings:
-        return Findings(list(troubles.logged_troubles(self._state, self._lasting)), [troubles.LOG_SCOPE])
+        found = list(troubles.logged_troubles(self._state, self._lasting))
+        return Findings(found, [troubles.LOG_SCOPE, *troubles.met_claims(self._state)])
 
     def absences(self) -> Findings:
         """What has not come in time. True only while no input is waiting to be read."""
@@ -91,6 +92,7 @@ class Survey:
             Findings(
                 [
                     *troubles.inconsistent_sessions(self._conflicts().iter_rows(named=True)),
+                    *troubles.returned_falls(self._state, run.intake.copied if run.intake else ()),
                     # A blocking check fails the run, and is told as its cause.
                     *(failed_check(check) for check in checks if not check.passed and not check.blocking),
                 ],

@@ -6,7 +6,7 @@ can end and return between two looks carries the start of its spell in its subje
 """
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import takewhile
 from typing import Any, Final
@@ -22,6 +22,7 @@ from glassmind_platform.audit.state import AgentState, ClaimRecord, State
 from glassmind_platform.audit.trust import trusted_keys
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement
+from glassmind_platform.ingest.intake import NAME_THE_RUN
 from glassmind_platform.judging.causes import cause_of, why_stale
 from glassmind_platform.judging.readings import weakest
 from glassmind_platform.judging.slices import WEAK_SLICE
@@ -43,7 +44,7 @@ def session_scope(agent: str, session: str) -> str:
 
 def logged_troubles(state: State, lasting: Sequence[ev.Entry]) -> Iterator[Trouble]:
     """All that the audit log alone shows. `lasting` is what `still_mattering` returned."""
-    for rule in (untold_falls, claim_states, weakened_claims):
+    for rule in (untold_falls, claim_states, unmet_claims, weakened_claims):
         yield from rule(state)
     yield from thin_evidence(state, lasting)
     yield from failed_commands(lasting)
@@ -79,6 +80,55 @@ def claim_states(state: State) -> Iterator[Trouble]:
                 details=(*_describe_claim(claim, measured), f"Why: {_why(agent, record)}"),
                 command=_why_command(claim) if is_declared else _list_command(agent.name),
                 **_figures(claim, measured),
+            )
+
+
+def unmet_claims(state: State) -> Iterator[Trouble]:
+    """An agent that is broken from the start has no claim to lose. Told once, however its figure wavers."""
+    for claim in state.config.claims:
+        agent, subject = state.agent(claim.agent), _subject("unmet", claim.agent, claim.claim_id)
+        latest = agent.evaluations.get(claim.claim_id)
+        if claim.claim_id not in agent.records and latest and latest.finding == "falls_short":
+            yield Trouble(
+                kind="unsupported",
+                subject=subject,
+                scope=subject,
+                headline=f"{claim.agent}/{claim.claim_id} has never been met",
+                details=(*_describe_claim(claim, latest.measurement), f"Why: {latest.reason}"),
+                command=_why_command(claim),
+                **_figures(claim, latest.measurement),
+            )
+
+
+def met_claims(state: State) -> list[str]:
+    """The scopes of their troubles."""
+    return [_subject("unmet", agent.name, each) for agent in state.agents.values() for each in agent.records]
+
+
+def returned_falls(state: State, copied: Collection[tuple[str, str]]) -> Iterator[Trouble]:
+    """A regression that comes back gives the same results again, and those look like a copy.
+
+    Where the claim's present evidence came again too, everything was merely read anew.
+    """
+    for fall in state.events_of(ev.Falsified) if copied else ():
+        record, session = (
+            state.agent(fall.agent).records.get(fall.claim_id),
+            state.lots[fall.evidence_position].session,
+        )
+        if not record or record.falsified or (fall.agent, record.current.session) in copied:
+            continue
+        if (fall.agent, session) in copied:
+            yield Trouble(
+                kind="check_failed",
+                subject=_subject("returned", fall.agent, fall.claim_id, record.signed_at),
+                headline=f"Results that once felled {fall.agent}/{fall.claim_id} have come again",
+                details=(
+                    f"They equal those of session {session}, so they were taken for a copy, and not judged.",
+                    f"{NAME_THE_RUN}.",
+                ),
+                command=_why_command(record.terms),
+                agent=fall.agent,
+                claim_id=fall.claim_id,
             )
 
 

@@ -63,6 +63,8 @@ class Intake:
     """Inbox files that are still being written."""
     copies: list[str] = field(default_factory=list)
     """Result files that hold nothing but runs which were taken in before."""
+    copied: set[SessionKey] = field(default_factory=set)
+    """Those runs, of the files that were new or had changed."""
     unfinished_traces: int = 0
     stray_scores: int = 0
     """Both count what the files held, and what now waits for the rest of its episode."""
@@ -176,7 +178,7 @@ class _NewBatches:
             intake.refusals.append(ev.Refusal(file, None, reason, ""))
         intake.refusals += reader.refusals
         intake.refused_lines, intake.refused_files = self._refused.total(), len(reader.refusals)
-        intake.waiting, intake.copies = reader.waiting, reader.copies
+        intake.waiting, intake.copies, intake.copied = reader.waiting, reader.copies, reader.copied
         by_file: dict[str, list[ev.Refusal]] = {}
         for refusal in intake.refusals:
             by_file.setdefault(refusal.file, []).append(msgspec.structs.replace(refusal, excerpt=None))

@@ -65,6 +65,7 @@ class Reader:
     refusals: list[Refusal] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
     copies: list[str] = field(default_factory=list)
+    copied: set[SessionKey] = field(default_factory=set)
     notices: list[str] = field(default_factory=list)
     repeated: int = 0
     _imported: set[SessionKey] = field(default_factory=set)
@@ -216,6 +217,7 @@ class Reader:
                     return
             elif sessions and not new:
                 self.copies.append(file.name)
+                self.copied |= sessions
             if sessions:  # A file of spans has none: its traces wait for their ends elsewhere.
                 taken = mark.offset, mark.sha256
                 mark = msgspec.structs.replace(mark, written_ns=status.st_mtime_ns, taken=taken)

@@ -54,6 +54,24 @@ def test_each_change_of_state_is_told_once_and_a_first_adoption_not_at_all(lab, 
     assert lab.table("alerts").sort("position")["alert_id"].to_list() == ids
 
 
+def test_an_agent_that_is_broken_from_the_start_is_told_of_once(lab, run):
+    lab.configure(GOAL)
+    story = [run(session(day, passed)) for day, passed in enumerate((0, 35, 0, 40))]
+    assert [kinds(told) for told in story] == [["unsupported"], [], [], []]
+    assert lab.table("alerts")["cleared_at"].item() is not None
+
+
+def test_a_regression_that_returns_with_the_same_results_does_not_pass_as_a_copy_unsaid(lab, run):
+    def night(passed, name="nightly.csv", **options):
+        (lab.home / name).write_text("id,success\n" + "".join(f"q{n},{int(n < passed)}\n" for n in range(40)))
+        return run(lab.home / name, agent="walker", suite="corridor", **options)
+
+    lab.configure(GOAL)
+    story = [night(40), night(0), night(39, snapshot=True), night(40), night(0), night(0, "again.csv")]
+    assert [kinds(told) for told in story] == [[], ["falsified"], ["restored"], [], ["check_failed"], []]
+    assert "--run NAME" in story[4].alerts[0].details[-1]
+
+
 def test_a_healthy_snapshot_on_a_new_model_is_quiet(lab, run):
     lab.configure(GOAL)
     run(session(0))

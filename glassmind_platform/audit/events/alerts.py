@@ -12,6 +12,7 @@ AlertKind = Literal[
     "run_failed",
     "key_lost",
     "stale",
+    "unsupported",
     "withdrawn",
     "weakened",
     "silence",
