@@ -21,6 +21,14 @@ from glassmind_platform.workspace import Workspace
 WEEK, YEAR = 7 * 24, 365 * 24
 HOURS_A_VERSION = 240
 HOURS_A_RUN_IN_BETWEEN = 24
+LOG_LENGTHS = (2000, 20_000)
+RUNS_FROM_CRON = 150
+_RUN_EACH = """
+import sys
+from glassmind_platform.cli import run_command
+codes = [run_command(["run", file, "--home", sys.argv[1]]) for file in sys.argv[2:]]
+sys.exit(codes[-1])
+"""
 CONFIG = "".join(
     CLAIM.replace("arrives", suite).replace("corridor", suite) + more
     for suite, more in {"live": "", "exam": 'rule = "fixture"\n'}.items()
@@ -40,7 +48,7 @@ def year(scratch: Path) -> dict[str, Any]:
         {
             "run_seconds": statistics.median(each.seconds for each in runs),
             "peak_megabytes": statistics.median(each.peak_megabytes for each in runs),
-            "files": sum(path.is_file() for path in life.home.rglob("*")),
+            "files": _files_in(life.home),
         }
         for life, runs in zip(lives.values(), zip(*rounds, strict=True), strict=True)
     ]
@@ -48,20 +56,25 @@ def year(scratch: Path) -> dict[str, Any]:
     return {"first_week": figures[0], "year": figures[1], "ratios": ratios}
 
 
-def long_log(scratch: Path) -> dict[str, Any]:
-    """Each session is judged and logged as in a run of its own, but a run takes in 500."""
-    homes = {count: _lake_of(scratch / f"long-log-{count}", count) for count in (20, 2000, 20_000)}
-    figures: dict[str, Any] = {
-        "events": {count: Workspace.open(home).state.size for count, home in homes.items()}
-    }
+def long_log(scratch: Path, glassmind: str = GLASSMIND) -> dict[str, Any]:
+    """Each session is judged and logged as in a run of its own, but a run takes in 2,000."""
+    homes = [_lake_of(scratch / f"long-log-{count}", count, glassmind) for count in LOG_LENGTHS]
+    figures = {}
     for command in ("status", "governance"):
-        rounds = [
-            [timed(GLASSMIND, command, "--home", home).seconds for home in homes.values()] for _ in range(9)
-        ]
-        figures[f"{command}_seconds"] = dict(
-            zip(homes, map(statistics.median, zip(*rounds, strict=True)), strict=True)
-        )
+        rounds = [[timed(glassmind, command, "--home", home).seconds for home in homes] for _ in range(7)]
+        for count, seconds in zip(LOG_LENGTHS, zip(*rounds, strict=True), strict=True):
+            figures[f"{command}_after_{count}"] = statistics.median(seconds)
     return figures
+
+
+def files_of_many_runs(scratch: Path, glassmind: str = GLASSMIND) -> dict[str, Any]:
+    """The real command, without a pause between runs, in one process."""
+    home, chance, now = _new(scratch / "cron", CLAIM), random.Random(1), _text(datetime.now(UTC))
+    files = [scratch / f"cron-{number}.jsonl" for number in range(RUNS_FROM_CRON)]
+    for file in files:
+        file.write_bytes(_session(file.stem, "corridor", "v", list("abcde"), chance, now))
+    timed(Path(glassmind).with_name("python"), "-P", "-c", _RUN_EACH, home, *files)
+    return {"files": _files_in(home)}
 
 
 class _Life:
@@ -109,23 +122,24 @@ class _Life:
                 os.utime(path, (now, now))
 
 
-def _lake_of(home: Path, sessions: int) -> Path:
+def _lake_of(home: Path, sessions: int, glassmind: str) -> Path:
     if (home / "built").exists():
         return home
-    file, chance, now = _new(home) / "sessions.jsonl", random.Random(1), datetime.now(UTC)
-    (home / "glassmind.toml").write_text(CONFIG.split('[[claim]]\nid = "exam')[0])
-    for first in range(0, sessions, 500):
+    file, chance, now = _new(home, CLAIM) / "sessions.jsonl", random.Random(1), datetime.now(UTC)
+    for batch in range(0, sessions, LOG_LENGTHS[0]):
+        times = {
+            n: _text(now - timedelta(seconds=sessions - n)) for n in range(batch, batch + LOG_LENGTHS[0])
+        }
         file.write_bytes(
-            b"".join(
-                _session(
-                    f"s{n}", "live", "v", ["a", "b"], chance, _text(now - timedelta(seconds=sessions - n))
-                )
-                for n in range(first, min(sessions, first + 500))
-            )
+            b"".join(_session(f"s{n}", "corridor", "v", ["a", "b"], chance, at) for n, at in times.items())
         )
-        run_plan(Run(Workspace.open(home), Source([file])), checked=False)
+        timed(glassmind, "run", file, "--home", home)
     (home / "built").touch()
     return home
+
+
+def _files_in(home: Path) -> int:
+    return sum(path.is_file() for path in home.rglob("*"))
 
 
 def _session(
@@ -152,8 +166,8 @@ def _text(time: datetime) -> str:
     return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _new(home: Path) -> Path:
+def _new(home: Path, config: str = CONFIG) -> Path:
     shutil.rmtree(home, ignore_errors=True)
     home.mkdir(parents=True)
-    (home / "glassmind.toml").write_text(CONFIG)
+    (home / "glassmind.toml").write_text(config)
     return home

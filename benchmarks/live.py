@@ -18,6 +18,8 @@ import httpx
 import psutil
 from timing import GLASSMIND
 
+UV = shutil.which("uv") or Path(__file__).parents[1] / ".tools" / "bin" / "uv"
+
 
 @dataclass(frozen=True)
 class Live:
@@ -87,8 +89,7 @@ def until(look: Callable[[], Any], what: str, patience: float = 900) -> None:
 def environment_with(folder: Path, *packages: str) -> Path:
     """Its `bin`. It is made once."""
     if not (folder / ".done").exists():
-        uv = shutil.which("uv") or Path(__file__).parents[1] / ".tools" / "bin" / "uv"
-        subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
-        subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *packages], check=True)
+        subprocess.run([UV, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
+        subprocess.run([UV, "pip", "install", "--quiet", "--python", folder, *packages], check=True)
         (folder / ".done").touch()
     return folder / "bin"

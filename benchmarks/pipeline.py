@@ -35,14 +35,14 @@ MANY_RUNS = 2000
 LONG_SESSION = 150_000
 
 
-def throughput(scratch: Path) -> dict[str, Any]:
+def throughput(scratch: Path, glassmind: str = GLASSMIND) -> dict[str, Any]:
     """Three rounds, each of which times all three ways, so that they meet the same machine."""
     corpus = _corpus(scratch, TURNS)
     rounds = [
         (
             _each_line(corpus, lambda line: hashlib.sha256(line).hexdigest()),
             _each_line(corpus, lambda line: hashlib.sha256(rfc8785.dumps(json.loads(line))).hexdigest()),
-            timed(GLASSMIND, "run", corpus, "--home", _new_workspace(scratch / "base")),
+            timed(glassmind, "run", corpus, "--home", _new_workspace(scratch / "base")),
         )
         for _ in range(3)
     ]
@@ -104,35 +104,36 @@ def each_view(scratch: Path) -> dict[str, Any]:
     return {**seconds, "all": sum(seconds.values()), "reflective": reflective}
 
 
-def small_commands(scratch: Path) -> dict[str, Any]:
+def small_commands(scratch: Path, glassmind: str = GLASSMIND) -> dict[str, Any]:
     home = scratch / "small"
+    timed(glassmind, "run", _one_session(scratch, 1), "--home", _new_workspace(home))  # Fills the caches.
     first = [
-        timed(GLASSMIND, "run", _one_session(scratch, 1), "--home", _new_workspace(home)).seconds
+        timed(glassmind, "run", _one_session(scratch, 1), "--home", _new_workspace(home)).seconds
         for _ in range(3)
     ]
     later = [
-        timed(GLASSMIND, "run", _one_session(scratch, seed), "--home", home).seconds for seed in (2, 3, 4)
+        timed(glassmind, "run", _one_session(scratch, seed), "--home", home).seconds for seed in (2, 3, 4)
     ]
     return {
         "first_run_seconds": statistics.median(first),
         "later_run_seconds": statistics.median(later),
-        "status_seconds": median_seconds(GLASSMIND, "status", "--home", home),
-        "governance_seconds": median_seconds(GLASSMIND, "governance", "--home", home),
-        "help_seconds": median_seconds(GLASSMIND, "--help"),
+        "status_seconds": median_seconds(glassmind, "status", "--home", home),
+        "governance_seconds": median_seconds(glassmind, "governance", "--home", home),
+        "help_seconds": median_seconds(glassmind, "--help"),
         "import_recorder_seconds": median_seconds(
             sys.executable, "-c", "from glassmind_platform import Recorder"
         ),
     }
 
 
-def long_session(scratch: Path, turns: int = LONG_SESSION) -> dict[str, Any]:
+def long_session(scratch: Path, glassmind: str = GLASSMIND) -> dict[str, Any]:
     """One more turn on an open session, and on a short one, in turn. Medians of three."""
     homes, coming = [_new_workspace(scratch / name) for name in ("short", "long")], []
-    for home, size in zip(homes, (ONE_SESSION, turns), strict=True):
+    for home, size in zip(homes, (ONE_SESSION, LONG_SESSION), strict=True):
         lines = list(session_lines("open", size + 8))[:-2]  # Without the last outcome and the close.
         (home / "inbox").mkdir()
         (home / "inbox/open.jsonl").write_bytes(b"".join(lines[:-12]))
-        timed(GLASSMIND, "run", "--home", home)
+        timed(glassmind, "run", "--home", home)
         coming.append(lines[-12:])
 
     def one_more(home: Path, turn: list[bytes]) -> tuple[float, ...]:
@@ -140,7 +141,7 @@ def long_session(scratch: Path, turns: int = LONG_SESSION) -> dict[str, Any]:
         with (home / "inbox/open.jsonl").open("ab") as file:
             file.writelines(turn)
         used = -sum(os.times()[2:4])
-        run = timed(GLASSMIND, "run", "--home", home)
+        run = timed(glassmind, "run", "--home", home)
         written = sum(path.stat().st_size for path in _files_in(home / "lake") if path not in before)
         return run.seconds, used + sum(os.times()[2:4]), run.peak_megabytes, written / 1e6
 
@@ -153,7 +154,7 @@ def long_session(scratch: Path, turns: int = LONG_SESSION) -> dict[str, Any]:
         dict(zip(names, map(statistics.median, zip(*runs, strict=True)), strict=True))
         for runs in zip(*rounds, strict=True)
     )
-    return {"short": short, "long": long, "times_a_short_session": long["seconds"] / short["seconds"]}
+    return long | {"short": short, "times_a_short_session": long["seconds"] / short["seconds"]}
 
 
 def after_many_runs(scratch: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Runs the benchmarks, or those that are named, and prints a line of JSON for each.
+"""Prints a table of this checkout beside an earlier commit, or a line of JSON for each benchmark named.
 
 Learning and the soak have scripts of their own. Keep the machine otherwise idle.
 """
@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import ageing
+import beside_release
 import builds
 import frameworks
 import gate
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "long-session": pipeline.long_session,
     "many-runs": pipeline.after_many_runs,
     "long-log": ageing.long_log,
+    "cron": ageing.files_of_many_runs,
     "year": ageing.year,
     "recorder": peers.recorder,
     "mlflow": peers.mlflow,
@@ -46,13 +48,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"Any of: {', '.join(BENCHMARKS)}.")
     parser.add_argument("--scratch", type=Path, help="Keep the corpora here between runs. They take 5 GB.")
+    parser.add_argument("--beside", default=beside_release.FIRST_RELEASE, metavar="COMMIT")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {unknown.pop()}")
     with tempfile.TemporaryDirectory() as temporary:
         scratch = (arguments.scratch or Path(temporary)).resolve()
         scratch.mkdir(parents=True, exist_ok=True)
-        for name in arguments.names or BENCHMARKS:
+        for row in () if arguments.names else beside_release.table(scratch, arguments.beside):
+            print(row, flush=True)
+        for name in arguments.names:
             print(json.dumps({name: BENCHMARKS[name](scratch)}), flush=True)
 
 
