@@ -48,8 +48,11 @@ at_least = 0.9
 rule = "fixture"
 """
 _EPISODES = 20
-_IDLE = ("starting", "waiting")
-_SHARE_OF_THE_SERVICE = 0.2
+_MOMENTS = [
+    "the service",
+    "upkeep",
+    *(f"a run: {group}" for group in ("evidence", "reflection", "selfmodel")),
+]
 # Forked from a process that has done the imports and nothing else, so that a kill costs little.
 _PROCESSES = multiprocessing.get_context("forkserver")
 Say = Callable[[str], object]
@@ -190,12 +193,11 @@ def soak(home: Path, kills: int, chance: random.Random) -> dict[str, object]:
                 # In place, so that writers may meet half a line.
                 with (home / "inbox" / f"s{number}.jsonl").open("wb", buffering=1024) as file:
                     file.writelines(line + b"\n" for line in lines)
-            time.sleep(chance.expovariate(1.0))
-            # Killing a process that is still starting, or waiting for the lock, would test nothing.
-            among = writers[:1] if chance.random() < _SHARE_OF_THE_SERVICE else writers[1:]
-            while not (busy := [each for each in among if each.doing not in _IDLE]):
-                time.sleep(0.02)
-            victim = chance.choice(busy)
+            # Otherwise most kills would meet the first stage, or a writer that waits for the lock.
+            moment = chance.choice(_MOMENTS)
+            while not (victim := next((each for each in writers if each.doing == moment), None)):
+                time.sleep(0.005)
+            time.sleep(chance.expovariate(1 / (1 if victim.work is service else 0.1)))
             killed_in[victim.kill()] += 1
             writers[writers.index(victim)] = Writer(victim.work, home)
         sender.owed.join()
