@@ -10,6 +10,7 @@ from typing import Any, Final, NamedTuple, get_args
 
 import dagster as dg
 
+from glassmind_platform.judging.slices import describe_where
 from glassmind_platform.queries.status import AgentStatus, ClaimState, ClaimStatus
 from glassmind_platform.redaction.showing import shown_name
 from glassmind_platform.report.summary import headline
@@ -114,6 +115,7 @@ def _of_claim(workspace: Workspace, agent: str, claim: ClaimStatus) -> Finding:
         "state": claim.state,
         "reason": printable(claim.reason),
         "warning": claim.warning and printable(claim.warning),
+        "weak where": printable("; ".join(describe_where(each.where) for each in claim.weak_slices)) or None,
         "page": dg.MetadataValue.url(page),
         "asserts": printable(f"{claim.asserts} on {claim.suite}"),
         "measured": measured,

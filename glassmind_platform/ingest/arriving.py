@@ -11,14 +11,15 @@ from typing import Final
 QUIET_SECONDS = 2.0
 """For an unseen writer: one of another user or machine, or one that opens the file anew for each row."""
 _LOOK_EVERY = 0.5
-_QUIET_WITHOUT_A_LINE_END: Final = 60
+_QUIET_WITHIN_A_ROW: Final = 60
+_LONGEST_ROW: Final = 2**16
 _DELIMITED: Final = (".csv", ".tsv")
 
 
 def looks_unfinished(path: Path, status: os.stat_result, now: float, settle: float) -> bool:
-    """A program holds it open for writing, or a table stops within a line. Neither counts for ever."""
+    """A program holds it open for writing, or a table stops within a row. Neither counts for ever."""
     quiet = now - _changed_at(status)
-    if quiet < min(settle, _QUIET_WITHOUT_A_LINE_END) and _lacks_its_line_end(path):
+    if quiet < min(settle, _QUIET_WITHIN_A_ROW) and _stops_within_a_row(path):
         return True
     return quiet < settle and is_open_for_writing(path)
 
@@ -42,12 +43,17 @@ def _changed_at(status: os.stat_result) -> float:
     return min(status.st_mtime, status.st_ctime)
 
 
-def _lacks_its_line_end(path: Path) -> bool:
+def _stops_within_a_row(path: Path) -> bool:
+    """Many a whole table lacks its last line end, so that row must also lack a cell or a quote."""
     if path.suffix.lower() not in _DELIMITED:
         return False
     with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 2))
-        return not file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
+        header = file.readline(_LONGEST_ROW).partition(b"\r")[0]
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _LONGEST_ROW))
+        last = file.read().replace(b"\r", b"\n").rpartition(b"\n")[2].strip(b"\0")
+    delimiter = max((b",", b";", b"\t"), key=header.count)
+    is_short = last.count(delimiter) < header.count(delimiter) or last.count(b'"') % 2 == 1
+    return bool(last) and (is_short or last == header)
 
 
 @lru_cache(maxsize=1)

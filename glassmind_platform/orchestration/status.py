@@ -137,7 +137,8 @@ def _events_of(check: dg.AssetCheckEvaluation) -> list[Event]:
 
 
 def _state_of(finding: Finding) -> object:
-    return finding.metadata["state"].value
+    """A result that someone reported by hand has none."""
+    return getattr(finding.metadata.get("state"), "value", None)
 
 
 def _of_tables(instance: dg.DagsterInstance, truth: Truth) -> Iterator[_Change]:

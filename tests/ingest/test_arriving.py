@@ -55,12 +55,16 @@ def test_a_table_that_is_being_copied_waits_and_then_counts_whole(lab, cut):
     assert lab.table("measurements").select("value", "n").rows() == [(0.5, 200)]
 
 
-def test_a_table_that_stops_in_a_line_waits_for_a_minute(lab):
+def test_a_whole_table_needs_no_last_line_end(lab):
     (lab.inbox / "results.csv").write_text(HEADER + rows(0, 10) + "t10,0")
+    assert (lab.run().waiting, episodes(lab)) == ([], names(11))
+
+
+def test_a_table_that_stops_in_a_row_waits_for_a_minute(lab):
+    (lab.inbox / "results.csv").write_text("id,passed,note\n" + rows(0, 10, "1,") + "t10,0")
     assert lab.run().waiting == ["inbox/results.csv"]
     lab.wait(minutes=1)
-    lab.run()
-    assert episodes(lab) == names(11)
+    assert [each.line for each in lab.run().refusals] == [12]
 
 
 def test_a_file_that_changes_while_it_is_watched_waits(lab, monkeypatch):

@@ -93,7 +93,8 @@ def test_a_horizon_that_passes_needs_no_run_and_green_by_hand_does_not_last(lab,
     lab.configure(claim_block(rule="fixture", horizon="1h")).run(session(0, 1))
     assert "its horizon of 1h passed" in screen.check(IS_LIVE).description
     screen.instance.report_runless_asset_event(dg.AssetMaterialization(IS_LIVE.asset_key))
-    assert screen.colour() == "amber"
+    screen.instance.report_runless_asset_event(dg.AssetCheckEvaluation(IS_LIVE.asset_key, IS_LIVE.name, True))
+    assert (screen.colour(), screen.check(IS_LIVE).passed) == ("amber", False)
 
 
 def test_a_broken_config_is_red_leaves_no_claim_green_and_takes_none_out_of_the_graph(
