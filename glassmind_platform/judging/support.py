@@ -68,7 +68,9 @@ def starved(record: ClaimRecord, timeline: Timeline, evidence: Episodes, patienc
 
     def episodes_from(position: int) -> int:
         since = takewhile(lambda each: each.position >= position, reversed(timeline.arrivals))
-        return sum(each.size for each in since if not each.is_history)
+        # An older log that comes late says nothing of what the stream brings now.
+        timely = (each for each in since if each.position <= last.position or not each.is_older_than(last))
+        return sum(each.size for each in timely if not each.is_history)
 
     without = episodes_from(last.position + 1)
     window = without >= claim.window and read_window(claim, timeline, last, evidence, Cutoff())
