@@ -24,7 +24,7 @@ from glassmind_platform.review.evidence import LakeEvidence, units_of
 from glassmind_platform.views.evidence import EPISODES, SESSIONS
 from glassmind_platform.workspace import Workspace
 
-CHANGES: Final = ("worse", "gone", "better", "new", "same")
+CHANGES: Final = ("worse", "lost", "gone", "better", "new", "same")
 _PLACE: Final = ["session", "episode"]
 _DECIDING: Final = ["session", "status", "units", "scores", "tags", "assurance", "ended_by"]
 _UNITS: Final[dict[str, Any]] = {
@@ -69,7 +69,7 @@ class Samples:
         """Oldest first. Rows with the same `sample` are repeats, which count as one."""
         if basis.rule == "sequential":
             return self._window(claim, basis)
-        session = basis.lot.settled.session
+        session = basis.lot.session
         run = self._state.agent(claim.agent).timeline(claim.suite).run_of(session)
         rows = self._episodes(claim, list(run.shards) if run else [session]).sort("session", "position")
         repeats = [(*place, first) for *place, first, _ in self._repeats(claim, rows) if first]
@@ -93,11 +93,11 @@ class Samples:
         places: dict[tuple[str, str], None] = {}
         lots = self._state.agent(claim.agent).timeline(claim.suite).newest_first()
         for lot in lots:
-            is_part = lot.has_the_subject_of(basis.lot) and not lot.settled.is_history
+            is_part = lot.has_the_subject_of(basis.lot) and not lot.is_history
             if lot.position == basis.lot.position or (is_part and lot.position < basis.lot.position):
                 spent = basis.episodes_spent if lot.position == basis.lot.position else None
                 names = lot.settled.episodes[:spent][len(places) - most :]
-                places |= dict.fromkeys((lot.settled.session, name) for name in reversed(names))
+                places |= dict.fromkeys((lot.session, name) for name in reversed(names))
             if len(places) >= most:
                 break
         return pl.DataFrame(list(places), dict.fromkeys(_PLACE, pl.String), orient="row")
@@ -193,32 +193,36 @@ def measured(claim: Claim, rows: pl.DataFrame) -> Measurement:
 def slices_of(
     claim: Claim, rows: pl.DataFrame, before: pl.DataFrame | None, most: int
 ) -> tuple[list[Slice], int]:
-    """The worst, and how many there are. Those too small to judge come last."""
-    now = _slice_means(rows)
+    """The worst, and how many there are. Those that fall short or lack values are first, the tiny last."""
+    now, was = _slice_means(rows), _slice_means(rows.clear() if before is None else before)
+    # One that holds every episode, now as before, tells nothing apart.
+    partial = was.filter(~pl.col("is_whole"))["slices"]
+    is_a_kind = [not is_known_only_afterwards(load_canonical(name)) for name in now["slices"]]
     kept = now.filter(
-        pl.Series(
-            [not is_known_only_afterwards(load_canonical(name)) for name in now["slices"]], dtype=pl.Boolean
-        )
+        pl.Series(is_a_kind, dtype=pl.Boolean),
+        ~pl.col("is_whole") | pl.col("slices").is_in(partial.implode()),
     )
     worst = kept.sort(
         pl.col("size") < FEWEST_UNITS,
+        ~(falls_short(claim) | (pl.col("coverage") < claim.min_coverage)),
         claim.sign * pl.col("value"),
         -pl.col("size"),
         "slices",
         nulls_last=False,
     ).head(most)
-    was = {} if before is None else dict(_slice_means(before).select("slices", "value").iter_rows())
+    values = dict(was.select("slices", "value").iter_rows())
     slices = [
-        Slice(name, load_canonical(name), measured(claim, in_slice(rows, name)), was.get(name))
+        Slice(name, load_canonical(name), measured(claim, in_slice(rows, name)), values.get(name))
         for name in worst["slices"]
     ]
     return slices, kept.height
 
 
 def paired(claim: Claim, before: pl.DataFrame, after: pl.DataFrame, *, by: str = "sample") -> pl.DataFrame:
-    """A row for each sample of either, with its `change`: worse, better, same, new or gone. Worst first.
+    """A row for each sample of either, with its `change`, in the order of `CHANGES`.
 
-    A sample that lost its value is worse. Each side names its worst repeat as `session` and `episode`.
+    No value is neither better nor worse than one: such a sample is `lost`, or `new`.
+    Each side names its worst repeat as `session` and `episode`.
     """
 
     def side(rows: pl.DataFrame) -> pl.DataFrame:
@@ -234,11 +238,13 @@ def paired(claim: Claim, before: pl.DataFrame, after: pl.DataFrame, *, by: str =
     change = (
         pl.when(pl.col("episode").is_null())
         .then(pl.lit("gone"))
-        .when(pl.col("episode_before").is_null())
+        .when(pl.col("episode_before").is_null() | (value.is_not_null() & was.is_null()))
         .then(pl.lit("new"))
-        .when((gain < 0) | (value.is_null() & was.is_not_null()))
+        .when(value.is_null() & was.is_not_null())
+        .then(pl.lit("lost"))
+        .when(gain < 0)
         .then(pl.lit("worse"))
-        .when((gain > 0) | (value.is_not_null() & was.is_null()))
+        .when(gain > 0)
         .then(pl.lit("better"))
         .otherwise(pl.lit("same"))
     )
@@ -254,5 +260,8 @@ def _by_sample(rows: pl.DataFrame, *by: str) -> pl.DataFrame:
 def _slice_means(rows: pl.DataFrame) -> pl.DataFrame:
     tagged = rows.select("slices", "sample", "value", "weight").explode("slices").drop_nulls("slices")
     value, weight = pl.col("value"), pl.col("weight")
-    mean = (value * weight).sum() / weight.filter(value.is_not_null()).sum()
-    return _by_sample(tagged, "slices").group_by("slices").agg(mean.fill_nan(None), size=weight.sum())
+    n, size = weight.filter(value.is_not_null()).sum(), weight.sum()
+    mean = ((value * weight).sum() / n).fill_nan(None)
+    means = _by_sample(tagged, "slices").group_by("slices").agg(mean, size=size, coverage=n / size)
+    whole = tagged.group_by("slices").agg(is_whole=pl.len() == rows.height)
+    return means.join(whole, on="slices")

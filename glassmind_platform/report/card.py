@@ -3,10 +3,11 @@
 from typing import Final
 
 from glassmind_platform.queries.status import AgentStatus, ClaimStatus
-from glassmind_platform.report.rendering import NOT_OBSERVED, figure, moment, shortened
+from glassmind_platform.report.rendering import NOT_OBSERVED, figure, interval, moment, shortened
 from glassmind_platform.report.scope import Scope, capped
 from glassmind_platform.report.standing import MEANINGS, verdict_on, worst_first
-from glassmind_platform.text import count_of, interval, markdown_table, markdown_text, plural
+from glassmind_platform.report.summary import notes_on
+from glassmind_platform.text import count_of, markdown_table, markdown_text, plural
 
 _MOST_ROWS: Final = 300
 _HEADERS: Final = ["Claim", "State", "Asserts", "Measured", "95% interval", "n", "Evidence of"]
@@ -32,13 +33,11 @@ def capability_card(scope: Scope) -> str:
 
 
 def _about(agent: AgentStatus, claims: list[ClaimStatus]) -> list[str]:
-    notes = [f"Claim {each.id} is {each.state}: {each.reason}." for each in claims if each.state != "live"]
-    notes += [f"Claim {each.id}: {each.warning}." for each in claims if each.warning]
     root = agent.selfmodel_root
     return [
         f"### {markdown_text(shortened(agent.agent))}",
         markdown_table(_HEADERS, [[shortened(cell) for cell in _row(claim)] for claim in claims]),
-        "\n".join(f"- {markdown_text(shortened(note))}" for note in notes),
+        "\n".join(f"- {markdown_text(shortened(note))}" for note in notes_on(claims)),
         f"Checkpoint `{root}` ({agent.checkpoint_state})." if root else "No claim has been signed yet.",
     ]
 

@@ -12,15 +12,16 @@ from typing import Final
 
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.report.history import MARKS, Mark, Measured
+from glassmind_platform.report.rendering import figure
 from glassmind_platform.report.versions import Version
-from glassmind_platform.text import figure, plural, printable
+from glassmind_platform.text import plural, printable
 
 MOST_MARKS: Final = 40
 HEIGHT: Final = 220
 WIDTHS: Final = {"small": 190, "medium": 560, "large": 1000}
 """The least width of the plot, in pixels, at which each set of labels is shown."""
 _LETTER: Final = 7.5
-"""Pixels for a letter of the labels' monospaced font, with room to spare."""
+"""Pixels for a digit, or a letter of the versions' monospaced font, with room to spare."""
 _LARGEST: Final = 1e300
 """Beyond it, the span of an axis overflows."""
 
@@ -51,7 +52,10 @@ class Chart:
     threshold: float
     limit: float
     ticks: dict[str, float]
-    dates: list[str]
+    dates: list[tuple[str, float, str]]
+    """Each with the one of `WIDTHS` at which it is shown, and its place."""
+    day: str | None
+    """Where all checks are of one day, and `dates` are times."""
     is_calendar: bool
     bands: list[Band]
     checkpoints: list[tuple[float, int, list[str]]]
@@ -82,12 +86,15 @@ def chart_of(
         for check, share in zip(chosen, shares, strict=True)
         for each in [check.measurement]
     ]
+    day, *other_days = {f"{each.lot.ended_at.astimezone(UTC):%Y-%m-%d}" for each in chosen}
+    only_day = None if other_days else day
     return Chart(
         points,
         axis.threshold,
         axis.limit,
         axis.ticks(),
-        _dates(points),
+        list(_dates(points, "%H:%M" if only_day else "%Y-%m-%d")),
+        only_day,
         calendar is not None,
         list(_bands(sorted(points, key=lambda point: point.x), versions)),
         _flags(
@@ -155,7 +162,7 @@ def _finite(value: float) -> float:
 
 def _by_date(checks: Sequence[Measured]) -> list[float] | None:
     """Only where the calendar tells the checks apart."""
-    times = [check.settled.ended_at for check in checks]
+    times = [check.lot.ended_at for check in checks]
     first, span = min(times), max(times) - min(times)
     if span < timedelta(days=2):
         return None
@@ -165,14 +172,18 @@ def _by_date(checks: Sequence[Measured]) -> list[float] | None:
     return None if is_crowded else [edge + (1 - 2 * edge) * share for share in shares]
 
 
-def _dates(points: Sequence[Point]) -> list[str]:
-    ends = [min(points, key=lambda each: each.x), max(points, key=lambda each: each.x)]
-    first, last = (each.check.settled.ended_at.astimezone(UTC) for each in ends)
-    if len(points) == 1:
-        return [f"{first:%Y-%m-%d}"]
-    if first.date() == last.date():
-        return [f"{first:%Y-%m-%d %H:%M}", f"{last:%H:%M}"]
-    return [f"{first:%Y-%m-%d}", f"{last:%Y-%m-%d}"]
+def _dates(points: Sequence[Point], form: str) -> Iterator[tuple[str, float, str]]:
+    """Each under its check: the last, the first, and those between that have room."""
+    first, *others = sorted(points, key=lambda each: each.x)
+    for size, pixels in WIDTHS.items():
+        taken: dict[str, float] = {}
+        for point in (*others[-1:], first, *others[:-1]):
+            label = f"{point.check.lot.ended_at.astimezone(UTC):{form}}"
+            width = 100 * _width(label) / pixels
+            x = min(max(point.x, width / 2), 100 - width / 2)
+            if label not in taken and all(abs(x - other) >= 1.25 * width for other in taken.values()):
+                taken[label] = x
+                yield size, round(x, 2), label
 
 
 def _bands(points: Sequence[Point], versions: Mapping[str, Version]) -> Iterator[Band]:

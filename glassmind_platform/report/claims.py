@@ -18,10 +18,11 @@ from glassmind_platform.queries.status import ClaimStatus
 from glassmind_platform.report.chart import Axis
 from glassmind_platform.report.history import History, Measured
 from glassmind_platform.report.links import NotFoundError, named
-from glassmind_platform.report.rendering import exact, moment
+from glassmind_platform.report.rendering import exact, figure, moment
 from glassmind_platform.report.scope import Scope
+from glassmind_platform.report.standing import tone_of
 from glassmind_platform.report.versions import Version
-from glassmind_platform.text import figure, nearest_names
+from glassmind_platform.text import nearest_names
 
 _CHECKS_AT_A_GLANCE: Final = 16
 _GLANCE_HEIGHT: Final = 32
@@ -54,10 +55,7 @@ class ShownClaim:
 
     @property
     def tone(self) -> str:
-        status = self.status
-        return (
-            "warning" if status.state == "live" and (status.warning or status.weak_slices) else status.state
-        )
+        return tone_of(self.status)
 
     @cached_property
     def history(self) -> History:
@@ -87,8 +85,8 @@ class ShownClaim:
         if record is None or basis is None:
             return None
         lot = record.adopted_on if record.state == "live" else last_good(self._scope.state, record, basis.lot)
-        is_apart = self.rule == "sequential" or lot.settled.session != basis.lot.settled.session
-        is_earlier = lot.position < basis.lot.position and lot.settled.suite == self.status.suite
+        is_apart = self.rule == "sequential" or lot.session != basis.lot.session
+        is_earlier = lot.position < basis.lot.position and lot.suite == self.status.suite
         return self.basis_at(lot) if is_apart and is_earlier else None
 
     def basis_at(self, lot: Lot) -> Basis:
@@ -154,7 +152,13 @@ class ShownClaim:
         lasts = (
             f"without new evidence it goes stale on {moment(status.expires_at)}" if status.expires_at else ""
         )
-        return f"It holds: {status.reason}", lasts
+        return self._holding(), lasts
+
+    @property
+    def warning(self) -> str:
+        """As a sentence. A metric's name keeps its case."""
+        words = self.status.warning or ""
+        return words if words.startswith(self.status.metric) else words[:1].upper() + words[1:]
 
     @property
     def hint(self) -> str:
@@ -165,17 +169,33 @@ class ShownClaim:
     def _is_met_now(self) -> bool:
         return self._scope.state.agent(self.agent).evaluations[self.status.id].finding == "holds"
 
+    def _holding(self) -> str:
+        terms, value = self.terms, self.status.measured_value
+        if value is None:
+            return f"It holds: {self.status.reason}"
+        found = f"{terms.measure} is {self._told_apart(value)}"
+        claimed = f"{terms.direction.replace('_', ' ')} {exact(terms.threshold)}"
+        if terms.is_met_by(value):
+            return f"It holds: {found}, which is {claimed}"
+        if terms.tolerates(value):
+            return f"It holds only by its tolerance: {found}, where it claims {claimed}"
+        return f"It has not fallen yet, but {found}, past the limit of {exact(terms.limit)}"
+
+    def _told_apart(self, value: float) -> str:
+        """With more digits where rounding would carry it across the threshold or the limit."""
+        rounded, terms = float(figure(value).replace(",", "")), self.terms
+        is_faithful = all(test(rounded) == test(value) for test in (terms.is_met_by, terms.tolerates))
+        return figure(value) if is_faithful else f"{value:.9g}"
+
     def _fall(self) -> tuple[str, str]:
         status, record = self.status, self.record
         assert record
         assert record.falsified_on
         terms, lot = record.terms, record.falsified_on
-        value = figure(status.measured_value)
         if status.measured_value is None:
             cause = status.reason
         else:
-            if terms.tolerates(float(value.replace(",", ""))):
-                value = f"{status.measured_value:.9g}"  # Rounding had carried it back to the limit.
+            value = self._told_apart(status.measured_value)
             version = f" in {self.versions[lot.profile].name}" if len(self.versions) > 1 else ""
             side = "below" if terms.direction == "at_least" else "above"
             cause = f"{terms.measure} was {value}{version}, {side} the limit of {exact(terms.limit)}"
@@ -185,7 +205,7 @@ class ShownClaim:
         else:
             mend = "mend or roll back that version" if self.changes else "mend the cause"
             remedy = f"{mend}, and {SNAPSHOT} adopts it anew once new evidence meets it"
-        return f"It fell on {moment(lot.settled.ended_at)}, when {cause}", remedy
+        return f"It fell on {moment(lot.ended_at)}, when {cause}", remedy
 
 
 def claim_named(scope: Scope, agent: str, claim_id: str) -> ShownClaim:

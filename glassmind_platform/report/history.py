@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Final, Literal
 
 import polars as pl
@@ -42,10 +43,6 @@ class Measured:
     episodes_spent: int | None = None
     """Where it fell before the end of its lot."""
 
-    @property
-    def settled(self) -> ev.EvidenceSettled:
-        return self.lot.settled
-
 
 @dataclass(frozen=True)
 class History:
@@ -80,7 +77,7 @@ class Histories:
 
     def latest(self, claim: Claim, most: int) -> list[Measured]:
         """Enough for a glance, at little cost however long the history is."""
-        events = self._evaluations[claim.agent, claim.claim_id][-2 * most :]
+        events = self._evaluations[claim.agent, claim.claim_id][-2 * most - 8 :]
         checks = self._judged(claim, events).checks
         return checks[-most:]
 
@@ -113,26 +110,28 @@ class Histories:
                     episodes_spent=self._falls.get((claim.claim_id, position)),
                 )
         lots = self._state.agent(claim.agent).timeline(claim.suite).lots
-        judged = [checks[lot.position] for lot in lots if lot.position in checks]
-        return History(judged, len(elsewhere - checks.keys()), was_moved)
+        newest = islice(
+            (checks[lot.position] for lot in reversed(lots) if lot.position in checks), len(checks)
+        )
+        return History([*newest][::-1], len(elsewhere - checks.keys()), was_moved)
 
     def _before(self, claim: Claim, judged: Sequence[Measured], lots: Sequence[Lot]) -> list[Measured]:
         """Whole sessions from before the first check, so that a claim declared late still has a past."""
         if claim.where or claim.min_assurance or claim.quantile:
             return []  # `measurements` holds the mean over all episodes, which is not this claim's.
-        if judged[0].lot is lots[0]:
+        if judged[0].lot == lots[0]:
             return []
         rows = self._measurements(claim).filter(pl.col("n") >= claim.min_n)
         figures = rows.select("session", "value", "n", "n_missing", "low", "high")
         unseen = {session: Measurement(*measured) for session, *measured in figures.iter_rows()}
         for check in judged:
-            unseen.pop(check.settled.session, None)
-        first, earlier = judged[0].settled, []
+            unseen.pop(check.lot.session, None)
+        first, earlier = judged[0].lot, []
         for lot in lots:
-            if (settled := lot.settled) is first:
+            if lot == first:
                 break
-            if settled.closes_run and settled.eval_digest == first.eval_digest and settled.session in unseen:
-                earlier.append(Measured(lot, unseen.pop(settled.session), "unjudged", "before the claim"))
+            if lot.closes_run and lot.eval_digest == first.eval_digest and lot.session in unseen:
+                earlier.append(Measured(lot, unseen.pop(lot.session), "unjudged", "before the claim"))
         return earlier
 
 

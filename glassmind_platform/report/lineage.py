@@ -65,7 +65,7 @@ def lineage_of(scope: Scope, agent: str) -> Capped[Link]:
     falls = [each for each in scope.state.events_of(ev.Falsified) if each.agent == agent]
 
     def version(lot: Lot) -> str:
-        return scope.versions(agent, lot.settled.suite)[lot.profile].name
+        return scope.versions(agent, lot.suite)[lot.profile].name
 
     links = []
     for back in range(1, min(len(checkpoints), MOST_CHECKPOINTS) + 1):

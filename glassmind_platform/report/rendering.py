@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from markupsafe import Markup, escape
 from glassmind_platform import text
 from glassmind_platform.extending import EXTENSIONS
 from glassmind_platform.judging.slices import describe_where
+from glassmind_platform.queries.turns import error_in_words
 from glassmind_platform.redaction.showing import shown
 
 FOLDERS: Final = [
@@ -24,6 +26,7 @@ NOT_OBSERVED: Final = "not observed"
 _MOST_CHARACTERS: Final = 400
 _MOST_LINES: Final = 30
 _FITS_A_LINE: Final = 90
+_TRACE_ID: Final = re.compile("[0-9a-f]{32}")
 
 
 def render(template: str, **values: object) -> str:
@@ -37,7 +40,16 @@ def compile_templates() -> None:
 
 
 def figure(value: float | None) -> str:
-    return NOT_OBSERVED if value is None else text.figure(value)
+    """A cost keeps its digits, and a count has no decimals."""
+    if value is None:
+        return NOT_OBSERVED
+    if 0 < abs(value) < 0.01:
+        return f"{value:.3g}"
+    return f"{value:.0f}" if 1 < abs(value) < 1000 and value == int(value) else text.figure(value)
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "" if low is None or high is None else f"{figure(low)} to {figure(high)}"
 
 
 def exact(value: float) -> str:
@@ -58,6 +70,11 @@ def prose(words: str) -> Markup:
     return Markup().join(
         Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
     )
+
+
+def brief(name: str) -> str:
+    """A trace's id is known by its start, as a commit's is."""
+    return name[:12] if _TRACE_ID.fullmatch(name) else name
 
 
 def as_json(value: object) -> str:
@@ -128,12 +145,14 @@ def _environment() -> Environment:
         "prose": prose,
         "json": as_json,
         "block": block,
+        "brief": brief,
+        "error": error_in_words,
         "plural": text.plural,
         "number": "{:,}".format,
         "exact": exact,
     }
     environment.globals |= {
-        "interval": text.interval,
+        "interval": interval,
         "count_of": text.count_of,
         "describe_where": describe_where,
     }

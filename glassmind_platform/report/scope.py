@@ -15,11 +15,12 @@ from glassmind_platform.lake.parts import SessionKey, reading
 from glassmind_platform.lake.schema import TableSpec
 from glassmind_platform.queries.checkpoints import Differ
 from glassmind_platform.queries.samples import Basis, Samples
-from glassmind_platform.queries.status import AgentStatus, current_state, status_of
+from glassmind_platform.queries.status import AgentStatus, ClaimStatus, current_state, status_of
 from glassmind_platform.receipts.canonical import load_canonical
 from glassmind_platform.redaction.showing import shown
 from glassmind_platform.report.history import Histories
 from glassmind_platform.report.links import NotFoundError, named
+from glassmind_platform.report.rendering import figure
 from glassmind_platform.report.versions import Version, name_versions
 from glassmind_platform.rows import SESSION_KEY, TIME
 from glassmind_platform.views.evidence import MEASUREMENTS, SESSIONS
@@ -68,9 +69,9 @@ class Scope:
         self.events_logged = workspace.state.size
         self.state = current_state(workspace)
         self.differ = Differ(workspace, self.state)
-        self.agents = [self._status(name) for name in agents_named(self.state, agent)]
         self.declared = {(claim.agent, claim.claim_id): claim for claim in self.state.config.claims}
         self.histories = Histories(self.state, self._measurements_of)
+        self.agents = [self._status(name) for name in agents_named(self.state, agent)]
         self.versions = lru_cache(maxsize=None)(self._name_versions)
         self._samples = Samples(workspace, self.state)
         self._behind: dict[tuple[object, ...], pl.DataFrame] = {}
@@ -88,7 +89,14 @@ class Scope:
 
     def episodes_behind(self, claim: Claim, basis: Basis) -> pl.DataFrame:
         """The last few are kept, since a reader goes from a claim to its slices."""
-        key = (claim.claim_id, basis.lot.position, basis.n, basis.n_missing, basis.episodes_spent)
+        key = (
+            claim.agent,
+            claim.claim_id,
+            basis.lot.position,
+            basis.n,
+            basis.n_missing,
+            basis.episodes_spent,
+        )
         if key not in self._behind:
             if len(self._behind) >= _FRAMES_KEPT:
                 del self._behind[next(iter(self._behind))]
@@ -106,13 +114,11 @@ class Scope:
             counted = self._scan(table, where).group_by(by).agg(count=pl.len().cast(pl.Int64))
             return counted.collect(engine="streaming")
 
-    def has_rows(self, table: TableSpec, where: pl.Expr | None = None) -> bool:
-        with reading(self.workspace.store, table):
-            return not self._scan(table, where).select("agent").head(1).collect().is_empty()
-
     def newest_first(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows that name an agent and a session, by the date of the session and then by its arrival."""
-        ranked = rows.join(self._session_ranks, on=SESSION_KEY, how="left", maintain_order="left")
+        ranked = rows.join(
+            self.session_ranks.drop("dated_at"), on=SESSION_KEY, how="left", maintain_order="left"
+        )
         return ranked.sort("rank", nulls_last=True, maintain_order=True).drop("rank")
 
     def profile_changes(self, before_sha256: str, after_sha256: str) -> list[Change]:
@@ -136,17 +142,24 @@ class Scope:
         return self.workspace.table(MEASUREMENTS.table).read(where=pl.all_horizontal(own))
 
     def _status(self, agent: str) -> AgentStatus:
-        """A file goes without the hint that lists other agents and suites."""
-        status, latest = status_of(self.workspace, self.state, agent), self.state.agent(agent).evaluations
-        if self.is_live:
-            return status
-        claims = (
-            replace(claim, reason=latest[claim.id].reason)
-            if claim.state == "unsupported" and latest[claim.id].finding != "holds"
-            else claim
-            for claim in status.claims
-        )
-        return replace(status, claims=tuple(claims))
+        status = status_of(self.workspace, self.state, agent)
+        return replace(status, claims=tuple(self._as_shown(agent, claim) for claim in status.claims))
+
+    def _as_shown(self, agent: str, claim: ClaimStatus) -> ClaimStatus:
+        latest = self.state.agent(agent).evaluations[claim.id]
+        if claim.state == "unsupported" and latest.finding != "holds" and not self.is_live:
+            return replace(claim, reason=latest.reason)  # The hint lists other agents and suites.
+        if claim.state == "live" and not claim.warning:
+            # A trial decides nothing, but one that fails must not hide behind the last full run.
+            declared = self.declared[agent, claim.id]
+            for check in self.histories.latest(declared, 1):
+                value, n = check.measurement.value, check.measurement.n
+                is_failing = value is None or not declared.tolerates(value)
+                if is_failing and check.why_unjudged and claim.measured_at:
+                    words = f"in a newer run {declared.measure} is {figure(value)} (n = {n:,})"
+                    if check.lot.ended_at >= claim.measured_at:
+                        return replace(claim, warning=f"{words}, which was not judged: {check.why_unjudged}")
+        return claim
 
     def _scan(self, table: TableSpec, where: pl.Expr | None) -> pl.LazyFrame:
         rows = self.workspace.table(table).scan()
@@ -155,7 +168,8 @@ class Scope:
         return rows if where is None else rows.filter(where)
 
     @cached_property
-    def _session_ranks(self) -> pl.DataFrame:
+    def session_ranks(self) -> pl.DataFrame:
+        """Each session with its `dated_at`, and its `rank` from the newest."""
         arrivals = pl.DataFrame(
             [(*key, each.last_arrived_at, each.arrival_order) for key, each in self.state.sessions.items()],
             {"agent": pl.String, "session": pl.String, "arrived_at": TIME, "order": pl.Int64},
@@ -164,7 +178,8 @@ class Scope:
         return (
             self.read(SESSIONS.table, [*SESSION_KEY, "ended_at"])
             .join(arrivals, on=SESSION_KEY)
-            .sort(pl.min_horizontal("ended_at", "arrived_at"), "order", descending=True)
-            .select(SESSION_KEY)
+            .with_columns(dated_at=pl.min_horizontal("ended_at", "arrived_at"))
+            .sort("dated_at", "order", descending=True)
+            .select(*SESSION_KEY, "dated_at")
             .with_row_index("rank")
         )

@@ -44,10 +44,18 @@ class Verdict:
     """Live claims that come with a warning."""
 
 
+def tone_of(claim: ClaimStatus) -> Tone:
+    return "warning" if claim.state == "live" and _is_warned(claim) else claim.state
+
+
+def _is_warned(claim: ClaimStatus) -> bool:
+    return bool(claim.warning or claim.weak_slices)
+
+
 def verdict_on(agents: Sequence[AgentStatus]) -> Verdict:
     claims = [claim for agent in agents for claim in agent.claims]
     counts = {state: sum(claim.state == state for claim in claims) for state in WORST_FIRST}
-    warnings = sum(claim.state == "live" and claim.warning is not None for claim in claims)
+    warnings = sum(tone_of(claim) == "warning" for claim in claims)
     if not claims:
         return Verdict("unclaimed", "Nothing is claimed, so nothing is checked", counts, warnings)
     worst = min((claim.state for claim in claims), key=WORST_FIRST.index)
@@ -62,7 +70,7 @@ def verdict_on(agents: Sequence[AgentStatus]) -> Verdict:
 def worst_first(agents: Sequence[AgentStatus]) -> list[tuple[str, ClaimStatus]]:
     """Each claim with its agent's name. Whatever is cut from the end of this list is the healthiest."""
     claims = [(agent.agent, claim) for agent in agents for claim in agent.claims]
-    return sorted(claims, key=lambda pair: (WORST_FIRST.index(pair[1].state), pair[1].warning is None))
+    return sorted(claims, key=lambda pair: (WORST_FIRST.index(pair[1].state), not _is_warned(pair[1])))
 
 
 def _subject(count: int, total: int) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from glassmind_platform.judging.slices import describe_where
-from glassmind_platform.queries.status import AgentStatus
+from glassmind_platform.queries.status import AgentStatus, ClaimStatus
 from glassmind_platform.text import count_of, figure, interval, markdown_table, markdown_text
 
 WORST_FIRST = ("falsified", "stale", "unsupported", "live")
@@ -35,8 +35,7 @@ def claims_table(agents: Sequence[AgentStatus]) -> str:
     return markdown_table(["Agent", "Claim", "State", "Asserts", "Value", "95% interval", "n"], rows)
 
 
-def summary_markdown(agents: Sequence[AgentStatus], trouble: Sequence[str], exit_code: int) -> str:
-    claims = [claim for agent in agents for claim in agent.claims]
+def notes_on(claims: Sequence[ClaimStatus]) -> list[str]:
     notes = [
         f"Claim {claim.id} is {claim.state}: {claim.reason}." for claim in claims if claim.state != "live"
     ]
@@ -47,7 +46,12 @@ def summary_markdown(agents: Sequence[AgentStatus], trouble: Sequence[str], exit
         for claim in claims
         for each in claim.weak_slices
     ]
-    notes += [f"Warning: {line}" for line in trouble]
+    return notes
+
+
+def summary_markdown(agents: Sequence[AgentStatus], trouble: Sequence[str], exit_code: int) -> str:
+    claims = [claim for agent in agents for claim in agent.claims]
+    notes = notes_on(claims) + [f"Warning: {line}" for line in trouble]
     verdict = f"failed with exit code {exit_code}" if exit_code else "passed"
     parts = [f"### Glass Mind {verdict}: {headline(agents)}", claims_table(agents) if claims else ""]
     parts.append("\n".join(f"- {markdown_text(line)}" for line in notes))

@@ -21,7 +21,7 @@ class Version:
 
 
 def name_versions(digests: Sequence[str], profiles: Mapping[str, Any]) -> dict[str, Version]:
-    """By digest. A profile that was erased, or is empty, has only its digest for a name."""
+    """By digest. A profile that was erased has only its digest for a name."""
     settings = {digest: dict(_settings(profiles.get(digest))) for digest in digests}
     keys = sorted({key for each in settings.values() for key in each})
     kinds = {key: len({each.get(key) for each in settings.values() if each}) for key in keys}
@@ -37,10 +37,15 @@ def name_versions(digests: Sequence[str], profiles: Mapping[str, Any]) -> dict[s
 
     def name(digest: str) -> str:
         own = settings[digest]
-        said = (own[key] if key in _SAYS_IT_ALL else f"{key} {own[key]}" for key in telling if key in own)
-        return ", ".join(said) or f"profile {digest[:8]}"
+        said = ", ".join(_said(key, own[key]) for key in telling if key in own)
+        return said or ("unnamed" if profiles.get(digest) == {} else f"profile {digest[:8]}")
 
     return {digest: Version(number, name(digest)) for number, digest in enumerate(digests, start=1)}
+
+
+def _said(key: str, value: str) -> str:
+    is_a_name = key in ("version", "versions") and any(letter.isalpha() for letter in value)
+    return value if key in _SAYS_IT_ALL or is_a_name else f"{key} {value}"
 
 
 def _settings(profile: Any, key: str = "") -> Iterator[tuple[str, str]]:

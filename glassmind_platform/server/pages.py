@@ -3,6 +3,7 @@
 import asyncio
 import os
 import pickle
+import select
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ from glassmind_platform.server.answers import try_later
 from glassmind_platform.server.judge import Judge
 
 _MOST_WAITING: Final = 64
+_PATIENCE: Final = 120
+"""Seconds for one page, for which all others wait."""
 _HEADERS: Final = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -77,6 +80,10 @@ class Pages:
             with suppress(OSError, EOFError, pickle.UnpicklingError):
                 self._process.stdin.write(pickle.dumps(question))
                 self._process.stdin.flush()
+                if not select.select([self._process.stdout], [], [], _PATIENCE)[0]:
+                    self._end()
+                    self._process = self._start()
+                    raise try_later(503, f"That page was not made in {_PATIENCE} s. Try again.", 1)
                 answer: Answer = pickle.load(self._process.stdout)
                 return answer
             if self._is_closed:

@@ -6,15 +6,17 @@ import pickle
 import select
 import sys
 import time
+import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Final
 
 from glassmind_platform.alerts.failures import cause_of
-from glassmind_platform.errors import LakeError
+from glassmind_platform.errors import GlassmindError, LakeError
 from glassmind_platform.lake.schema import AUDIT_EVENTS
 from glassmind_platform.queries.standing import Stamp, config_stamp, good_until, log_stamp, stamp_of
+from glassmind_platform.redaction.showing import shown
 from glassmind_platform.report.links import OVERVIEW, Address, NotFoundError
 from glassmind_platform.report.pages import PAGES, Page, document, page_at, trouble_page
 from glassmind_platform.report.rendering import compile_templates, content_policy
@@ -44,10 +46,16 @@ class Reader:
             title, words = error.args
             status, page = 404, trouble_page(title, words, datetime.now(UTC), tone="unsupported")
         except Exception as error:
-            self._scope = None
-            words = f"{cause_of(error)}\nUntil that is mended, no claim is known to hold."
-            page = trouble_page("The claims cannot be read", words, datetime.now(UTC), tone="falsified")
-            status = 503
+            if self._scope and not isinstance(error, GlassmindError | OSError):
+                print(shown(traceback.format_exc()), file=sys.stderr)
+                status, title = 500, "This page could not be made"
+                words = (
+                    f"{cause_of(error)}\nThat is a fault in Glass Mind. `glassmind status` has the claims."
+                )
+            else:
+                self._scope, status, title = None, 503, "The claims cannot be read"
+                words = f"{cause_of(error)}\nUntil that is mended, no claim is known to hold."
+            page = trouble_page(title, words, datetime.now(UTC), tone="falsified")
         return Answer(status, document([page], is_live=True).encode(), content_policy())
 
     def keep_up(self) -> None:
@@ -61,15 +69,18 @@ class Reader:
             raise NotFoundError("There is no such page", "The link may have been cut short.")
         notices = []
         if question.problem:
-            notices.append(
-                f"New evidence is not being judged, so this may be out of date. {question.problem}"
-            )
+            problem = " ".join(question.problem.splitlines())
+            notices.append(f"New evidence is not being judged, so this may be out of date. {problem}")
         if question.backlog and address.page == "health":
             notices.append(f"Waiting to be judged: {plural(question.backlog, 'trace, score or post')}.")
+
+        def make(scope: Scope) -> Page:
+            return page_at(scope, address, lambda each: each.url, notices, is_in_doubt=bool(question.problem))
+
         if self._scope and self._is_current():
             with suppress(LakeError):  # Upkeep may have deleted a file since.
-                return page_at(self._scope, address, lambda each: each.url, notices)
-        return page_at(self._read(), address, lambda each: each.url, notices)
+                return make(self._scope)
+        return make(self._read())
 
     def _is_current(self, seconds_ahead: float = 0) -> bool:
         if self._scope is None or time.time() + seconds_ahead >= self._good_until:

@@ -106,6 +106,8 @@ def test_the_keyboard_skips_the_header_and_searches_from_any_page(visit, story):
 
 def test_the_claims_are_filtered_by_their_state(visit, story):
     page = visit(story)
+    page.click(".tally >> text=Live")
+    assert page.locator("#all-claims tbody a:visible").all_inner_texts() == ["Reaches the goal"]
     page.get_by_role("radio", name="Unsupported").check()
     assert page.locator("#all-claims tbody a:visible").all_inner_texts() == ["Stays tidy"]
     page.fill("[type=search]", "goal")

@@ -1,10 +1,12 @@
 """Ways in which a page could say something other than the evidence does."""
 
 import re
+import shutil
 from datetime import datetime
 
 import pytest
 
+from glassmind_platform.engine.plan import run_plan
 from glassmind_platform.report.publishing import publish
 from support.cli import glassmind
 from support.lake import Lab, claim_block
@@ -50,7 +52,7 @@ def test_a_fall_at_a_value_with_thousands_is_shown(lab, report_of):
 def test_the_samples_that_the_last_model_broke_are_listed(visit, five_models):
     page = visit(five_models[1], "claim", **SUMS)
     assert rows(page, ":target .worse") == [f"{name} 1 0 , past the limit" for name in BROKEN]
-    assert f"Than in {MODELS[-2]}" in page.inner_text(":target .worse")
+    assert f"Against #4 {MODELS[-2]}" in page.inner_text(":target .worse")
 
 
 def test_each_checkpoint_has_the_colour_of_its_own_model(visit, five_models):
@@ -87,6 +89,81 @@ def test_episodes_with_empty_scores_are_said_to_be_missing(lab, report_of, score
     page = report_of(lab, "health")
     assert page.inner_text("#health h1") == "Something is missing, late or refused"
     assert row in rows(page, "#health")
+
+
+def test_health_tells_of_no_claims_state_and_recovers_with_the_evidence(lab, visit):
+    def run(*scripts, **options):
+        run_plan(lab.prepare(*scripts, **options), checked=False)  # With its alerts.
+        page = visit(publish(lab.workspace()).report)
+        return page.text_content("#health h1"), page.locator(".attention .notice").count(), page
+
+    lab.configure(claim_block(rule="fixture"))
+    (lab.inbox / "torn.jsonl").write_text('{"v": 1, "kind": "outcome"}\n')
+    *found, page = run(run_of("a", [1] * 20), run_of("b", [0] * 39 + [None], day=1, profile="v2"))
+    assert found == ["Something is missing, late or refused", 1]
+    assert not re.search("falsified|torn", page.text_content("#health main"))
+    (lab.inbox / "torn.jsonl").unlink()
+    *found, page = run(run_of("c", [1] * 40, day=3, profile="v3"), snapshot=True)
+    assert (lab.claim().state, found) == ("live", ["Nothing is known to be missing, late or refused", 0])
+
+
+@pytest.fixture(scope="module")
+def doubtful(tmp_path_factory):
+    """After a perfect run of each suite: a failing trial, lost values, and an action that raises."""
+    lab = Lab(tmp_path_factory.mktemp("doubtful"))
+    suites = ("trial", "gaps", "raises")
+    claims = [claim_block(id=each, suite=each, rule="fixture") for each in suites]
+    lab.configure(*claims, claim_block(id="nowhere", suite="gaps", where={"kind": "z"}))
+    good = [Script(each).open(suite=each).scores([1] * 20, tags={"kind": "x"}).close() for each in suites]
+    gaps = (
+        Script("gaps2", day=1)
+        .open(suite="gaps")
+        .scores([1] * 10, tags={"kind": "x"})
+        .scores([1], tags={"kind": "y"})
+    )
+    for number in range(12, 21):
+        gaps.add("outcome", {"scores": {"success": None}, "tags": {"kind": "y"}}, f"e{number}")
+    raises = Script("raises2", day=1).open(suite="raises").scores([0] * 19)
+    raises.turn("e20")
+    action = raises.add("action", {"requested_action": "left"}, "e20", 1)
+    error = {"error": {"type": "OSError", "message": "jammed"}}
+    raises.add("afterstate", {"action_sha256": action, "sealed_afterstate": error}, "e20", 1)
+    raises.add("outcome", {"scores": {}, "status": "errored", "error": "RuntimeError: gave up"}, "e20")
+    trial = Script("trial2", day=1).open(suite="trial").scores([0] * 15)
+    lab.run(*good)
+    lab.run(*(each.close() for each in (gaps, raises, trial)))
+    return lab, publish(lab.workspace()).report
+
+
+def test_a_failing_trial_does_not_hide_behind_the_last_full_run(visit, doubtful):
+    verdict = visit(doubtful[1], "claim", agent="walker", id="trial").locator(":target .verdict")
+    assert verdict.locator(".pill").all_inner_texts() == ["live", "warning"]
+    assert "In a newer run success is 0 (n = 15), which was not judged" in verdict.inner_text()
+
+
+def test_a_missing_value_is_neither_worse_nor_a_pass(visit, doubtful):
+    page = visit(doubtful[1], "claim", agent="walker", id="gaps")
+    assert page.inner_text(":target .worse h3") == "9 samples no longer had a value"
+    assert rows(page, ":target .slices")[0].endswith("1.000 , not judged 1 of 10")
+    assert page.text_content("#health-unmeasured tbody th") == "nowhere"
+
+
+def test_an_action_that_raised_is_the_failing_turn_and_a_crash_says_with_what(visit, doubtful):
+    page = visit(doubtful[1], "claim", agent="walker", id="raises")
+    said = "Turn 1: the action failed with OSError: jammed. Crashed with RuntimeError: gave up"
+    assert page.inner_text(":target .example span") == said
+    page.click(":target .example a")
+    turn = " ".join(page.inner_text(":target .turn.first").split())
+    assert turn.startswith("Turn 1 First failed action")
+    assert "Saw OSError: jammed" in turn
+
+
+def test_episodes_that_cannot_be_read_are_no_pass(lab, report_of):
+    lab.configure(claim_block(rule="fixture")).run(run_of("a", [1] * 20), run_of("b", [0] * 20, day=1))
+    shutil.rmtree(lab.home / "lake/episodes")
+    text = report_of(lab, "claim", agent="walker", id="goal").inner_text(":target .evidence")
+    assert "Of the 20 episodes behind its figure, 0 can be read" in text
+    assert "fell short" not in text
 
 
 def test_one_failure_in_3000_is_nowhere_shown_as_none(lab, report_of):

@@ -12,9 +12,13 @@ from glassmind_platform.report.versions import name_versions
 
 
 def agent_with(states):
-    """A state that ends in `!` comes with a warning."""
+    """A state that ends in `!` comes with a warning, and one in `?` with a weak slice."""
     claims = [
-        SimpleNamespace(state=state.rstrip("!"), warning="thin" if state.endswith("!") else None)
+        SimpleNamespace(
+            state=state.rstrip("!?"),
+            warning="thin" if state.endswith("!") else None,
+            weak_slices=["de"] * state.endswith("?"),
+        )
         for state in states.split()
     ]
     return [SimpleNamespace(claims=claims)]
@@ -29,6 +33,7 @@ def agent_with(states):
         pytest.param(
             "live live!", "Both claims hold, 1 with a warning", "2 live, 1 with a warning", id="warned"
         ),
+        pytest.param("live?", "The claim holds, with a warning", "1 live, 1 with a warning", id="weak"),
         pytest.param(
             "unsupported", "The claim is not yet backed by evidence", "1 unsupported", id="unmeasured"
         ),
@@ -73,6 +78,11 @@ def test_a_rate_with_failures_is_never_shown_as_perfect(passed, of, shown):
     assert figure(passed / of) == shown
 
 
+@pytest.mark.parametrize(("value", "shown"), [(0.00162, "0.00162"), (424.0, "424"), (2.5, "2.500")])
+def test_a_cost_keeps_its_digits_and_a_count_has_no_decimals(value, shown):
+    assert figure(value) == shown
+
+
 @pytest.mark.parametrize(
     ("profiles", "names"),
     [
@@ -87,6 +97,7 @@ def test_a_rate_with_failures_is_never_shown_as_perfect(passed, of, shown):
             ["a, hint true", "b, hint true", "b, hint false"],
             id="by as much as tells them apart",
         ),
+        pytest.param([{"version": "b7"}, {"version": 8}, {}], ["b7", "version 8", "unnamed"], id="plainly"),
         pytest.param([{"model": "a"}, None], ["a", "profile 1"], id="erased"),
     ],
 )

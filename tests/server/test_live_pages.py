@@ -9,7 +9,10 @@ import httpx
 import psutil
 import pytest
 from importers.kit.files import inspect_log, inspect_sample
+from starlette.exceptions import HTTPException
 
+from glassmind_platform.server.pages import Pages, Question
+from glassmind_platform.server.pages_process import Reader
 from support.browser import browser_page
 from support.cli import glassmind
 from support.lake import Lab, claim_block
@@ -137,6 +140,7 @@ def test_an_alert_leads_to_the_failing_turn_in_three_clicks(service, claim_id, w
     tab.goto(link_in_alert(service, claim_id))
     assert tab.inner_text(".verdict .pill") == "falsified"
     assert tab.inner_text(".slices tbody a") == worst
+    assert f"Turn {marked.split()[1]}: " in tab.inner_text(".example")
     tab.click(".slices tbody a")
     tab.click(".page-episodes tbody a")
     assert " ".join(tab.inner_text(".turn[aria-current]").split()).startswith(marked)
@@ -241,6 +245,26 @@ def test_a_page_loads_nothing_and_its_links_work_under_any_prefix(service, path)
 def test_a_link_to_nothing_says_what_is_not_there(service, path, words):
     answer = get(service, f"/{path}")
     assert (answer.status_code, words in answer.text, "See all claims" in answer.text) == (404, True, True)
+
+
+def test_a_page_that_hangs_is_given_up_for_the_next(lab, monkeypatch):
+    pages, question = Pages(lab.home, None), Question("health", {}, None, 0)
+    try:
+        psutil.Process(pages._process.pid).suspend()
+        with monkeypatch.context() as patch:
+            patch.setattr("glassmind_platform.server.pages._PATIENCE", 0)
+            with pytest.raises(HTTPException, match="was not made in 0 s"):
+                pages._ask(question)
+        assert pages._ask(question).status == 200
+    finally:
+        pages.close()
+
+
+def test_a_green_page_turns_amber_while_nothing_is_judged(service):
+    reader, query = Reader(service.lab.home), {"agent": "walker", "id": "fine"}
+    pages = [reader.answer(Question("claim", query, each, 0)).html for each in (None, "Full.\nMake room.")]
+    assert [re.search(rb"verdict tone-(\w+)", each)[1] for each in pages] == [b"live", b"warning"]
+    assert b"Full. Make room." in pages[1]
 
 
 def test_the_pages_outlive_the_process_that_makes_them(service):

@@ -49,11 +49,18 @@ class Page:
 
 
 def page_at(
-    scope: Scope, address: Address, lead_to: Callable[[Address], str], notices: Sequence[str] = ()
+    scope: Scope,
+    address: Address,
+    lead_to: Callable[[Address], str],
+    notices: Sequence[str] = (),
+    *,
+    is_in_doubt: bool = False,
 ) -> Page:
-    """`lead_to` makes the target of each link. Raises `NotFoundError`."""
+    """`lead_to` makes the target of each link. A page in doubt is never green. Raises `NotFoundError`."""
     values = {"scope": scope, "several_agents": len(scope.agents) > 1}
     values |= PAGES[address.page](Visit(scope, dict(address.query)))
+    if is_in_doubt and values.get("tone") == "live":
+        values["tone"] = "warning"
     return _page(address, values | {"now": scope.now, "is_live": scope.is_live, "notices": notices}, lead_to)
 
 

@@ -4,7 +4,16 @@ from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.queries.samples import falls_short, paired, slices_of, worst_first
+from glassmind_platform.claims.claim import Claim
+from glassmind_platform.queries.samples import (
+    Slice,
+    falls_short,
+    in_slice,
+    measured,
+    paired,
+    slices_of,
+    worst_first,
+)
 from glassmind_platform.receipts.canonical import canonical_json
 from glassmind_platform.report.chart import chart_of
 from glassmind_platform.report.claims import ShownClaim
@@ -46,16 +55,29 @@ def _evidence(scope: Scope, claim: ShownClaim) -> dict[str, Any] | None:
     terms, rows = claim.terms, claim.episodes(claim.basis)
     before = claim.episodes(claim.earlier) if claim.earlier else None
     slices, count = slices_of(terms, rows, before, MOST_SLICES)
+    failing = worst_first(terms, rows.filter(falls_short(terms) | pl.col("value").is_null()))
     worse = None
     if before is not None and claim.rule == "fixture" and has_own_values(scope, claim, claim.basis):
-        worse = paired(terms, before, rows).filter(change="worse")
-    failing = worst_first(terms, rows.filter(falls_short(terms) | pl.col("value").is_null()))
+        worse = paired(terms, before, rows).filter(pl.col("change").is_in(["worse", "lost"]))
+    # A reader who came from an alert is first shown the worst slice, and the worst episode in it.
+    worst = next((each for each in slices[:1] if _is_short(terms, each)), None)
+    example = (in_slice(failing, worst.name) if worst else failing).head(1)
+    examples = described(scope, claim, pl.concat([example, failing.head(MOST_EPISODES)]))
     return {
         "count": rows.height,
+        "readable": measured(terms, rows).n,
         "slices": Capped(slices, count - len(slices)),
+        "worst": worst,
+        "example": examples[0] if example.height else None,
         "worse": None if worse is None else _first(worse.head(MOST_EPISODES).to_dicts(), worse.height),
-        "failing": _first(described(scope, claim, failing.head(MOST_EPISODES)), failing.height),
+        "lost": 0 if worse is None else worse["value"].null_count(),
+        "failing": _first(examples[example.height :], failing.height),
+        "missing": failing["value"].null_count(),
     }
+
+
+def _is_short(terms: Claim, part: Slice) -> bool:
+    return part.measured.value is not None and not terms.tolerates(part.measured.value)
 
 
 def _first(rows: list[dict[str, Any]], total: int) -> Capped[dict[str, Any]]:

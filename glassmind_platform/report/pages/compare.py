@@ -50,12 +50,14 @@ def gather(visit: Visit) -> dict[str, Any]:
     lots = before.basis.lot, after.basis.lot
     is_paired = is_pairable and counts["new"] + counts["gone"] < pairs.height
     changed = f"{plural(counts['worse'], 'sample')} got worse, and {counts['better']:,} better"
+    if counts["lost"]:
+        changed += f"; {counts['lost']:,} lost {'its' if counts['lost'] == 1 else 'their'} value"
     return {
         "title": changed if is_paired else "Before and after",
         "claim": claim,
         "sides": {"before": before, "after": after},
         "changes": capped(scope.profile_changes(lots[0].profile, lots[1].profile), _MOST_CHANGES),
-        "is_same_eval": lots[0].settled.eval_digest == lots[1].settled.eval_digest,
+        "is_same_eval": lots[0].eval_digest == lots[1].eval_digest,
         "counts": counts,
         "is_paired": is_paired,
         "paged": visit.paged(pairs),
@@ -68,7 +70,7 @@ def gather(visit: Visit) -> dict[str, Any]:
 
 def has_own_values(scope: Scope, claim: ShownClaim, basis: Basis) -> bool:
     """Some harnesses give each sample the whole run's value, which says nothing of the sample."""
-    key = (claim.agent, basis.lot.settled.session)
+    key = (claim.agent, basis.lot.session)
     stated = scope.workspace.table(SESSIONS.table).read(["conditions"], sessions=[key])["conditions"]
     shared = load_canonical(stated.item() or "{}").get("whole_run_metrics") if len(stated) else None
     return not (isinstance(shared, list) and claim.terms.metric in shared)
@@ -115,7 +117,7 @@ def _choices(scope: Scope, claim: ShownClaim, chosen: tuple[Lot, Lot]) -> dict[s
     checked = {
         lot.position: lot for lot in (*(each.lot for each in claim.history.checks[-_MOST_CHOICES:]), *chosen)
     }
-    return {
+    choices = {
         "Versions": {
             lot.position: str(versions[lot.profile]) for lot in [*newest.values()][::-1][:_MOST_CHOICES]
         },
@@ -125,7 +127,9 @@ def _choices(scope: Scope, claim: ShownClaim, chosen: tuple[Lot, Lot]) -> dict[s
             if lot
         },
         "Checks": {
-            position: f"{moment(lot.settled.ended_at)}: {versions[lot.profile].name}"
+            position: f"{moment(lot.ended_at)}: {versions[lot.profile].name}"
             for position, lot in sorted(checked.items(), reverse=True)
         },
     }
+    # The first label of each side is the one shown, and within one version only the dates differ.
+    return dict(reversed(choices.items())) if chosen[0].profile == chosen[1].profile else choices

@@ -6,7 +6,7 @@ from typing import Any, Final
 import polars as pl
 
 from glassmind_platform.lake.parts import SessionKey
-from glassmind_platform.queries.turns import first_failing, read_turns, turns_of
+from glassmind_platform.queries.turns import Fault, faults_of, first_failing, read_turns, turns_of
 from glassmind_platform.receipts.canonical import load_canonical
 from glassmind_platform.redaction.showing import shown
 from glassmind_platform.report.claims import ShownClaim
@@ -20,6 +20,7 @@ from glassmind_platform.views.evidence import EPISODES, SESSIONS
 TURNS_A_PAGE: Final = 25
 _MOST_RUNS: Final = 10
 _MOST_FACTS: Final = 30
+_TELLING: Final = ("session", "episode", "status", "turns")
 _GONE: Final = "It may have been erased, or not be taken in yet: `glassmind run` reads what is waiting."
 
 
@@ -29,7 +30,7 @@ def gather(visit: Visit) -> dict[str, Any]:
     name, claim = episode["episode"], None
     with suppress(NotFoundError):  # The episode outlives the claim that led here.
         claim = visit.claim()
-    turns = turns_of(workspace, key, name, is_imported=opening["imported"]) if episode["turns"] else None
+    turns = turns_of(workspace, key, name) if episode["turns"] else None
     failing = None if turns is None else first_failing(turns)
     paged = None if turns is None else visit.paged(turns, TURNS_A_PAGE, around=failing or 0)
     shown_turns = read_turns(workspace, key, name, paged.rows) if paged else []
@@ -41,6 +42,9 @@ def gather(visit: Visit) -> dict[str, Any]:
         for each in sorted(episode["scores"], key=lambda each: each["metric"] != claimed)
         if each["metric"] == claimed or not (opening["imported"] and each["metric"] in TURN_SHARES)
     ]
+    if claim and opening["suite"] == claim.terms.suite and all(each["metric"] != claimed for each in scores):
+        scores.insert(0, {"metric": claimed, "value": None})
+    faults = faults_of(workspace, key[0], pl.DataFrame([{column: episode[column] for column in _TELLING}]))
     version = scope.versions(key[0], opening["suite"] or "").get(opening["profile_sha256"])
     is_sample = opening["imported"] and not is_traced(opening)
     return {
@@ -57,6 +61,7 @@ def gather(visit: Visit) -> dict[str, Any]:
         "paged": paged,
         "turns": shown_turns,
         "first": first,
+        "fault": faults.get((key[1], name), Fault()),
         "first_index": failing,
         "runs": _in_other_runs(scope, claim, name, key[1]) if claim and is_sample else [],
         "own": {"agent": key[0], "session": key[1], "name": name, "id": claim and claim.status.id},
@@ -92,9 +97,7 @@ def _unit(scope: Scope, claim: ShownClaim, opening: dict[str, Any], episode: dic
 
 def _in_other_runs(scope: Scope, claim: ShownClaim, name: str, session: str) -> list[dict[str, Any]]:
     """The same sample in the runs around this one, newest first."""
-    lots = {
-        lot.settled.session: lot for lot in scope.state.agent(claim.agent).timeline(claim.terms.suite).lots
-    }
+    lots = {lot.session: lot for lot in scope.state.agent(claim.agent).timeline(claim.terms.suite).lots}
     sessions = list(lots)
     end = sessions.index(session) + _MOST_RUNS // 2 if session in lots else len(sessions)
     keys = [(claim.agent, each) for each in sessions[:end][-_MOST_RUNS:]]
@@ -110,4 +113,4 @@ def _in_other_runs(scope: Scope, claim: ShownClaim, name: str, session: str) -> 
         }
         for row in rows.iter_rows(named=True)
     ]
-    return sorted(runs, key=lambda run: -sessions.index(run["lot"].settled.session))
+    return sorted(runs, key=lambda run: -sessions.index(run["lot"].session))

@@ -7,7 +7,7 @@ import polars as pl
 
 from glassmind_platform.judging.slices import UNITS_IN_VIEW, describe_where
 from glassmind_platform.queries.samples import in_slice, measured, worst_first
-from glassmind_platform.queries.turns import first_wrong_forecasts
+from glassmind_platform.queries.turns import Fault, faults_of
 from glassmind_platform.receipts.canonical import canonical_json, load_canonical
 from glassmind_platform.report.claims import ShownClaim
 from glassmind_platform.report.links import NotFoundError, named
@@ -31,15 +31,17 @@ def gather(visit: Visit) -> dict[str, Any]:
         if handle and not name:
             raise NotFoundError("That slice is not in the claim's evidence", "Newer evidence may have come.")
         rows = in_slice(rows, name) if name else rows
+    if rows.is_empty():
+        raise NotFoundError("Its episodes cannot be read", "`glassmind rebuild` derives them again.")
     ranked = worst_first(claim.terms, rows)
     paged = visit.paged(ranked)
     return {
         "title": f"Episodes where {describe_where(load_canonical(name))}" if name else "All episodes",
         "claim": claim,
         "basis": basis,
-        "measured": measured(claim.terms, rows) if name else None,
+        "measured": measured(claim.terms, rows),
+        "is_a_slice": bool(name),
         "short": ranked["is_short"].sum(),
-        "missing": ranked["value"].null_count(),
         "paged": paged,
         "rows": described(visit.scope, claim, paged.rows),
         "own": claim.query | {"slice": name or None, "weak": visit.query.get("weak")},
@@ -47,13 +49,12 @@ def gather(visit: Visit) -> dict[str, Any]:
 
 
 def described(scope: Scope, claim: ShownClaim, rows: pl.DataFrame) -> list[dict[str, Any]]:
-    """Each with its first wrong forecast, and its tags."""
-    with_turns = rows.filter(pl.col("turns") > 0)
-    wrong = first_wrong_forecasts(scope.workspace, claim.agent, with_turns) if with_turns.height else {}
+    """Each with its `fault`, and its count of failed spans."""
+    faults = faults_of(scope.workspace, claim.agent, rows)
     return [
         row
         | {
-            "wrong_at": wrong.get((row["session"], row["episode"])),
+            "fault": faults.get((row["session"], row["episode"]), Fault()),
             "errors": load_canonical(row["tags"] or "{}").get("error_spans"),
         }
         for row in rows.iter_rows(named=True)

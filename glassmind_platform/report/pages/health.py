@@ -8,6 +8,9 @@ import polars as pl
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.events.alerts import AlertCleared, AlertRaised
 from glassmind_platform.audit.silence import last_heard
+from glassmind_platform.ingest.bookmarks import load_bookmarks
+from glassmind_platform.lake.parts import SessionKey
+from glassmind_platform.queries.status import ClaimStatus
 from glassmind_platform.receipts.receipt import TRACE_SOURCE
 from glassmind_platform.report.pages.visit import Visit
 from glassmind_platform.report.scope import Capped, Scope, capped, capped_rows
@@ -15,28 +18,34 @@ from glassmind_platform.rows import SESSION_KEY
 from glassmind_platform.turns.episodes import TURN_SHARES
 from glassmind_platform.views.alerts import ALERTS
 from glassmind_platform.views.decisions import QUARANTINE
-from glassmind_platform.views.evidence import EPISODES, MEASUREMENTS, PACKETS, SESSIONS, VERDICTS
+from glassmind_platform.views.evidence import EPISODES, MEASUREMENTS, PACKETS, SESSIONS
+from glassmind_platform.workspace import PRIVATE_FOLDER
 
 MOST_ROWS: Final = 25
+_MOST_SESSIONS: Final = 100
+_NEWEST: Final = timedelta(days=1)
 
 Rows = Capped[dict[str, object]]
 
 
 def gather(visit: Visit) -> dict[str, Any]:
     scope = visit.scope
-    sessions = scope.read(
-        SESSIONS.table, [*SESSION_KEY, "state", "partial", "lost_receipts", "producers", "imported"]
-    )
+    sessions = _newest_sessions(scope)
+    keys = sessions.select(SESSION_KEY).rows()
     flawed = sessions.filter((pl.col("state") != "whole") | pl.col("partial"))
+    silent, scores = silent_suites(scope), _scores(scope, sessions)
     found: dict[str, Any] = {
-        "failures": capped(standing_failures(scope), MOST_ROWS),
-        "silent": capped(silent_suites(scope), MOST_ROWS),
+        "failures": capped(
+            [each for each in standing_failures(scope) if each.trouble.kind != "suite_failed"], MOST_ROWS
+        ),
+        "silent": capped(silent, MOST_ROWS),
         "commands": capped(_failed_commands(scope), MOST_ROWS),
-        "sessions": capped_rows(scope.newest_first(flawed), MOST_ROWS),
-        "episodes": _unscored_episodes(scope),
-        "scores": _missing_scores(scope, sessions),
+        "unmeasured": capped(_unmeasured_claims(scope, {each[:2] for each in silent}), MOST_ROWS),
+        "sessions": capped_rows(flawed, MOST_ROWS),
+        "episodes": _unscored_episodes(scope, sessions, scores),
+        "scores": _missing_scores(scope, scores),
         "receipts": _missing_receipts(scope, sessions),
-        "conflicts": _most_first(_turns_by(scope, "conflicts"), ["agent", "conflicts"]),
+        "conflicts": _most_first(_turns_by(scope, keys, "conflicts"), ["agent", "conflicts"]),
         "refused": _refused(scope),
         "undelivered": _undelivered(scope),
     }
@@ -52,8 +61,9 @@ def gather(visit: Visit) -> dict[str, Any]:
         "tone": tone,
         "counts": counts,
         "has_evidence": not sessions.is_empty(),
-        "has_turns": scope.has_rows(PACKETS.table),
-        "has_probabilities": scope.has_rows(VERDICTS.table, pl.col("outcome_index").is_not_null()),
+        "has_turns": sessions["has_turns"].any(),
+        "most_sessions": _MOST_SESSIONS,
+        "ever_refused": scope.workspace.table(QUARANTINE.table).row_count,
     }
 
 
@@ -68,14 +78,51 @@ def silent_suites(scope: Scope) -> list[tuple[str, str, datetime | None]]:
 
 
 def standing_failures(scope: Scope) -> list[AlertRaised]:
-    """Jobs and checks that failed, and have not passed since. Newest first."""
+    """What alerted and has not ended. Claims, silences, files and sessions have lists of their own."""
     failing: dict[str, AlertRaised] = {}
     for entry in scope.state.entries_of(AlertRaised, AlertCleared):
         if isinstance(event := entry.event, AlertCleared):
             failing.pop(event.alert_id, None)
         elif isinstance(event, AlertRaised) and event.trouble.scope:
             failing[event.alert_id] = event
-    return [*reversed(failing.values())]
+    return [
+        alert
+        for alert in reversed(failing.values())
+        if alert.trouble.kind not in ("falsified", "stale", "restored", "silence")
+        and not alert.trouble.is_its_own_scope
+        and (scope.only_agent is None or alert.agent in (None, scope.only_agent))
+    ]
+
+
+def standing_refusals(scope: Scope) -> list[ev.Refusal]:
+    """Those whose files still hold them, as for the check that Dagster shows."""
+    workspace = scope.workspace
+    marks = load_bookmarks(workspace.home / PRIVATE_FOLDER / "bookmarks.json", workspace.ledger.log)
+    return [refusal for mark in marks.values() for refusal in mark.refusals]
+
+
+def _newest_sessions(scope: Scope) -> pl.DataFrame:
+    """Each suite's last day of evidence. So Health recovers, and costs no more in an old lake."""
+    columns = [*SESSION_KEY, "suite", "state", "partial", "lost_receipts", "producers", "imported", "kinds"]
+    ranked = scope.read(SESSIONS.table, columns).join(scope.session_ranks, on=SESSION_KEY).sort("rank")
+    dated_at, suite = pl.col("dated_at"), ("agent", "suite")
+    is_trace = pl.element().struct.field("source") == TRACE_SOURCE
+    return ranked.filter(
+        dated_at > dated_at.max().over(suite) - _NEWEST, pl.int_range(pl.len()).over(suite) < _MOST_SESSIONS
+    ).with_columns(
+        is_traced=pl.col("producers").list.eval(is_trace).list.any().fill_null(False),
+        has_turns=pl.col("kinds").list.eval(pl.element().is_in(["forecast", "action"])).list.any(),
+    )
+
+
+def _unmeasured_claims(scope: Scope, silent: set[tuple[str, str]]) -> list[tuple[str, ClaimStatus]]:
+    """Their suite is heard from, and has nothing that they are about."""
+    return [
+        (agent.agent, claim)
+        for agent in scope.agents
+        for claim in agent.claims
+        if claim.state == "unsupported" and not claim.n and (agent.agent, claim.suite) not in silent
+    ]
 
 
 def _failed_commands(scope: Scope) -> list[ev.SuiteRan]:
@@ -83,28 +130,39 @@ def _failed_commands(scope: Scope) -> list[ev.SuiteRan]:
     return [ran for ran in latest.values() if ran.failure and scope.only_agent in (None, ran.agent)]
 
 
-def _unscored_episodes(scope: Scope) -> Rows:
+def _scores(scope: Scope, sessions: pl.DataFrame) -> pl.DataFrame:
+    """Only some traces get feedback, and some episodes have turns. There, a claim says what is owed."""
+    return scope.workspace.table(MEASUREMENTS.table).read(
+        [*SESSION_KEY, "suite", "metric", "n", "n_missing"],
+        sessions=sessions.filter(~pl.col("is_traced")).select(SESSION_KEY).rows(),
+        where=~pl.col("metric").is_in(list(TURN_SHARES)),
+    )
+
+
+def _unscored_episodes(scope: Scope, sessions: pl.DataFrame, scores: pl.DataFrame) -> Rows:
+    """A session that has some score for every episode is not read."""
     by, status = [*SESSION_KEY, "status", "units"], pl.col("status")
-    ended_badly = scope.count(EPISODES.table, by, ~status.is_in(["scored", "skipped"]))
+    doubted = sessions.join(scores.filter(n_missing=0), on=SESSION_KEY, how="anti")
+    read = scope.workspace.table(EPISODES.table).read
+    ended_badly = read(
+        by, sessions=doubted.select(SESSION_KEY).rows(), where=~status.is_in(["scored", "skipped"])
+    )
     # Such an outcome has no score of its own, but may have been given one since.
-    bare = scope.read(
-        EPISODES.table, [*by, "scores"], (status == "scored") & (pl.col("ended_by") == "nothing")
+    bare = read(
+        [*by, "scores"],
+        sessions=doubted.filter(~pl.col("is_traced")).select(SESSION_KEY).rows(),
+        where=(status == "scored") & (pl.col("ended_by") == "nothing"),
     )
     is_given = ~pl.element().struct.field("metric").is_in(list(TURN_SHARES))
     empty = bare.filter(~pl.col("scores").list.eval(is_given).list.any())
-    counts = pl.concat([ended_badly, empty.group_by(by).agg(count=pl.len().cast(pl.Int64))])
-    return _most_first(counts.with_columns(pl.col("count") * pl.col("units")), ["agent", "status"])
+    return _most_first(
+        pl.concat([ended_badly, empty.select(by)]).rename({"units": "count"}), ["agent", "status"]
+    )
 
 
-def _missing_scores(scope: Scope, sessions: pl.DataFrame) -> Rows:
-    """Only some traces get feedback, and some episodes have turns. There, a claim says what is owed."""
-    columns = [*SESSION_KEY, "suite", "metric", "n", "n_missing"]
-    rows = scope.read(MEASUREMENTS.table, columns, ~pl.col("metric").is_in(list(TURN_SHARES)))
-    is_trace = pl.element().struct.field("source") == TRACE_SOURCE
-    traced = sessions.filter(pl.col("producers").list.eval(is_trace).list.any())
+def _missing_scores(scope: Scope, scores: pl.DataFrame) -> Rows:
     totals = (
-        rows.join(traced, on=SESSION_KEY, how="anti")
-        .group_by("agent", "suite", "metric")
+        scores.group_by("agent", "suite", "metric")
         .agg(pl.col("n", "n_missing").sum())
         .filter(pl.col("n_missing") > 0)
     )
@@ -119,13 +177,9 @@ def _missing_scores(scope: Scope, sessions: pl.DataFrame) -> Rows:
     )
 
 
-def _refused(scope: Scope) -> Rows:
+def _refused(scope: Scope) -> Capped[ev.Refusal]:
     """A file only counts them: what was refused belongs to no agent, and was never fit to publish."""
-    table = scope.workspace.table(QUARANTINE.table)
-    if not scope.is_live:
-        return Capped([], table.row_count)
-    rows = table.read(["file", "line", "reason", "refused_at"])
-    return capped_rows(rows.sort("refused_at", "file", "line", descending=[True, False, False]), MOST_ROWS)
+    return capped(standing_refusals(scope), MOST_ROWS if scope.is_live else 0)
 
 
 def _undelivered(scope: Scope) -> Rows:
@@ -136,15 +190,19 @@ def _undelivered(scope: Scope) -> Rows:
 
 def _missing_receipts(scope: Scope, sessions: pl.DataFrame) -> Rows:
     """A trace or a harness has no forecasts, and owes none."""
-    turns = _turns_by(scope, "missing", "missing_producers").join(sessions, on=SESSION_KEY)
+    keys = sessions.select(SESSION_KEY).rows()
+    turns = _turns_by(scope, keys, "missing", "missing_producers").join(sessions, on=SESSION_KEY)
     owed = turns.filter(~pl.col("imported") | (pl.col("missing") != "forecast"))
     return _most_first(owed, ["agent", "missing", "missing_producers"])
 
 
-def _turns_by(scope: Scope, *lists: str) -> pl.DataFrame:
+def _turns_by(scope: Scope, sessions: list[SessionKey], *lists: str) -> pl.DataFrame:
     """Turns, counted for each entry of these list columns of `packets`, which run in parallel."""
-    counts = scope.count(PACKETS.table, [*SESSION_KEY, *lists], pl.col(lists[0]).list.len() > 0)
-    return counts.explode(lists)
+    by = [*SESSION_KEY, *lists]
+    turns = scope.workspace.table(PACKETS.table).read(
+        by, sessions=sessions, where=pl.col(lists[0]).list.len() > 0
+    )
+    return turns.group_by(by).agg(count=pl.len().cast(pl.Int64)).explode(lists)
 
 
 def _most_first(counts: pl.DataFrame, by: list[str]) -> Rows:

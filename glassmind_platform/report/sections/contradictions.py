@@ -31,8 +31,7 @@ def gather(scope: Scope) -> Capped[ContradictedSession] | None:
         return None
     state = scope.state
     falls = {
-        (each.agent, state.lots[each.evidence_position].settled.session)
-        for each in state.events_of(ev.Falsified)
+        (each.agent, state.lots[each.evidence_position].session) for each in state.events_of(ev.Falsified)
     }
     rows = sorted(scope.newest_first(counts).iter_rows(), key=lambda row: row[:2] not in falls)
     shown = []

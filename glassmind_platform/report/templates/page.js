@@ -36,6 +36,9 @@ if (form) {
     event.preventDefault();
     document.querySelector("#all-claims tbody tr:not([hidden]) a[href]")?.click();
   });
+  for (const count of document.querySelectorAll(".tally a")) {
+    count.addEventListener("click", () => form.querySelector(`[name=state][value=${count.dataset.state}]`).click());
+  }
   addEventListener("pageshow", filter);
   filter();
 }
