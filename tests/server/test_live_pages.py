@@ -261,7 +261,7 @@ def test_a_page_that_hangs_is_given_up_for_the_next(lab, monkeypatch):
 
 
 def test_a_green_page_turns_amber_while_nothing_is_judged(service):
-    reader, query = Reader(service.lab.home), {"agent": "walker", "id": "fine"}
+    reader, query = Reader(service.lab.home), {"agent": "helpdesk", "id": "calm"}
     pages = [reader.answer(Question("claim", query, each, 0)).html for each in (None, "Full.\nMake room.")]
     assert [re.search(rb"verdict tone-(\w+)", each)[1] for each in pages] == [b"live", b"warning"]
     assert b"Full. Make room." in pages[1]
