@@ -8,7 +8,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from glassmind_platform.errors import LakeError
-from glassmind_platform.importers.receipts import Outcomes, session_outcomes, session_receipts
+from glassmind_platform.importers.receipts import (
+    Lines,
+    Outcomes,
+    session_lines,
+    session_outcomes,
+    session_receipts,
+)
 from glassmind_platform.importers.registry import load_registry
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.interface import Importer, ImportOptions, Session
@@ -36,6 +42,13 @@ def import_file(
     before must then be discarded. `progress` is called with the number of further bytes handled.
     """
     return _import(path, options, progress, session_receipts)
+
+
+def import_lines(
+    path: Path, options: ImportOptions, progress: Callable[[int], None] | None = None
+) -> Iterator[Lines] | None:
+    """As `import_file`, many lines at a time, and with their session."""
+    return _import(path, options, progress, session_lines)
 
 
 def import_outcomes(path: Path, options: ImportOptions) -> Iterator[Outcomes] | None:

@@ -2,22 +2,27 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 from glassmind_platform.reading.fields import as_number, as_time, large_fingerprint
 from glassmind_platform.reading.interface import ImportOptions, Session, Unit
 from glassmind_platform.reading.naming import DEFAULT_AGENT
 from glassmind_platform.receipts.receipt import IMPORT_SOURCE_PREFIX
-from glassmind_platform.receipts.stream import Stream
+from glassmind_platform.receipts.stream import Stream, canonical_body
 from glassmind_platform.recorder.values import encode_value, omitted, to_json_text, to_json_value
 from glassmind_platform.redaction.redactor import Redactor
 
 MAX_TURN_FIELD_BYTES = 1024
 """The lake is for verdicts, not transcripts: a longer argument or result is kept as its digest."""
 
+Body = TypeVar("Body")
+
+_AT_A_TIME = 512
+_MOST_SHARED = 4096
 _DIGEST_DIGITS = 12
 _LONGEST_ERROR = 400
 _LABEL_LENGTH = 60
@@ -35,42 +40,89 @@ class Outcomes(NamedTuple):
     partial: bool
 
 
-def session_receipts(format_name: str, session: Session, options: ImportOptions) -> Iterator[bytes]:
+class Lines(NamedTuple):
+    """Consecutive receipts of one session."""
+
+    key: tuple[str, str]
+    lines: list[bytes]
+
+
+def session_lines(format_name: str, session: Session, options: ImportOptions) -> Iterator[Lines]:
     """One whole stream, from `session_open` to `session_close`."""
     stream, opening = _opened(format_name, session, options)
-    redactor, units = options.redactor, session.units
-    if options.is_counted and (stream.agent, stream.session) not in options.known_sessions:
-        names, place = _EpisodeNames(), (stream.agent, opening["suite"]["name"])
-        named = ((names.claim(to_json_text(_composed(unit.name), redactor)), unit) for unit in units)
-        if not (units := [unit for name, unit in named if not options.is_counted(*place, name)]):
+    key, redactor, units = (stream.agent, stream.session), options.redactor, session.units
+    if options.is_counted and key not in options.known_sessions:
+        place = stream.agent, opening["suite"]["name"]
+        units = [unit for name, unit in _named(units, redactor) if not options.is_counted(*place, name)]
+        if not units:
             return
-    yield stream.append("session_open", opening, at=_text(session.at))[1]
-    episodes = _EpisodeNames()
-    for unit in units:
-        episode = episodes.claim(to_json_text(_composed(unit.name), redactor))
-        yield from _turn_receipts(stream, episode, unit, session.at, redactor)
+    lines = [stream.append("session_open", opening, at=_text(session.at))[1]]
+    body_of = _shared(lambda unit: canonical_body(_outcome(unit, session.whole_run_scores, redactor)))
+    began = _text(session.at)
+    for episode, unit in _named(units, redactor):
+        if unit.turns:
+            lines += _turn_receipts(stream, episode, unit, session.at, redactor)
         if unit.scores is not None:
-            body = _outcome(unit, session.whole_run_scores, redactor)
-            yield stream.append("outcome", body, at=_text(unit.at or session.at), episode=episode)[1]
-    last = max((moment for unit in session.units if (moment := as_time(unit.at))), default=session.at)
-    yield stream.append("session_close", {"partial": True} if session.partial else {}, at=_text(last))[1]
+            at = _text(unit.at) if unit.at else began
+            lines.append(stream.append_canonical("outcome", body_of(unit), at=at, episode=episode)[1])
+        if len(lines) >= _AT_A_TIME:
+            yield Lines(key, lines)
+            lines = []
+    moments = map(as_time, {unit.at for unit in session.units})
+    last = max(filter(None, moments), default=session.at)
+    lines.append(
+        stream.append("session_close", {"partial": True} if session.partial else {}, at=_text(last))[1]
+    )
+    yield Lines(key, lines)
+
+
+def session_receipts(format_name: str, session: Session, options: ImportOptions) -> Iterator[bytes]:
+    return (line for some in session_lines(format_name, session, options) for line in some.lines)
 
 
 def session_outcomes(format_name: str, session: Session, options: ImportOptions) -> Iterator[Outcomes]:
     stream, opening = _opened(format_name, session, options)
-    redactor, episodes = options.redactor, _EpisodeNames()
+    body_of = _shared(lambda unit: _outcome(unit, session.whole_run_scores, options.redactor))
     bodies: dict[str, dict[str, Any]] = {}
-    made: dict[tuple[object, ...], tuple[Unit, dict[str, Any]]] = {}
-    for unit in session.units:
-        episode = episodes.claim(to_json_text(_composed(unit.name), redactor))
+    for episode, unit in _named(session.units, options.redactor):
         if unit.scores is not None:
-            # Most rows of a table share their scores and tags with others. The unit is kept, so its ids stay.
-            if (like := (id(unit.scores), id(unit.tags), unit.status, unit.n)) not in made:
-                made[like] = unit, _outcome(unit, session.whole_run_scores, redactor)
-            bodies[episode] = made[like][1]
+            bodies[episode] = body_of(unit)
         elif unit.turns:
             bodies[episode] = {"scores": {}, "status": "no_outcome"}
     yield Outcomes((stream.agent, stream.session), format_name, opening, bodies, session.partial)
+
+
+def _shared(make: Callable[[Unit], Body]) -> Callable[[Unit], Body]:
+    """Most rows of a table share their scores and tags with others. The unit is kept, so its ids stay."""
+    made: dict[tuple[object, ...], tuple[Body, Unit]] = {}
+
+    def once(unit: Unit) -> Body:
+        if (
+            known := made.get(like := (id(unit.scores), id(unit.tags), unit.status, unit.n, unit.error))
+        ) is None:
+            if len(made) >= _MOST_SHARED:
+                made.clear()
+            known = made[like] = make(unit), unit
+        return known[0]
+
+    return once
+
+
+def _named(units: Iterable[Unit], redactor: Redactor) -> Iterator[tuple[str, Unit]]:
+    """Each with its episode's name. Two units of one name, such as repeats of a test, stay two episodes."""
+    uses: dict[str, int] = {}
+    coming = iter(units)
+    while some := list(islice(coming, _AT_A_TIME)):
+        names = [unit.name for unit in some]
+        if not (all(map(str.isascii, names)) and redactor.passes_all(names)):
+            names = [to_json_text(_composed(name), redactor) for name in names]
+        for given, unit in zip(names, some, strict=True):
+            name = wanted = given or "(unnamed)"
+            while name in uses:
+                uses[wanted] += 1
+                name = f"{wanted} #{uses[wanted]}"
+            uses[name] = 1
+            yield name, unit
 
 
 def _opened(format_name: str, session: Session, options: ImportOptions) -> tuple[Stream, dict[str, Any]]:
@@ -143,21 +195,6 @@ def _session_key(
         to_json_text(options.agent or session.agent or DEFAULT_AGENT, redactor),
         re.sub(r"[^\w.]+", "-", f"{label[:_LABEL_LENGTH]}-{digest[:_DIGEST_DIGITS]}").lstrip("-"),
     )
-
-
-class _EpisodeNames:
-    """Two units of one name, such as repeats of a test, stay two episodes."""
-
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
-
-    def claim(self, wanted: str) -> str:
-        name = wanted = wanted or "(unnamed)"
-        while name in self._uses:
-            self._uses[wanted] += 1
-            name = f"{wanted} #{self._uses[wanted]}"
-        self._uses[name] = 1
-        return name
 
 
 def _opening(session: Session, suite: str, stream: Stream, options: ImportOptions) -> dict[str, Any]:

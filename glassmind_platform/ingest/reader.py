@@ -17,8 +17,9 @@ from typing import IO, Final
 import msgspec
 
 from glassmind_platform.audit.events import Refusal
-from glassmind_platform.importers import ImportOptions, RefusedFileError, import_file
-from glassmind_platform.importers.dispatch import import_outcomes
+from glassmind_platform.importers import ImportOptions, RefusedFileError
+from glassmind_platform.importers.dispatch import import_lines, import_outcomes
+from glassmind_platform.importers.receipts import Lines
 from glassmind_platform.ingest import arriving
 from glassmind_platform.ingest.batches import Piece
 from glassmind_platform.ingest.bookmarks import Bookmark, stamp_of
@@ -42,14 +43,6 @@ from glassmind_platform.traces.sessions import NO_AGENT
 from glassmind_platform.workspace import Workspace
 
 _SPOOL_IN_MEMORY: Final = 32 * 1024 * 1024
-
-
-class _OfSession(msgspec.Struct):
-    agent: str
-    session: str
-
-
-_session_of_line = msgspec.json.Decoder(_OfSession).decode
 
 
 @dataclass
@@ -136,7 +129,7 @@ class Reader:
         content.seek(0)
         refusal: RefusedFileError | CutOffError | None = None
         try:
-            imported = import_file(file.path, self._options_for(file), self._advance)
+            imported = import_lines(file.path, self._options_for(file), self._advance)
         except RefusedFileError as error:
             imported, refusal = None, error
         if imported is None and refusal is None and plain:
@@ -200,7 +193,7 @@ class Reader:
         )
 
     def _read_imported(
-        self, file: InputFile, status: os.stat_result, mark: Bookmark, lines: Iterable[bytes]
+        self, file: InputFile, status: os.stat_result, mark: Bookmark, lines: Iterable[Lines]
     ) -> Iterator[Piece]:
         """A file is taken whole or not at all, and the first version of an imported session stands."""
         with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY) as spool:
@@ -212,7 +205,7 @@ class Reader:
                     file, f"it has grown, so the {counted.total():,} units counted before are left out"
                 )
                 options = replace(self._options_for(file), is_counted=partial(_spend, counted))
-                _, new, repeated = self._spool(import_file(file.path, options) or (), spool)
+                _, new, repeated = self._spool(import_lines(file.path, options) or (), spool)
                 if self._waits(file, status):
                     return
             elif sessions and not new:
@@ -227,20 +220,19 @@ class Reader:
             yield from self._pieces(file, whole_lines(read_chunks(spool)), first_line=1)
 
     def _spool(
-        self, lines: Iterable[bytes], spool: IO[bytes]
+        self, imported: Iterable[Lines], spool: IO[bytes]
     ) -> tuple[set[SessionKey], set[SessionKey], int]:
         """Keep the lines of new sessions. Returns all sessions, the new ones, and how many lines repeat."""
         is_new: dict[SessionKey, bool] = {}
         repeated = 0
         spool.truncate(0)
-        for line in lines:
-            of = _session_of_line(line)
-            if (key := (of.agent, of.session)) not in is_new:
+        for key, lines in imported:
+            if key not in is_new:
                 is_new[key] = key not in self.known_sessions and key not in self._imported
             if is_new[key]:
-                spool.write(line)
+                spool.write(b"".join(lines))
             else:
-                repeated += 1
+                repeated += len(lines)
         spool.seek(0)
         return set(is_new), set(filter(is_new.get, is_new)), repeated
 

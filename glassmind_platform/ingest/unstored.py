@@ -127,6 +127,7 @@ def _episode(
     status: str = "scored",
     tags: Any = None,
     n: int = 1,
+    **_for_people: Any,
 ) -> Episode:
     text = msgspec.json.encode(tags).decode() if tags else None
     if is_a_trace:  # What a crash used, and which of its tools failed, is known.

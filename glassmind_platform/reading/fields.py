@@ -3,9 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
 MAX_COUNT = 10**12
@@ -15,6 +16,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_TAGS = 32
 MAX_TAG_LENGTH = 200
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
+_ITEMS_AT_A_TIME = 256
 _ZONE_NAME = re.compile(r"\s*(?:UTC|GMT|z)$")
 
 
@@ -110,12 +112,33 @@ def fingerprint(value: Any) -> str:
     return sha256(_ENCODER.encode(value).encode()).hexdigest()
 
 
+def fingerprints_by_name(*rest: Any) -> Callable[[str], str]:
+    """Gives `fingerprint([name, *rest])` for many names. `rest` must not be empty."""
+    tail = _ENCODER.encode(rest)[1:]
+    return lambda name: sha256(f"[{encode_basestring_ascii(name)},{tail}".encode()).hexdigest()
+
+
 def large_fingerprint(value: Any) -> str:
     """The same digest, without holding the whole text."""
     digest = sha256()
-    for piece in _ENCODER.iterencode(value):
+    for piece in _in_pieces(value):
         digest.update(piece.encode())
     return digest.hexdigest()
+
+
+def _in_pieces(value: Any) -> Iterator[str]:
+    """`iterencode` is written in Python, and so is spared the long lists."""
+    if not isinstance(value, list) or not value:
+        yield from _ENCODER.iterencode(value)
+    elif len(value) > _ITEMS_AT_A_TIME:
+        for start in range(0, len(value), _ITEMS_AT_A_TIME):
+            yield ("," if start else "[") + _ENCODER.encode(value[start : start + _ITEMS_AT_A_TIME])[1:-1]
+        yield "]"
+    else:
+        for index, item in enumerate(value):
+            yield "," if index else "["
+            yield from _in_pieces(item)
+        yield "]"
 
 
 def total(values: Iterable[Any]) -> float | None:

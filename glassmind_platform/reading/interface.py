@@ -51,7 +51,7 @@ class Turn:
     at: datetime | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # A frozen one takes five times as long to make.
 class Unit:
     """What a harness counts once: a sample, a test, a play. It becomes an episode."""
 

@@ -8,6 +8,7 @@ from typing import Final
 DEFAULT_AGENT: Final = "default"
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_DIGITS = re.compile(r"(\d+)")
 _RELEASE = re.compile(r"[-_]v\d+(?:\.\d+)+(?=$|[-_:])")
 _ANONYMOUS = re.compile(
     r"models?|final|latest|best|merged|hf|snapshots|[0-9a-f]{40}|(?:checkpoint|ckpt|(?:global_)?step)s?[-_]?\d*"
@@ -48,4 +49,7 @@ class Spellings:
 
 def natural_order(name: str) -> tuple[str, str]:
     """A sort key under which `2` comes before `10`. Receipts' ids rest on it, and natsort's order differs."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+    pieces = _DIGITS.split(name)
+    for index in range(1, len(pieces), 2):
+        pieces[index] = pieces[index].zfill(20)
+    return "".join(pieces), name

@@ -60,10 +60,7 @@ class Stream:
         Raises `NotCanonicalError`, and leaves the stream as it was, for a body that is not JSON or is
         beyond ingest's limits on length and nesting.
         """
-        canonical = canonical_json(dict(body))
-        if canonical.count(b"{") + canonical.count(b"[") >= MAX_NESTING:
-            canonicalize(b"[%b]" % _mark_large_floats(canonical))
-        return self.append_canonical(kind, canonical, at=at, episode=episode, turn=turn)
+        return self.append_canonical(kind, canonical_body(body), at=at, episode=episode, turn=turn)
 
     def append_canonical(
         self, kind: str, body: bytes, *, at: str | None, episode: str | None = None, turn: int | None = None
@@ -72,7 +69,7 @@ class Stream:
         # The keys stand in their canonical order.
         line = b'{"agent":%b,"at":%b,"body":%b%b,"kind":"%b","prev":%b,"seq":%d,%b%b,"v":1}' % (
             self._agent,
-            encode_prepared(at),
+            b"null" if at is None else encode_prepared(at),
             body,
             b"" if episode is None else b',"episode":' + encode_prepared(episode),
             kind.encode(),
@@ -82,13 +79,22 @@ class Stream:
             b"" if turn is None else b',"turn":%d' % turn,
         )
         receipt_id = sha256(line).hexdigest()
-        line = _mark_large_floats(line)
+        if may_hold_large_float(body):
+            line = _mark_large_floats(line)
         if self._key is not None:
             line = b'%b,"sig":%b}' % (line[:-1], _signature(receipt_id, self._key))
         if len(line) >= MAX_LINE_BYTES:
             raise NotCanonicalError(f"a {kind} receipt is longer than {MAX_LINE_BYTES // 2**20} MiB")
         self.resume(self.seq + 1, receipt_id)
         return receipt_id, line + b"\n"
+
+
+def canonical_body(body: Mapping[str, Any]) -> bytes:
+    """For `append_canonical`. Raises `NotCanonicalError`."""
+    canonical = canonical_json(dict(body))
+    if canonical.count(b"{") + canonical.count(b"[") >= MAX_NESTING:
+        canonicalize(b"[%b]" % _mark_large_floats(canonical))
+    return canonical
 
 
 def _mark_large_floats(canonical: bytes) -> bytes:

@@ -83,6 +83,13 @@ class Redactor:
         """The text with each secret replaced by `[REDACTED]`."""
         return self._short_text(text) if len(text) <= _LONGEST_CACHED else self._redact(text)
 
+    def passes_all(self, texts: Sequence[str]) -> bool:
+        """A quick look at many texts: true only if `text` would leave each as it is."""
+        if self._own_patterns or self._own_rules or any(text.startswith(("{", "[")) for text in texts):
+            return False
+        places = rules.places_in(" ".join(texts))
+        return not any(hint in places[rule.hinted_in] for rule in self._rules for hint in rule.hints)
+
     def sentence(self, text: str) -> str:
         """As `text`, for the platform's own words, in which a colon seldom assigns."""
         return self._apply_rules(text, _hide_value_in_sentence)

@@ -22,6 +22,8 @@ _NUMBER = {
     ",": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:e[+-]?\d+)?%?"),
 }
 UNIT = re.compile(r"^[$€£¥] ?(?=[\d.-])|(?<=\d)\s?(?:[$€£¥]|USD|EUR|ms|s|sec|min|tokens)$")
+is_decimal = re.compile(r"-?(?:0\.[0-9]{1,30}|[0-9]{1,30}\.(?:[0-9]{1,2}|[0-9]{4,30}))").fullmatch
+"""As programs write a fraction. Its point can be no thousands separator, so no other rule need be tried."""
 _GROUPING = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}|%)")
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4})\b(.*)")
 _YEAR_FIRST_DATE = re.compile(r"(\d{4})[/.](\d{1,2})[/.](\d{1,2})\b(.*)")
@@ -43,7 +45,7 @@ def is_blank(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
-    return _plain(cell) in ERRORED + SKIPPED or is_blank(cell)
+    return not is_decimal(cell) and (_plain(cell) in ERRORED + SKIPPED or is_blank(cell))
 
 
 def is_verdict(cell: str) -> bool:
@@ -51,17 +53,24 @@ def is_verdict(cell: str) -> bool:
 
 
 def is_score(cell: str) -> bool:
+    if is_decimal(cell):
+        return True
     text = _plain(cell)
     return text in _VERDICTS or any(_number(text, mark) is not None for mark in _NUMBER)
 
 
 def decimal_marks(cells: Collection[str]) -> set[str]:
     """The marks that some cell proves: `0,5` can only have a decimal comma, while `1,234` proves nothing."""
-    readings = ([mark for mark in _NUMBER if _number(_plain(cell), mark) is not None] for cell in cells)
+    readings = (
+        ["."] if is_decimal(cell) else [mark for mark in _NUMBER if _number(_plain(cell), mark) is not None]
+        for cell in cells
+    )
     return {marks[0] for marks in readings if len(marks) == 1}
 
 
 def read_score(cell: str, proven_marks: Collection[str]) -> float | None:
+    if is_decimal(cell):
+        return float(cell)
     text = _plain(cell)
     if text in _VERDICTS or is_missing(cell):
         return _VERDICTS.get(text)

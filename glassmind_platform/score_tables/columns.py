@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 
 # For each role, the names that can fill it. The first that the table has wins.
@@ -92,6 +93,7 @@ _BOOKKEEPING = re.compile(
     r"|(?:repetition|attempt|trial|epoch|row|line|run)(?:number|num|no)|repetition|row|order|rank|shard|fold|#"
     r"|temperature|top[pk]|max(?:new)?tokens|batchsize|(?:n|num)?(?:few)?shots?"
 )
+_GAP = re.compile(r"[\s-]+")
 _RANKING = re.compile(r"(?:.+_)?(?:win_?rate|elo)(?:_.+)?|rank|arena_(?:score|rating)")
 
 
@@ -116,9 +118,10 @@ def is_ranking(key: str) -> bool:
 
 def column_key(name: str) -> str:
     """`Sample ID`, `sample-id` and `sample_id` are one column."""
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
+    return name.lower() if name.isalnum() and name.isascii() else _GAP.sub("_", name.strip().lower())
 
 
+@lru_cache(maxsize=4096)
 def is_score_name(key: str) -> bool:
     return _SCORE_NAME.fullmatch(key) is not None
 

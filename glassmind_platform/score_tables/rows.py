@@ -129,15 +129,19 @@ def _held(found: Iterable[Row]) -> list[Row]:
     rows: list[Row] = []
     texts: dict[str, str] = {}
     once, size = texts.setdefault, 0
-    for row in (row for row in found if row.cells):
-        size += sum(map(len, row.cells.values()))
+    for row in found:
+        cells = {}
+        for key, cell in row.cells.items():
+            cells[once(key, key)] = once(cell, cell)
+            size += len(cell)
+        if not cells:
+            continue
         if size > MAX_TABLE_BYTES:
             raise too_large("the text of its cells", row.line, MAX_TABLE_BYTES)
         if len(rows) == MAX_TABLE_ROWS:
             raise _too_many_rows()
         if len(texts) > _REMEMBERED_TEXTS:
             texts.clear()
-        cells = {once(key, key): once(cell, cell) for key, cell in row.cells.items()}
         rows.append(Row(row.line, cells, len(rows)))
     return rows
 
@@ -281,6 +285,9 @@ def _split_rows(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[tu
             size += len(line)
             if size > MAX_TOKEN_BYTES:
                 raise _row_too_long(last_end + 1)
+            if "\0" not in line:
+                yield line
+                continue
             if line.endswith("\0"):
                 raise RefusedFileError(
                     "it ends in zero bytes, as a crash or an unfinished copy leaves; copy it again", number
@@ -292,7 +299,7 @@ def _split_rows(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[tu
     try:
         for cells in csv.reader(checked(), delimiter=delimiter, skipinitialspace=True, strict=True):
             last_end, size = number, 0
-            yield number, [cell.strip() for cell in cells]
+            yield number, list(map(str.strip, cells))
     except csv.Error as error:
         raise RefusedFileError(
             f"it is cut off, or a quote is misplaced ({error}); export it again", number
@@ -309,12 +316,21 @@ def _header_keys(cells: list[str], line: int) -> list[str]:
 
 def _data_rows(keys: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterator[Row]:
     width = max(index for index, key in enumerate(keys) if key) + 1
+    unnamed = keys.index("") if "" in keys else -1
+    names = [INDEX if index == unnamed else key for index, key in enumerate(keys)]
+    # Most rows begin as no comment, header or row of units can, and have a cell for each column.
+    begins_oddly = re.compile(rf"{_COMMENT.pattern}|(?:{_UNIT_OR_RULE.pattern})\Z").match
+    full = len(keys) if all(names) else -1
     current, short_rows = next(rows, None), 0
     while current:
         (line, cells), current = current, next(rows, None)
+        is_full = len(cells) == full and all(cells)
+        if is_full and not begins_oddly(cells[0]) and column_key(cells[0]) != keys[0]:
+            yield Row(line, dict(zip(names, cells, strict=False)))
+            continue
         is_last = current is None
         if _COMMENT.match(cells[0]) and not _is_data(cells, keys, width):
-            yield Row(line, {COMMENT: "yes"} | _named(keys, cells))
+            yield Row(line, {COMMENT: "yes"} | _named(names, cells))
             continue
         if any(cells[len(keys) :]):
             raise RefusedFileError(
@@ -326,7 +342,7 @@ def _data_rows(keys: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterat
             raise RefusedFileError("the last row is cut off; complete it or remove it", line)
         short_rows += len(cells) < width
         if not _belongs_to_the_header(cells, keys):
-            yield Row(line, _named(keys, cells))
+            yield Row(line, _named(names, cells))
 
 
 def _is_data(cells: list[str], keys: list[str], width: int) -> bool:
@@ -337,10 +353,9 @@ def _is_data(cells: list[str], keys: list[str], width: int) -> bool:
     return any(map(is_score, rest)) or (len(cells) <= len(keys) and any(rest) and any(map(is_missing, rest)))
 
 
-def _named(keys: list[str], cells: list[str]) -> dict[str, str]:
-    unnamed = keys.index("") if "" in keys else -1
-    named = zip((INDEX if index == unnamed else key for index, key in enumerate(keys)), cells, strict=False)
-    return {key: text for key, cell in named if key and (text := _typed_cell(key, cell or None))}
+def _named(names: list[str], cells: list[str]) -> dict[str, str]:
+    named = zip(names, cells, strict=False)
+    return {key: text for key, cell in named if key and (text := cell or _typed_cell(key, None))}
 
 
 def _belongs_to_the_header(cells: list[str], keys: list[str]) -> bool:

@@ -5,10 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import astuple, replace
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
-from glassmind_platform.reading.fields import as_count, as_text, earliest, fingerprint, short_labels
+from glassmind_platform.reading.fields import (
+    as_count,
+    as_text,
+    earliest,
+    fingerprint,
+    fingerprints_by_name,
+    short_labels,
+)
 from glassmind_platform.reading.input_file import InputFile
 from glassmind_platform.reading.interface import Importer, ImportOptions, Session, Unit
 from glassmind_platform.reading.limits import RefusedFileError
@@ -96,6 +103,7 @@ class _Table:
         self.not_tags = {*astuple(self.layout), *self.score_columns, *PROFILE_COLUMNS}
         self.crash_columns = telling_columns(self.values)
         self._shared: dict[str, Any] = {}
+        self._tags = lru_cache(_MOST_SHARED)(_read_tags)
 
     def _layout(self) -> Layout:
         layout = Layout.of(self.values)
@@ -156,32 +164,35 @@ class _Table:
 
     def _read_column(self, key: str, read_cell: Callable[[str], T]) -> dict[str, T]:
         meanings: dict[str, T] = {}
-        for row in self.rows:
-            cell = row.cells.get(key)
-            if cell is not None and cell not in meanings:
-                try:
-                    meanings[cell] = read_cell(cell)
-                except cells.UnreadableCellError as error:
-                    shown = repr(cell) if len(cell) <= _LONGEST_QUOTED_CELL else "the text"
-                    column = key.removeprefix(SCORE_PREFIX)
-                    raise RefusedFileError(f"{shown} in the column {column!r} {error}", row.line) from None
+        errors: dict[str, cells.UnreadableCellError] = {}
+        for cell in self.values.get(key, ()):
+            try:
+                meanings[cell] = read_cell(cell)
+            except cells.UnreadableCellError as error:
+                errors[cell] = error.with_traceback(None)
+        if errors:
+            line, cell = next((row.line, row.cells[key]) for row in self.rows if row.cells.get(key) in errors)
+            shown = repr(cell) if len(cell) <= _LONGEST_QUOTED_CELL else "the text"
+            column = key.removeprefix(SCORE_PREFIX)
+            raise RefusedFileError(f"{shown} in the column {column!r} {errors[cell]}", line)
         return meanings
 
     def runs(self) -> Iterator[list[Row]]:
-        groups: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+        groups: dict[tuple[str | None, ...], list[Row]] = defaultdict(list)
         layout = self.layout
         required = [key for key in (layout.agent or layout.model, layout.suite) if key]
+        telling = [key for key in _run_columns(layout) if key in self.values]
         for row in self.rows:
             for key in required:
                 if key not in row.cells:
                     raise RefusedFileError(f"this row has no {key}, although others do; fill it in", row.line)
-            groups[_run_key(row, layout)].append(row)
+            groups[tuple(map(row.cells.get, telling)) if telling else ()].append(row)
         for rows in groups.values():
             yield from [rows] if layout.run else self._split_by_date(rows)
 
     def _split_by_date(self, rows: list[Row]) -> list[list[Row]]:
         """A table that is appended to has the same units again under each date."""
-        if not (self.layout.id or self.layout.n or self.layout.metric):
+        if not self.layout.at or not (self.layout.id or self.layout.n or self.layout.metric):
             return [rows]
         by_date: dict[datetime | None, list[Row]] = defaultdict(list)
         for row in rows:
@@ -222,7 +233,7 @@ class _Table:
 
     def session(self, rows: list[Row]) -> Session:
         first, layout = rows[0].cells, self.layout
-        units = [self._unit(row, number) for number, row in enumerate(rows, 1)]
+        units, remarks = self._units(rows)
         if layout.metric:
             units = _merge_metrics(units)
         units.sort(key=lambda unit: natural_order(unit.name))
@@ -234,8 +245,8 @@ class _Table:
             units=_with_has_tags(units, self._once) if layout.metric else units,
             identity=[
                 _run_key(rows[0], layout) + ((self.name,) if self.name and not layout.suite else ()),
-                sorted(fingerprint([unit.name, unit.scores, unit.status, unit.n, unit.at]) for unit in units),
-                sorted(self._once(fingerprint(self._remarks(row))) for row in rows),
+                sorted(_fingerprints(units)),
+                sorted(remarks),
             ],
             profile=profile | ({"model": first[layout.model]} if layout.model in first else {}),
             conditions={"run": first[layout.run]} if layout.run in first else {},
@@ -243,14 +254,23 @@ class _Table:
             one_of_several_suites=self.several_suites,
         )
 
-    def _remarks(self, row: Row) -> dict[str, str | int | bool]:
-        return {
-            key.removeprefix(TAG_PREFIX): _tag_value(cell)
-            for key, cell in row.cells.items()
-            if key not in self.not_tags
-        }
+    def _units(self, rows: list[Row]) -> tuple[list[Unit], list[str]]:
+        """And a digest of each row's remarks. Rows that differ only in id and time are read once."""
+        layout, units, remarks = self.layout, [], []
+        read: dict[tuple[str, ...], tuple[Unit, str]] = {}
+        for number, row in enumerate(rows, 1):
+            rest = row.cells.copy()
+            name, at = _unit_name(rest.pop(layout.id, "")), self.times.get(rest.pop(layout.at, ""))
+            if (known := read.get(key := (*rest, *rest.values()))) is None:
+                if len(read) > _MOST_SHARED:
+                    read.clear()
+                known = read[key] = self._unnamed(row)
+            like, name = known[0], name or ("(all)" if layout.metric else f"row {number}")
+            units.append(Unit(name, like.scores, like.status, like.tags, like.n, at))
+            remarks.append(known[1])
+        return units, remarks
 
-    def _unit(self, row: Row, number: int) -> Unit:
+    def _unnamed(self, row: Row) -> tuple[Unit, str]:
         layout = self.layout
         scores = {
             self._metric_name(row, key): self.scores[key].get(row.cells.get(key, ""))
@@ -259,9 +279,8 @@ class _Table:
         n = as_count(row.cells.get(layout.n))
         if layout.n in row.cells and not n:
             raise RefusedFileError("n must be a whole number of units, 1 or more; correct it", row.line)
-        tags = self._remarks(row)
-        name = as_text(_tag_value(row.cells.get(layout.id, ""))) or (
-            "(all)" if layout.metric else f"row {number}"
+        tags, remarks = self._tags(
+            tuple([each for each in row.cells.items() if each[0] not in self.not_tags])
         )
         status = self._status(row, scores)
         if (
@@ -270,7 +289,7 @@ class _Table:
             and (kept := earned(row.cells, self.crash_columns, scores))
         ):
             scores, status = kept, "errored" if set(kept.values()) == {None} else "scored"
-        return Unit(name, self._once(scores), status, self._once(short_labels(tags)), n, self._time(row))
+        return Unit("", self._once(scores), status, tags, n), remarks
 
     def _once(self, value: T) -> T:
         """Most rows repeat the scores and tags of others. By `repr`, since `1 == True`."""
@@ -297,8 +316,32 @@ class _Table:
 
 
 def _run_key(row: Row, layout: Layout) -> tuple[str, ...]:
-    keys = (layout.agent, layout.model, layout.suite, layout.run, *PROFILE_COLUMNS)
-    return tuple(row.cells.get(key, "") for key in keys)
+    return tuple(row.cells.get(key, "") for key in _run_columns(layout))
+
+
+def _run_columns(layout: Layout) -> tuple[str, ...]:
+    return layout.agent, layout.model, layout.suite, layout.run, *PROFILE_COLUMNS
+
+
+def _fingerprints(units: list[Unit]) -> Iterator[str]:
+    alike: dict[tuple[object, ...], Callable[[str], str]] = {}
+    for unit in units:
+        if (of_name := alike.get(key := (id(unit.scores), unit.status, unit.n, unit.at))) is None:
+            if len(alike) > _MOST_SHARED:
+                alike.clear()
+            of_name = alike[key] = fingerprints_by_name(unit.scores, unit.status, unit.n, unit.at)
+        yield of_name(unit.name)
+
+
+def _read_tags(remarks: tuple[tuple[str, str], ...]) -> tuple[dict[str, Any], str]:
+    """Those that are fit to be tags, and a digest of all."""
+    values = {key.removeprefix(TAG_PREFIX): _tag_value(cell) for key, cell in remarks}
+    return short_labels(values), fingerprint(values)
+
+
+def _unit_name(cell: str) -> str:
+    """`3.0` is `3`, and `TRUE` is `True`."""
+    return as_text(_tag_value(cell)) if cell.endswith((".0", "e", "E")) else cell.strip()
 
 
 def _tag_value(cell: str) -> str | int | bool:
@@ -311,8 +354,9 @@ def _tag_value(cell: str) -> str | int | bool:
 
 def _without_empty_metrics(units: list[Unit]) -> list[Unit]:
     """In a table of several suites, a column that is empty for one of them is no metric of it."""
-    used = {name for unit in units for name, value in (unit.scores or {}).items() if value is not None}
-    if not used or all(used.issuperset(unit.scores or ()) for unit in units):
+    distinct = {id(unit.scores): unit.scores or {} for unit in units}.values()
+    used = {name for scores in distinct for name, value in scores.items() if value is not None}
+    if not used or all(map(used.issuperset, distinct)):
         return units
     return [
         replace(unit, scores={name: value for name, value in (unit.scores or {}).items() if name in used})

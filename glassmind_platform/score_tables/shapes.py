@@ -78,7 +78,9 @@ def _amounts(sheet: Sheet) -> Iterator[tuple[str, dict[str, str]]]:
     described = {*astuple(sheet.layout), *PROFILE_COLUMNS, *LABEL_COLUMNS}
     for key, column in sheet.values.items():
         filled = (cell for cell in column if not cells.is_missing(cell))
-        if key not in described and all(cells.is_score(cells.UNIT.sub("", cell)) for cell in filled):
+        if key in described or all(map(cells.is_decimal, column)):
+            continue
+        if all(cells.is_score(cells.UNIT.sub("", cell)) for cell in filled):
             units = {cell: found[0].strip() for cell in column if (found := cells.UNIT.search(cell))}
             if units:
                 yield key, {cell: _SAME_UNITS.get(unit, unit) for cell, unit in units.items()}

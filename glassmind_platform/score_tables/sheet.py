@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
+
 from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.score_tables.columns import Layout
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True, gc=False):
     line: int
     cells: dict[str, str]
     """Without the empty ones."""

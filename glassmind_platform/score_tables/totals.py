@@ -96,8 +96,9 @@ class _Totals:
     def _candidates(self) -> dict[int, str]:
         """The word that makes each row a possible total, or the empty text if it has no name at all."""
         found = {}
+        has_heads = _HAS_A_HEAD.search("\n".join(self.labels))
         for index, (row, label) in enumerate(zip(self.rows, self.labels, strict=True)):
-            head = self._head(index) if _HAS_A_HEAD.search(label) else ""
+            head = self._head(index) if has_heads and _HAS_A_HEAD.search(label) else ""
             # A suite or a score that is named so heads rows that have every other cell too.
             if (head or (self._name and self._name not in row.cells)) and not self._names_a_group(row, label):
                 found[index] = head

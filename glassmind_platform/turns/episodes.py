@@ -7,8 +7,8 @@ import msgspec
 import polars as pl
 
 from glassmind_platform.receipts.assurance import ASSURANCES
-from glassmind_platform.receipts.canonical import canonical_json, load_canonical
-from glassmind_platform.receipts.receipt import ABSTENTION, TRACE_SOURCE, Outcome, Score
+from glassmind_platform.receipts.canonical import canonical_json, load_canonical, may_hold_large_float
+from glassmind_platform.receipts.receipt import ABSTENTION, TRACE_SOURCE, OutcomeBody, Score
 from glassmind_platform.rows import EPISODE_KEY, SESSION_KEY, TIME, TURN_KEY
 from glassmind_platform.turns.packets import ALWAYS_EXPECTED
 from glassmind_platform.turns.sessions import tags_as_object
@@ -26,14 +26,14 @@ _Scores = dict[str, float | None]
 
 _SCORES: Final = pl.List(pl.Struct({"metric": pl.String, "value": pl.Float64}))
 _OUTCOME_COLUMNS: Final[dict[str, Any]] = {
-    "receipt_sha256": pl.String,
+    "reading": pl.Int64,
     "outcome_status": pl.String,
     "units": pl.Int64,
     "tags": pl.String,
     "says_nothing": pl.Boolean,
 }
 _SCORE_COLUMNS: Final[dict[str, Any]] = {
-    "receipt_sha256": pl.String,
+    "reading": pl.Int64,
     "metric": pl.String,
     "value": pl.Float64,
     "is_shown_by_spans": pl.Boolean,
@@ -67,7 +67,18 @@ PACKET_SHARE_COLUMNS: Final = [*SHARE_PACKET_COLUMNS, "assurance"]
 VERDICT_SHARE_COLUMNS: Final = [*TURN_KEY, "world_model_verdict", "goal_verdict"]
 
 _SETTLES_AFTER: Final = (pl.col("outcome_seq").is_null(), pl.coalesce("outcome_seq", "last_seq"), "episode")
-_decode_outcome = msgspec.json.Decoder(Outcome).decode
+
+
+class _Outcome(msgspec.Struct, gc=False):
+    agent: str
+    session: str
+    source: str
+    episode: str
+    body: msgspec.Raw
+
+
+_decode_outcome = msgspec.json.Decoder(_Outcome).decode
+_decode_body = msgspec.json.Decoder(OutcomeBody).decode
 _decode_score = msgspec.json.Decoder(Score).decode
 
 
@@ -210,25 +221,44 @@ def _newest_scores(late_scores: pl.DataFrame, signatures: pl.DataFrame) -> dict[
 def _read_outcomes(
     outcomes: pl.DataFrame, late_scores: Mapping[tuple[str, ...], _Scores]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    reported, scores = [], []
-    for receipt_id, canonical in outcomes.select("receipt_sha256", "canonical").drop_nulls().iter_rows():
-        outcome = _decode_outcome(canonical)
-        body, late = outcome.body, late_scores.get((outcome.agent, outcome.session, outcome.episode), {})
-        tags = tags_as_object(load_canonical(canonical)["body"]["tags"]) if body.tags else {}
-        if late:
-            tags = {f"has_{metric}": True for metric in late if metric not in body.scores} | tags
-        tags_text = canonical_json(tags).decode() if tags else None
-        says_nothing = not body.scores and body.status != "skipped"
-        # The first release skipped the traces of a file without evaluations.
-        is_scored_now = late and outcome.source == TRACE_SOURCE and body.status == "skipped"
-        status = "scored" if is_scored_now or not body.status else body.status
-        reported.append((receipt_id, status, body.n or 1, tags_text, says_nothing))
-        shown = body.scores if outcome.source == TRACE_SOURCE else ()
-        scores += [(receipt_id, *score, score[0] in shown) for score in (body.scores | late).items()]
+    """Outcomes that say the same are read once."""
+    texts = outcomes.select("receipt_sha256", "canonical").drop_nulls()
+    numbers: dict[tuple[object, ...], int] = {}
+    readings, reported, scores = [], [], []
+    for outcome in map(_decode_outcome, texts["canonical"]):
+        late = late_scores and late_scores.get((outcome.agent, outcome.session, outcome.episode))
+        said = bytes(outcome.body), outcome.source == TRACE_SOURCE, id(late) if late else None
+        if (number := numbers.get(said)) is None:
+            number = numbers[said] = len(numbers)
+            facts, values = _read_outcome(said[0], said[1], late or {})
+            reported.append((number, *facts))
+            scores += [(number, *value) for value in values]
+        readings.append(number)
+    read = texts.select("receipt_sha256", reading=pl.Series(readings, dtype=pl.Int64))
     return (
-        pl.DataFrame(reported, _OUTCOME_COLUMNS, orient="row"),
+        read.join(pl.DataFrame(reported, _OUTCOME_COLUMNS, orient="row"), on="reading"),
         pl.DataFrame(scores, _SCORE_COLUMNS, orient="row"),
     )
+
+
+def _read_outcome(
+    text: bytes, is_a_trace: bool, late: _Scores
+) -> tuple[tuple[Any, ...], list[tuple[Any, ...]]]:
+    """Values for `_OUTCOME_COLUMNS`, and for `_SCORE_COLUMNS` of each metric."""
+    body = _decode_body(text)
+    tags = tags_as_object(body.tags)
+    if tags and may_hold_large_float(text):
+        tags = tags_as_object(load_canonical(text)["tags"])
+    if late:
+        tags = {f"has_{metric}": True for metric in late if metric not in body.scores} | tags
+    tags_text = canonical_json(tags).decode() if tags else None
+    says_nothing = not body.scores and body.status != "skipped"
+    # The first release skipped the traces of a file without evaluations.
+    is_scored_now = late and is_a_trace and body.status == "skipped"
+    status = "scored" if is_scored_now or not body.status else body.status
+    shown = body.scores if is_a_trace else ()
+    scores = [(*score, score[0] in shown) for score in (body.scores | late).items()]
+    return (status, body.n or 1, tags_text, says_nothing), scores
 
 
 def _tags_at_opening(openings: pl.DataFrame) -> pl.DataFrame:
@@ -264,7 +294,7 @@ def _turn_totals(turns: pl.DataFrame) -> pl.DataFrame:
 def _scores_by_episode(episodes: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     """A metric that an episode names but cannot vouch for stays listed, with no value."""
     status, metric, value = pl.col("status"), pl.col("metric"), pl.col("value")
-    own = episodes.join(scores, on="receipt_sha256").select(
+    own = episodes.join(scores, on="reading").select(
         *EPISODE_KEY,
         "metric",
         pl.when((status == "scored") | ((status == "errored") & pl.col("is_shown_by_spans"))).then(value),
