@@ -7,7 +7,7 @@ import shutil
 import stat
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -21,9 +21,10 @@ from glassmind_platform.importers import ImportOptions, RefusedFileError
 from glassmind_platform.importers.dispatch import import_lines, import_outcomes
 from glassmind_platform.importers.receipts import Lines
 from glassmind_platform.ingest import arriving
+from glassmind_platform.ingest.ahead import Given, Imported, Known, for_file, import_ahead
 from glassmind_platform.ingest.batches import Piece
 from glassmind_platform.ingest.bookmarks import Bookmark, stamp_of
-from glassmind_platform.ingest.files import InputFile, shown_name
+from glassmind_platform.ingest.files import InputFile
 from glassmind_platform.ingest.held import Held
 from glassmind_platform.ingest.lines import (
     READ_BYTES,
@@ -63,15 +64,18 @@ class Reader:
     repeated: int = 0
     _imported: set[SessionKey] = field(default_factory=set)
     _paths: set[Path] = field(default_factory=set)
+    _ahead: Imported | None = None
+    """What a worker made of the file in hand."""
     _bytes_done: int = 0
     _bytes_in_all: int = 0
 
-    def read(self, files: Collection[InputFile], *, of_these_only: bool = False) -> Iterator[Piece]:
+    def read(self, files: Sequence[InputFile], *, of_these_only: bool = False) -> Iterator[Piece]:
         """Then also what has waited long enough, from these files, from earlier ones and from the service."""
         sizes = [_size_of(file.path) for file in files]
         self._bytes_in_all, self._paths = sum(sizes), {file.path for file in files}
-        for file, size in zip(files, sizes, strict=True):
-            done = self._bytes_done + size
+        imports = import_ahead(self.workspace.workers, files, self._known)
+        for file, size, ahead in zip(files, sizes, imports, strict=True):
+            done, self._ahead = self._bytes_done + size, ahead
             try:
                 yield from self._read_file(file)
             except OSError as error:
@@ -81,7 +85,7 @@ class Reader:
         of_no_agent = self.held.files_of_no_agent()
         for file in (file for file in files if file.name in of_no_agent):
             self._refuse(file, None, NO_AGENT, self.bookmarks[file.name].sha256)
-        options = ImportOptions(redactor=self.redactor, agents=self._spellings[0])
+        options = ImportOptions(redactor=self.redactor, agents=self._known.agents)
         yield from self.held.pieces(options, of_its_files_only=of_these_only)
 
     def _read_file(self, file: InputFile) -> Iterator[Piece]:
@@ -129,7 +133,7 @@ class Reader:
         content.seek(0)
         refusal: RefusedFileError | CutOffError | None = None
         try:
-            imported = import_lines(file.path, self._options_for(file), self._advance)
+            imported = self._import(file, status)
         except RefusedFileError as error:
             imported, refusal = None, error
         if imported is None and refusal is None and plain:
@@ -151,20 +155,15 @@ class Reader:
             self._refuse(file, getattr(error, "line", None), str(error), whole)
         self.bookmarks[file.name] = mark
 
+    def _import(self, file: InputFile, status: os.stat_result) -> Iterator[Lines] | None:
+        options = self._options_for(file)
+        if self._ahead and self._ahead.stands(status, options):
+            return self._ahead.replay(options)
+        return import_lines(file.path, options, self._advance)
+
     def _options_for(self, file: InputFile) -> ImportOptions:
-        return ImportOptions(
-            file.source.agent,
-            file.source.suite,
-            file.source.profile,
-            self.redactor,
-            file.source.run,
-            self._is_given,
-            self._given_files,
-            self.known_sessions,
-            *self._spellings,
-            notice=lambda message: self._notice(file, message),
-            hold_traces=partial(self.held.add_file, file.name),
-        )
+        notice, hold = partial(self._notice, file), partial(self.held.add_file, file.name)
+        return for_file(self._options, file, notice=notice, hold_traces=hold)
 
     def _read_plain(
         self, file: InputFile, content: IO[bytes], mark: Bookmark, hasher: "hashlib._Hash"
@@ -272,20 +271,19 @@ class Reader:
         return Counter()
 
     @cached_property
-    def _spellings(self) -> tuple[Spellings, Spellings]:
-        return known_names(self.workspace)
+    def _known(self) -> Known:
+        given = Given(self.workspace.home, self._paths, self.bookmarks)
+        return Known(self.redactor, given, self.known_sessions, *known_names(self.workspace))
+
+    @cached_property
+    def _options(self) -> ImportOptions:
+        return self._known.options()
 
     def _notice(self, file: InputFile, message: str) -> None:
         text = self.redactor.text(f"{file.name}: {message}")
         if text not in self.notices:
             self.notices.append(text)
             self.workspace.watcher.notice(text)
-
-    def _is_given(self, path: Path) -> bool:
-        return path in self._paths or shown_name(path, self.workspace.home) in self.bookmarks
-
-    def _given_files(self) -> set[Path]:
-        return {*self._paths, *(self.workspace.home / name for name in self.bookmarks)}
 
     def _read_pipe(self, file: InputFile) -> Iterator[Piece]:
         """Recognising a format takes more than one look, which a pipe does not allow."""

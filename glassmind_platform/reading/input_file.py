@@ -8,14 +8,17 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from glassmind_platform.reading.archive import open_archive
 from glassmind_platform.reading.encodings import decode_chunks
 from glassmind_platform.reading.json_stream import REMARK_MARKS, JsonStream, Shrinkers
 from glassmind_platform.reading.limits import MIB, RefusedFileError, check_expansion
 
+Parsed = TypeVar("Parsed")
+
 CHUNK_BYTES = MIB
+_MOST_PARSES = 64  # A run of MMLU has 58 files.
 _PREVIEW_CHUNKS = 20  # More than the longest receipt.
 _GZIP_MAGIC = b"\x1f\x8b"
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
@@ -121,6 +124,23 @@ class InputFile:
                 if report:
                     self.advance_to(raw.tell())
                 yield chunk
+
+
+class Parses:
+    """Keeps what was last made of files, for as long as they stay as they are."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[object, ...], Any] = {}
+
+    def of(self, file: InputFile, parse: Callable[[InputFile], Parsed]) -> Parsed:
+        """Whoever gets the answer must not change it."""
+        status = file.path.stat()
+        key = parse, file.path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        parsed: Parsed = self._kept.pop(key) if key in self._kept else parse(file)
+        self._kept[key] = parsed
+        if len(self._kept) > _MOST_PARSES:
+            del self._kept[next(iter(self._kept))]
+        return parsed
 
 
 def _read_chunk(read: Callable[[int], bytes]) -> bytes:

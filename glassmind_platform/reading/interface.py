@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.input_file import InputFile, Parses
 from glassmind_platform.reading.naming import Spellings
 from glassmind_platform.receipts.receipt import OutcomeStatus
 from glassmind_platform.redaction.redactor import Redactor
@@ -40,6 +40,8 @@ class ImportOptions:
     """Takes a file of spans, whose traces may go on in other files and runs."""
     is_counted: Callable[[str, str, str], bool] | None = None
     """By agent, suite and episode: whether a unit was taken in when the file was shorter."""
+    parses: Parses = field(default_factory=Parses)
+    """For a file that is wanted in the turns of several."""
 
 
 @dataclass(frozen=True, slots=True)

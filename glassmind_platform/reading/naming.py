@@ -41,6 +41,11 @@ class Spellings:
         self._known = dict.fromkeys(known)
         self._first = {folded(name): name for name in reversed(self._known)}
 
+    def copy(self) -> "Spellings":
+        twin = Spellings()
+        twin._known, twin._first = self._known, dict(self._first)
+        return twin
+
     def of(self, name: str) -> str:
         if name in self._known:
             return name

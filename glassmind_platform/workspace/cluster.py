@@ -43,6 +43,7 @@ class ClusterWorkers(Workers):
             yield self._result(running.popleft())
 
     def close(self) -> None:
+        super().close()
         if self._client is not None:
             with suppress(TimeoutError):  # A scheduler that hangs has ended the run with a better message.
                 self._client.close(WAIT_FOR_SCHEDULER_SECONDS)

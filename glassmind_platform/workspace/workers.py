@@ -23,21 +23,23 @@ _MOST_PROCESSES: Final = 8
 class Workers:
     def __init__(self) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._size = min(cores, _MOST_PROCESSES)
+        self.cores = min(cores, _MOST_PROCESSES)
         self._pool: ProcessPoolExecutor | None = None
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """Results in the order of the tasks, of which only a few are held at a time."""
         tasks = iter(tasks)
         first = list(islice(tasks, _TASKS_WORTH_A_POOL))
-        if len(first) < _TASKS_WORTH_A_POOL or self._size == 1:
-            yield from map(work, chain(first, tasks))
-            return
+        is_small = len(first) < _TASKS_WORTH_A_POOL or self.cores == 1
+        yield from (map if is_small else self.map_here)(work, chain(first, tasks))
+
+    def map_here(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """In other processes of this machine, however few the tasks are."""
         running: deque[Future[Result]] = deque()
         try:
-            for task in chain(first, tasks):
+            for task in tasks:
                 running.append(self._started().submit(work, task))
-                if len(running) > 2 * self._size:
+                if len(running) > 2 * self.cores:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
@@ -56,7 +58,7 @@ class Workers:
         if self._pool is None:
             # Delta's runtime does not survive a fork.
             self._pool = ProcessPoolExecutor(
-                self._size, multiprocessing.get_context("spawn"), _prepare_worker
+                self.cores, multiprocessing.get_context("spawn"), _prepare_worker
             )
         return self._pool
 

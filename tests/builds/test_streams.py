@@ -26,6 +26,7 @@ def test_spans_and_scores_meet_across_files_and_unscored_traces_are_left_out():
     settings = '[traces]\ntags = { language = "app.language" }\n'
     Path("glassmind.toml").write_text(settings + traced_claim(where={"language": "de"}))
     spans = traces(range(100), root={"app.language": "de"}) + trace(100, crash=True)
+    spans[-1]["status"]["message"] = "out of memory"
     files = saved("a.json", spans[:200]), saved("b.json", spans[100:])
     assert held(saved("logs.json", logs(dict.fromkeys(range(24), 1))), *files) == ("holds", 24 / 25, 25)
 

@@ -1,10 +1,15 @@
 import json
+import random
+from functools import partial
 from pathlib import Path
 
+import msgspec
 import pytest
+import rfc8785
 from jsonschema import Draft202012Validator
 
-from glassmind_platform.receipts.parsing import InvalidReceiptError, parse_receipt
+from glassmind_platform.receipts.parsing import InvalidReceiptError, parse_lines, parse_receipt
+from glassmind_platform.receipts.receipt import AnyReceipt
 from glassmind_platform.receipts.schema import receipt_schema
 from support.receipts import CASES, Script, cell_is, digest_of, id_of
 
@@ -141,3 +146,33 @@ def test_the_parser_refuses_what_a_schema_cannot_express(receipt, cause):
 
 def test_the_signature_is_no_part_of_the_id():
     assert parse(FORECAST | {"sig": {"key": "k", "ed25519": "AA=="}})[0] == id_of(FORECAST)
+
+
+def test_checking_the_values_takes_and_refuses_what_checking_the_text_does():
+    chance, taken = random.Random(0), set()
+    odds = with_body(FORECAST, predicted_outcomes_ppm=[{"when": cell_is(1), "ppm": 5}])
+    values = [None, True, 0, 1, 1.0, -1, 0.5, 1e-7, 1e20, "", "a", "a" * 64, [], ["a"], {}, {"a": 1e-9}]
+
+    def changed(value):
+        if not isinstance(value, dict | list) or not value or chance.random() < 0.2:
+            return chance.choice(values)
+        value = value.copy()
+        key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        value[key] = changed(value[key])
+        return value
+
+    def refusal(read, given):
+        try:
+            read(given)
+        except (msgspec.ValidationError, InvalidReceiptError) as error:
+            return str(error)
+        return ""
+
+    for _ in range(3000):
+        receipt = chance.choice([*SCRIPT.receipts, odds])
+        receipt = changed(receipt) if chance.random() < 0.5 else receipt | {"body": changed(receipt["body"])}
+        fits = not refusal(partial(msgspec.json.decode, type=AnyReceipt), rfc8785.dumps(receipt))
+        cause = refusal(parse_lines, [json.dumps(receipt).encode()])
+        assert fits != cause.startswith(("not a valid", "kind must", "a receipt is a JSON object"))
+        taken.add(fits)
+    assert taken == {True, False}

@@ -54,7 +54,7 @@ def read(file: InputFile, options: ImportOptions) -> Iterator[Session]:
     given = _given_with_its_stamp(file, options)
     document = file.document()
     for session in task_sessions(document):
-        documents = _samples_of(file, session.suite, given)
+        documents = _samples_of(file, session.suite, given, options)
         _require_agreement(session, documents, plain_means(document, session.suite))
         yield _with_documents(session, documents)
 
@@ -110,7 +110,7 @@ def _categories(document: Any) -> dict[str, Any]:
     return {name: value for name, value in short_labels(document).items() if name in wanted}
 
 
-def _samples_of(results: InputFile, task: str, given: list[Path]) -> list[Unit]:
+def _samples_of(results: InputFile, task: str, given: list[Path], options: ImportOptions) -> list[Unit]:
     """A samples file that cannot be read is refused when its own turn comes."""
     if (stamp := _STAMP.search(results.name)) and "/" not in task:
         names = [f"samples_{task}_{stamp[0]}{suffix}" for suffix in (".jsonl", ".jsonl.gz")]
@@ -118,7 +118,7 @@ def _samples_of(results: InputFile, task: str, given: list[Path]) -> list[Unit]:
         for path in beside + [path for path in given if path.name in names]:
             with suppress(OSError, ValueError, RefusedFileError):
                 if path.is_file():
-                    return _read_documents(InputFile(path))[0]
+                    return options.parses.of(InputFile(path), _read_documents)[0]
     return []
 
 
@@ -148,7 +148,7 @@ def _samples_session(file: InputFile, options: ImportOptions) -> Session:
     named = _SAMPLES_NAME.search(file.name)
     task = named[1] if named else None
     try:
-        documents, responses = _read_documents(file)
+        documents, responses = options.parses.of(file, _read_documents)
     except _UnnamedFiltersError:
         if summary := _session_in_results(file, task, [], options):
             return summary
@@ -175,7 +175,7 @@ def _session_in_results(
         for path in _given_with_its_stamp(samples, options)
         if path.name.endswith(_RESULTS_SUFFIXES) and path.parent != folder
     ]
-    for session, means in _sessions_in(stamped):
+    for session, means in _sessions_in(stamped, options):
         if session.suite != task:
             continue
         _require_agreement(session, documents, means)
@@ -189,7 +189,7 @@ def _session_in_results(
     possible = [path for path in neighbours if not (stamp and _STAMP.search(path.name))]
     matches = {
         fingerprint(session.identity): refined
-        for session, _ in _sessions_in(possible[:_MAX_NEIGHBOURS])
+        for session, _ in _sessions_in(possible[:_MAX_NEIGHBOURS], options)
         if task in (None, session.suite) and (refined := _with_documents(session, documents)) is not session
     }
     if len(matches) > 1:
@@ -199,14 +199,22 @@ def _session_in_results(
     return next(iter(matches.values()), None)
 
 
-def _sessions_in(paths: list[Path]) -> Iterator[tuple[Session, set[str]]]:
+def _sessions_in(paths: list[Path], options: ImportOptions) -> Iterator[tuple[Session, set[str]]]:
     for path in paths:
-        with suppress(OSError, RefusedFileError):
+        with suppress(OSError):
             if path.is_file() and path.stat().st_size <= _MAX_RESULTS_BYTES:
-                neighbour = InputFile(path)
-                if is_results(neighbour.first_record):
-                    document = neighbour.document()
-                    yield from ((each, plain_means(document, each.suite)) for each in task_sessions(document))
+                yield from options.parses.of(InputFile(path), _read_results)
+
+
+def _read_results(file: InputFile) -> list[tuple[Session, set[str]]]:
+    """As far as it can be read. It is refused when its own turn comes."""
+    found = []
+    with suppress(RefusedFileError):
+        if is_results(file.first_record):
+            document = file.document()
+            for session in task_sessions(document):
+                found.append((session, plain_means(document, session.suite)))
+    return found
 
 
 IMPORTER = Importer("lm_eval", recognises, read)
