@@ -16,10 +16,10 @@ def glassmind(*arguments: str) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
-def photograph(page: Page, name: str, down_to: str) -> None:
+def photograph(page: Page, name: str, down_to: str, margin: int = 20) -> None:
     page.mouse.move(0, 0)
     bottom = page.locator(down_to).first.evaluate("each => each.getBoundingClientRect().bottom + scrollY")
-    clip = {"x": 0, "y": 0, "width": WIDTH, "height": bottom + 20}
+    clip = {"x": 0, "y": 0, "width": WIDTH, "height": bottom + margin}
     page.screenshot(path=Path(__file__).with_name(f"{name}.png"), full_page=True, clip=clip)  # type: ignore[arg-type]
 
 
@@ -38,9 +38,9 @@ def main() -> None:
         photograph(page, "overview", "#all-claims .card")
         page.click(".urgent a")
         photograph(page, "claim", ":target .history")
-        page.click(":target .failing tbody a")
+        page.click(":target .example a")
         page.emulate_media(color_scheme="dark")
-        photograph(page, "episode", ":target .turn.first")
+        photograph(page, "episode", ":target .turn.first + .turn", 0)
 
 
 if __name__ == "__main__":

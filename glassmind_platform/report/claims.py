@@ -196,7 +196,8 @@ class ShownClaim:
             cause = status.reason
         else:
             value = self._told_apart(status.measured_value)
-            version = f" in {self.versions[lot.profile].name}" if len(self.versions) > 1 else ""
+            is_to_blame = self.changes or len(status.versions) > 1
+            version = f" in {self.versions[lot.profile].name}" if is_to_blame else ""
             side = "below" if terms.direction == "at_least" else "above"
             cause = f"{terms.measure} was {value}{version}, {side} the limit of {exact(terms.limit)}"
             cause += " for longer than chance explains" * (status.rule == "sequential")

@@ -55,6 +55,15 @@ def test_the_samples_that_the_last_model_broke_are_listed(visit, five_models):
     assert f"Against #4 {MODELS[-2]}" in page.inner_text(":target .worse")
 
 
+def test_a_sample_that_broke_is_shown_before_one_that_always_failed(lab, report_of):
+    lab.configure(claim_block(rule="fixture"))
+    lab.run(run_of("a", [1] * 19 + [0]), run_of("b", [0] * 5 + [1] * 14 + [0], day=1))
+    page = report_of(lab, "claim", agent="walker", id="goal")
+    assert page.inner_text(":target .example dd").split("\n") == ["e5", "In the earlier run it had 1"]
+    page.click(":target >> text=All 20 episodes")
+    assert page.locator(":target tbody th").all_inner_texts()[:6] == ["e5", "e4", "e3", "e2", "e1", "e20"]
+
+
 def test_each_checkpoint_has_the_colour_of_its_own_model(visit, five_models):
     page = visit(five_models[1], "agent", name="bot")
     steps = page.eval_on_selector_all(

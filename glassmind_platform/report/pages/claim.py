@@ -10,17 +10,14 @@ from glassmind_platform.queries.samples import (
     falls_short,
     in_slice,
     measured,
-    paired,
     slices_of,
-    worst_first,
 )
 from glassmind_platform.receipts.canonical import canonical_json
 from glassmind_platform.report.chart import chart_of
 from glassmind_platform.report.claims import ShownClaim
 from glassmind_platform.report.history import Measured
 from glassmind_platform.report.lineage import lots_of
-from glassmind_platform.report.pages.compare import has_own_values
-from glassmind_platform.report.pages.episodes import described
+from glassmind_platform.report.pages.episodes import described, pairs_of, worsened_first
 from glassmind_platform.report.pages.visit import Visit
 from glassmind_platform.report.scope import Capped, Scope, capped
 
@@ -55,10 +52,9 @@ def _evidence(scope: Scope, claim: ShownClaim) -> dict[str, Any] | None:
     terms, rows = claim.terms, claim.episodes(claim.basis)
     before = claim.episodes(claim.earlier) if claim.earlier else None
     slices, count = slices_of(terms, rows, before, MOST_SLICES)
-    failing = worst_first(terms, rows.filter(falls_short(terms) | pl.col("value").is_null()))
-    worse = None
-    if before is not None and claim.rule == "fixture" and has_own_values(scope, claim, claim.basis):
-        worse = paired(terms, before, rows).filter(pl.col("change").is_in(["worse", "lost"]))
+    pairs = pairs_of(scope, claim)
+    failing = worsened_first(claim, rows.filter(falls_short(terms) | pl.col("value").is_null()), pairs)
+    worse = None if pairs is None else pairs.filter(pl.col("change").is_in(["worse", "lost"]))
     # A reader who came from an alert is first shown the worst slice, and the worst episode in it.
     worst = next((each for each in slices[:1] if _is_short(terms, each)), None)
     example = (in_slice(failing, worst.name) if worst else failing).head(1)

@@ -6,11 +6,12 @@ from typing import Any
 import polars as pl
 
 from glassmind_platform.judging.slices import UNITS_IN_VIEW, describe_where
-from glassmind_platform.queries.samples import in_slice, measured, worst_first
+from glassmind_platform.queries.samples import in_slice, measured, paired, worst_first
 from glassmind_platform.queries.turns import Fault, faults_of
 from glassmind_platform.receipts.canonical import canonical_json, load_canonical
 from glassmind_platform.report.claims import ShownClaim
 from glassmind_platform.report.links import NotFoundError, named
+from glassmind_platform.report.pages.compare import has_own_values
 from glassmind_platform.report.pages.visit import Visit
 from glassmind_platform.report.scope import Scope
 
@@ -33,7 +34,7 @@ def gather(visit: Visit) -> dict[str, Any]:
         rows = in_slice(rows, name) if name else rows
     if rows.is_empty():
         raise NotFoundError("Its episodes cannot be read", "`glassmind rebuild` derives them again.")
-    ranked = worst_first(claim.terms, rows)
+    ranked = worsened_first(claim, rows, pairs_of(visit.scope, claim))
     paged = visit.paged(ranked)
     return {
         "title": f"Episodes where {describe_where(load_canonical(name))}" if name else "All episodes",
@@ -46,6 +47,30 @@ def gather(visit: Visit) -> dict[str, Any]:
         "rows": described(visit.scope, claim, paged.rows),
         "own": claim.query | {"slice": name or None, "weak": visit.query.get("weak")},
     }
+
+
+def pairs_of(scope: Scope, claim: ShownClaim) -> pl.DataFrame | None:
+    """A run's samples beside those of the run that it is held against."""
+    if (
+        claim.basis
+        and claim.earlier
+        and claim.rule == "fixture"
+        and has_own_values(scope, claim, claim.basis)
+    ):
+        return paired(claim.terms, claim.episodes(claim.earlier), claim.episodes(claim.basis))
+    return None
+
+
+def worsened_first(claim: ShownClaim, rows: pl.DataFrame, pairs: pl.DataFrame | None) -> pl.DataFrame:
+    """A sample that always failed explains no fall. One that got worse has the value that it `was`."""
+    ranked = worst_first(claim.terms, rows)
+    if pairs is None:
+        return ranked.with_columns(was=None)
+    worse = pairs.filter(change="worse").select(sample="name", was="value_before")
+    joined = ranked.join(worse, on="sample", how="left", maintain_order="left")
+    return joined.sort(
+        ~(pl.col("is_short") & pl.col("was").is_not_null()).fill_null(False), maintain_order=True
+    )
 
 
 def described(scope: Scope, claim: ShownClaim, rows: pl.DataFrame) -> list[dict[str, Any]]:
