@@ -15,7 +15,7 @@ from glassmind_platform.engine.last_runs import remembered
 from glassmind_platform.engine.plan import blocked_by
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.ingest.files import Source
-from glassmind_platform.orchestration.instance import open_instance, quick_run_id
+from glassmind_platform.orchestration.instance import open_instance
 from glassmind_platform.orchestration.jobs import JOB_NAME, pipeline
 from glassmind_platform.runs import Run
 from glassmind_platform.workspace import Workspace
@@ -54,11 +54,8 @@ def _execute(run: Run) -> None:
         job = _job()
         try:
             with open_instance(run.workspace) as instance, _sigterm_kept():
-                with quick_run_id(instance, run.workspace) as run_id:
-                    tags = {COMMAND_LINE_TAG: "true"}
-                    job.execute_in_process(
-                        config, instance=instance, resources={"run": run}, tags=tags, run_id=run_id
-                    )
+                tags = {COMMAND_LINE_TAG: "true"}
+                job.execute_in_process(config, instance=instance, resources={"run": run}, tags=tags)
                 trim_when_due(instance, run.workspace)
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None

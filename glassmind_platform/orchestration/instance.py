@@ -1,9 +1,7 @@
 """The workspace's Dagster instance, and what it remembers of runs."""
 
-import sqlite3
+import re
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Final
@@ -14,6 +12,7 @@ from glassmind_platform.assets.claims import CLAIMS_PREFIX
 from glassmind_platform.custody.run_history import COMMAND_LINE_TAG, NO_RUN
 from glassmind_platform.errors import GlassmindError, UsageError
 from glassmind_platform.lake.aliases import plain_folder
+from glassmind_platform.orchestration.event_log import OpenEventLog
 from glassmind_platform.workspace import Workspace
 from glassmind_platform.workspace.disk import full_disk
 
@@ -26,6 +25,7 @@ UNFINISHED: Final = [
 ]
 
 _MOST_RUNLESS_EVENTS: Final = 20_000
+_NAMES_A_STORAGE: Final = re.compile(r"^[^#\n]*storage\W*:", re.MULTILINE)
 _SETTINGS: Final = """\
 # Dagster's settings for this workspace. Glass Mind writes this file once, and it is yours to edit.
 telemetry:
@@ -63,7 +63,8 @@ def dagster_home(workspace: Workspace) -> Path:
 def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     folder = dagster_home(workspace)
     try:
-        return dg.DagsterInstance.from_config(str(plain_folder(folder)))
+        plain = plain_folder(folder)
+        return dg.DagsterInstance.local_temp(str(plain), _overrides(plain))
     except Exception as error:  # Each storage has errors of its own.
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
     raise full_disk(folder) or GlassmindError(
@@ -72,21 +73,12 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     )
 
 
-@contextmanager
-def quick_run_id(instance: dg.DagsterInstance, workspace: Workspace) -> Iterator[str]:
-    """For a new run, whose SQLite files stay open meanwhile.
-
-    Dagster connects anew for each event, and SQLite rewrites and flushes a file whenever its last
-    connection closes.
-    """
-    run_id, folder = str(uuid.uuid4()), workspace.private("dagster") / "history" / "runs"
-    instance.all_logs(run_id)  # Makes its file.
-    with ExitStack() as stack:
-        for file in (folder / f"{run_id}.db", folder / "index.db"):
-            if file.exists():  # Not with Postgres.
-                with suppress(sqlite3.Error):
-                    stack.enter_context(closing(sqlite3.connect(file))).execute("PRAGMA user_version").close()
-        yield run_id
+def _overrides(folder: Path) -> dict[str, Any]:
+    """A storage that the user has chosen stays."""
+    if _NAMES_A_STORAGE.search((folder / "dagster.yaml").read_text()):
+        return {}
+    named = {"module": OpenEventLog.__module__, "class": OpenEventLog.__name__}
+    return {"event_log_storage": named | {"config": {"base_dir": str(folder / "history" / "runs")}}}
 
 
 def cause_of_failure(instance: dg.DagsterInstance, run_id: str, *, is_by_hand: bool = False) -> str | None:
