@@ -1,12 +1,12 @@
 """The current claims and governance hash, for programs. These calls only read."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from glassmind_platform.audit.state import agents_named
 from glassmind_platform.home import find_home
-from glassmind_platform.queries.can import Ability, ability_of
+from glassmind_platform.queries.can import TOOL_TAG, Ability, ability_of, case_of
 from glassmind_platform.queries.standing import Standing, config_stamp, read_standing
 from glassmind_platform.queries.status import AgentStatus, ClaimStatus, current_state, read_status
 from glassmind_platform.redaction.redactor import Redactor
@@ -33,10 +33,10 @@ def can(
     suite: str,
     *,
     tags: Mapping[str, object] | None = None,
-    tool: str | None = None,
+    tool: str | Collection[str] | None = None,
     home: str | os.PathLike[str] | None = None,
 ) -> Ability:
-    """Whether the agent can do a task of this suite, with these tags or this tool: yes, no or unknown.
+    """Whether the agent can do a task of this suite, with these tags or tools. Only a `yes` is true.
 
     Only the first call, and one after the lake or the config has changed, reads the lake.
     """
@@ -47,7 +47,8 @@ def can(
         _standings[found] = read_standing(workspace, config), workspace.redactor
     standing, redactor = _standings[found]
     show_by(redactor)
-    return ability_of(standing.agents.get(agent), *shown((agent, suite, dict(tags or {}), tool)))
+    case = case_of([*(tags or {}).items(), (TOOL_TAG, tool or None)])
+    return ability_of(standing.agents.get(agent), *shown((agent, suite, case)))
 
 
 @errors_shown()

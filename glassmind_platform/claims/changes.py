@@ -30,7 +30,7 @@ def changes_between(before: Any, after: Any, key: str = "", *, is_secret: bool =
         sides = (
             REDACTED if is_secret and each is not MISSING else rules.data(each) for each in (before, after)
         )
-        return [Change(rules.text(key) or "value", *(describe_value(each, 80) for each in sides))]
+        return [Change(rules.text(key) or "value", *(describe_value(each, 80) for each in apart([*sides])))]
     secret = rules.secret_fields(before) | rules.secret_fields(after)
     return [
         change
@@ -41,6 +41,27 @@ def changes_between(before: Any, after: Any, key: str = "", *, is_secret: bool =
             f"{key}.{name}" if key else name,
             is_secret=name in secret,
         )
+    ]
+
+
+def apart(values: list[Any]) -> list[Any]:
+    """Long objects or lists without what they all share, which would crowd out what tells them apart."""
+    if all(len(describe_value(each, 81)) <= 80 for each in values):
+        return values
+    if all(isinstance(each, list) for each in values):
+        own = [[item for item in each if any(item not in other for other in values)] for each in values]
+        return (
+            [[*kept, *["…"] * (kept != each)] for kept, each in zip(own, values, strict=True)]
+            if any(own)
+            else values
+        )
+    if not all(isinstance(each, dict) for each in values):
+        return values
+    parts = {key: [each.get(key, MISSING) for each in values] for each in values for key in each}
+    differing = {key: apart(own) for key, own in parts.items() if any(each != own[0] for each in own)}
+    return [
+        {key: own[index] for key, own in differing.items() if own[index] is not MISSING}
+        for index in range(len(values))
     ]
 
 

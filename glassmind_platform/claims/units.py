@@ -16,6 +16,8 @@ from glassmind_platform.receipts.receipt import (
     ABSTENTION,
     CONVERSATION_TAG,
     ENDED_WITHOUT_ERROR,
+    MODEL_ERROR_RATE,
+    SUBAGENT_ERROR_RATE,
     TOOL_ERROR_RATE,
 )
 
@@ -39,11 +41,11 @@ def units_for(
         episodes = _matching(claim, _tags(session_tags), episodes)
     trusted = ASSURANCES[ASSURANCES.index(claim.min_assurance or ASSURANCES[0]) :]
     crash = claim.worst if is_stream and claim.errors == "failure" else None
-    of_tools = is_traced and is_about_tools(claim)
+    of_calls = is_traced and is_about_calls(claim)
     return [
         Unit(
             each["episode"],
-            crash if each["status"] == "errored" and not of_tools else _value(claim, each, trusted),
+            crash if each["status"] == "errored" and not of_calls else _value(claim, each, trusted),
             each["units"],
             *repeat_of(each["episode"], names),
             each["ended_at"],
@@ -55,9 +57,9 @@ def units_for(
     ]
 
 
-def is_about_tools(claim: Claim) -> bool:
+def is_about_calls(claim: Claim) -> bool:
     """Such a metric counts calls, and a crash elsewhere is no failure of theirs."""
-    return claim.metric.partition(".")[0] == TOOL_ERROR_RATE
+    return claim.metric.partition(".")[0] in (TOOL_ERROR_RATE, MODEL_ERROR_RATE, SUBAGENT_ERROR_RATE)
 
 
 def sample_of(unit: Unit, rule: Rule) -> tuple[str, int]:
@@ -116,7 +118,7 @@ def _is_about(claim: Claim, trace: Row) -> bool:
     if claim.metric in scores:
         return True
     if trace["status"] == "errored":
-        return claim.errors == "failure" and not is_about_tools(claim)
+        return claim.errors == "failure" and not is_about_calls(claim)
     return trace["status"] != "scored" or scores.get(ENDED_WITHOUT_ERROR, 1) is None
 
 

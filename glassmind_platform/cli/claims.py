@@ -49,20 +49,21 @@ def can(
     tag: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A tag of the task. Repeatable.")
     ] = None,
-    tool: Annotated[str | None, typer.Option(help="A tool that the task needs.")] = None,
+    tool: Annotated[list[str] | None, typer.Option(help="A tool that the task needs. Repeatable.")] = None,
     agent: Annotated[str | None, typer.Option(help="The same as AGENT.")] = None,
     home: Home = None,
     as_json: Json = False,
 ) -> int:
     """Answer whether an agent can do a task. Exit codes: 0 yes, 3 no, 4 or 5 unknown, as its claims are."""
     from glassmind_platform import api
-    from glassmind_platform.queries.can import case_of, tag_of
+    from glassmind_platform.queries.can import TOOL_TAG, case_of, tag_of
     from glassmind_platform.queries.status import EXIT_CODES
 
     claims = open_workspace(home).config.claim
     agent = agent or named or _only("agent", {each.agent for each in claims})
     suite = suite or _only("suite", {each.suite for each in claims if each.agent == agent})
-    ability = api.can(agent, suite, tags=case_of(map(tag_of, tag or ())), tool=tool, home=home)
+    case = case_of([*map(tag_of, tag or ()), *((TOOL_TAG, each) for each in tool or () if each)])
+    ability = api.can(agent, suite, tags=case, home=home)
     if as_json:
         print_json(ability)
     else:

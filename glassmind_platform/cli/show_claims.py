@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from glassmind_platform.claims.changes import apart
 from glassmind_platform.cli.output import day_and_time, say, styled_state, table
 from glassmind_platform.judging.slices import describe_where
 from glassmind_platform.queries.status import AgentStatus, ClaimStatus
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from glassmind_platform.queries.why import Why
 
 _MOMENTS_SHOWN = 20
+_LONGEST_VERSION = 2000
 _WORSENED_SHOWN = 20
 
 
@@ -114,8 +116,9 @@ def _show_evidence(why: "Why") -> None:
 
 def _parts_of(claim: ClaimStatus) -> list[str]:
     versions = [
-        f"version {describe_value(each.profile, 120)} measures {figure(each.measured_value)} (n = {each.n:,})"
-        for each in claim.versions
+        f"version {describe_value(own, _LONGEST_VERSION)} measures "
+        f"{figure(each.measured_value)} (n = {each.n:,})"
+        for each, own in zip(claim.versions, apart([each.profile for each in claim.versions]), strict=True)
     ]
     return versions * (len(versions) > 1) + [
         f"weak slice where {describe_where(each.where)}: {figure(each.measured_value)} (n = {each.n:,})"

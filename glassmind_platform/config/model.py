@@ -61,6 +61,7 @@ class Traces(Section):
     """For each tag, the attribute that it is taken from."""
     version: list[Text] = ["service.version", "model", "prompt", "tools"]
     wait: Seconds = 120
+    only_digests: bool = False
 
     @field_validator("tags", mode="before")
     @classmethod

@@ -1,26 +1,29 @@
 """From the waiting room to receipts: scores, each as a receipt in the session of its episode."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Final
 
 import polars as pl
+from msgspec.structs import replace
 
 from glassmind_platform.ingest.batches import Piece
 from glassmind_platform.ingest.held import Held, has_a_waiting_room
 from glassmind_platform.lake.parts import SessionKey
 from glassmind_platform.lake.schema import RECEIPTS
-from glassmind_platform.reading.naming import Spellings
+from glassmind_platform.reading.naming import Spellings, folded
 from glassmind_platform.receipts.canonical import NotCanonicalError
 from glassmind_platform.receipts.receipt import FEEDBACK_SOURCE, TRACE_SOURCE
 from glassmind_platform.receipts.stream import Stream
 from glassmind_platform.rows import SESSION_KEY
+from glassmind_platform.text import plural
 from glassmind_platform.traces.scores import Score, news_in
 from glassmind_platform.traces.sessions import names_of
 from glassmind_platform.traces.waiting import Sought
 from glassmind_platform.workspace import Workspace
 
 _PLACE: Final = ["episode", *SESSION_KEY, "source"]
+_MOST_WARNINGS: Final = 5
 
 
 class Feedback:
@@ -35,6 +38,9 @@ class Feedback:
         self._joined: list[int] = []
         self._strays: list[tuple[str, str | None, int]] = []
         self._has_looked = False
+        self._claimed: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for claim in workspace.config.claim:
+            self._claimed[claim.agent, folded(claim.metric)].append(claim.metric)
 
     def pieces(self) -> Iterator[Piece]:
         sought = self._sought() if has_a_waiting_room(self._workspace) else []
@@ -48,7 +54,7 @@ class Feedback:
                 self._strays.append((name, each.score.response or None, each.row))
                 self.strays += each.origin in self._held.files
             for episode, agent, session in places:
-                by_session[agent, session][episode].append(each.score)
+                by_session[agent, session][episode].append(self._as_claimed(agent, each.score))
                 origins[agent, session] = each.origin
         if not by_session:
             return
@@ -63,6 +69,11 @@ class Feedback:
         """Once the lake has all the pieces."""
         if self._has_looked:
             self._held.room.finish_scores(self._joined, self._strays, self._through_batch)
+
+    def _as_claimed(self, agent: str, score: Score) -> Score:
+        """`Solved` is meant for the claim on `solved`."""
+        names = self._claimed.get((agent, folded(score.name)))
+        return replace(score, name=names[0]) if names and score.name not in names else score
 
     def _sought(self) -> list[Sought]:
         """A score whose trace was never sent waits for days, so it is woken only by its episode."""
@@ -111,14 +122,23 @@ class Feedback:
         found: dict[str, list[tuple[str, str, str, str]]] = defaultdict(list)
         for row in rows.sort("at", "batch", "session").select(_PLACE).iter_rows():
             found[row[0]].append(row)
+        misnamed: Counter[tuple[str, str]] = Counter()
         for each, pair in zip(sought, ids, strict=True):
-            choices = ([row for name in names.get(one, ()) for row in found.get(name, ())] for one in pair)
-            yield next(filter(None, (_meant(each.score, rows) for rows in choices)), [])
+            choices = [[row for name in names.get(one, ()) for row in found.get(name, ())] for one in pair]
+            places = next(filter(None, (_meant(each.score, rows) for rows in choices)), [])
+            if not places and choices[0] and all(row[1] != each.score.agent for row in choices[0]):
+                misnamed[each.score.agent, choices[0][-1][1]] += 1
+            yield places
+        for (named, owner), count in misnamed.most_common(_MOST_WARNINGS):
+            self._workspace.watcher.notice(
+                f'warning: {plural(count, "score")} for "{named}" joined nothing, since episodes of those '
+                f'names are of "{owner}". If they are meant, post the scores again for that agent.'
+            )
 
 
 def _meant(score: Score, rows: list[tuple[str, str, str, str]]) -> list[tuple[str, str, str]]:
     """A trace's id is its own. An episode's may be used again, and then means the newest."""
-    agents = Spellings(row[1] for row in rows if row[3] == TRACE_SOURCE)
+    agents = Spellings(row[1] for row in rows)
     fitting = [
         row
         for row in rows

@@ -19,12 +19,12 @@ from glassmind_platform.reading.interface import ImportOptions
 from glassmind_platform.receipts.canonical import load_canonical
 from glassmind_platform.receipts.receipt import TRACE_SOURCE
 from glassmind_platform.recorder.values import to_json_text, to_json_value
-from glassmind_platform.traces.containers import read_spans
+from glassmind_platform.traces.containers import TornEndError, read_spans
 from glassmind_platform.traces.episodes import Trace, trace_of
 from glassmind_platform.traces.scores import Score
 from glassmind_platform.traces.sessions import IMPORTER, names_of, sessions_of
 from glassmind_platform.traces.spans import Delivery, Keeping
-from glassmind_platform.traces.versions import VARIES, Known
+from glassmind_platform.traces.versions import VARIES, Known, entrances_of
 from glassmind_platform.traces.waiting import BY_WIRE, FILE_NAME, Due, WaitingRoom
 from glassmind_platform.views.evidence import SESSIONS
 from glassmind_platform.workspace import PRIVATE_FOLDER, Workspace
@@ -35,7 +35,7 @@ _SESSIONS_RECALLED: Final = 200
 
 def keeping_of(workspace: Workspace) -> Keeping:
     settings = workspace.config.traces
-    return Keeping(workspace.redactor, settings.tags, settings.version)
+    return Keeping(workspace.redactor, settings.tags, settings.version, settings.only_digests)
 
 
 def has_a_waiting_room(workspace: Workspace) -> bool:
@@ -51,6 +51,7 @@ class Held:
         """Those that this run put in."""
         self._workspace, self._now = workspace, workspace.clock().timestamp()
         self._without_an_agent: dict[str, set[str]] = {}
+        self._known: list[Known] = []
         self._taken: list[Due] = []
         self._last_post = 0
         self._lines: Counter[str] = Counter()
@@ -65,7 +66,16 @@ class Held:
 
     def add_file(self, name: str, options: ImportOptions, file: InputFile) -> None:
         delivery = Delivery(keeping_of(self._workspace))
-        read_spans(file, delivery)
+        try:
+            read_spans(file, delivery)
+        except TornEndError:
+            self._hold(name, options, delivery)
+            raise
+        self._hold(name, options, delivery)
+        if not delivery.is_of_an_agent:
+            self._without_an_agent[name] = {span.trace for span in delivery.spans}
+
+    def _hold(self, name: str, options: ImportOptions, delivery: Delivery) -> None:
         given = [options.agent, options.suite, options.profile]
         self.room.put(
             delivery.spans,
@@ -76,16 +86,16 @@ class Held:
             options=json.dumps(to_json_value(given, options.redactor)) if any(given) else "",
         )
         self.files.add(name)
-        if not delivery.is_of_an_agent:
-            self._without_an_agent[name] = {span.trace for span in delivery.spans}
 
     def files_of_no_agent(self) -> list[str]:
         """Known only once all is read, since the rest of a file's traces may lie in another."""
-        return [
-            name
-            for name, ids in self._without_an_agent.items()
-            if not any(map(trace_of, self.room.spans_of(self.room.among(ids)).values()))
-        ]
+        entrances = entrances_of(self._known).keys()
+
+        def has_an_agent(ids: set[str]) -> bool:
+            traces = filter(None, map(trace_of, self.room.spans_of(self.room.among(ids)).values()))
+            return any(not each.is_bare or not entrances.isdisjoint(each.entrances) for each in traces)
+
+        return [name for name, ids in self._without_an_agent.items() if not has_an_agent(ids)]
 
     def unfinished(self) -> int:
         """Of this run's files, the traces that wait for their root."""
@@ -101,17 +111,24 @@ class Held:
         self._taken = [each for each in due if each.origin in self.files or not of_its_files_only]
         if not self._taken:
             return
-        homes, known = self._homes(self._taken), self._known_versions()
+        homes, self._known, unclaimed = self._homes(self._taken), self._known_versions(), []
         for (origin, given), group in groupby(self._taken, lambda each: (each.origin, each.options)):
             agent, suite, profile = json.loads(given) if given else (None, None, {})
             own, traces = replace(options, agent=agent, suite=suite, profile=profile), list(group)
             for start in range(0, len(traces), _TRACES_AT_A_TIME):
                 new = self._new_traces(traces[start : start + _TRACES_AT_A_TIME], homes, own)
-                for session in sessions_of(new, own, known):
-                    self._warn_if_it_varies(session.agent, dict(session.profile), known)
-                    heard = session.conditions, dict(session.profile), len(session.units)
-                    known.append(Known(session.agent or "", *heard))
-                    yield self.piece(origin, session_receipts(IMPORTER.name, session, own))
+                yield from self._sessions(origin, new, own)
+                unclaimed.append((origin, [each for each in new if each.is_bare and not each.agent], own))
+        # Crashes may lie in one file, and the traces that show whose they are in a later one.
+        for origin, bare, own in unclaimed:
+            yield from self._sessions(origin, bare, own) if bare else ()
+
+    def _sessions(self, origin: str, traces: list[Trace], options: ImportOptions) -> Iterator[Piece]:
+        for session in sessions_of(traces, options, self._known):
+            self._warn_if_it_varies(session.agent, dict(session.profile), self._known)
+            heard = session.conditions, dict(session.profile), len(session.units)
+            self._known.append(Known(session.agent or "", *heard))
+            yield self.piece(origin, session_receipts(IMPORTER.name, session, options))
 
     def piece(self, origin: str, lines: Iterable[bytes]) -> Piece:
         text = b"".join(lines)
@@ -140,7 +157,8 @@ class Held:
                 continue
             trace, counts[due.row] = trace_of(spans[due.row]), count
             if trace and is_counted(due):
-                corrections += [Score(due.id, name, value) for name, value in trace.metrics.items()]
+                certain = trace.metrics.items() & (trace.if_cancelled or trace).metrics.items()
+                corrections += [Score(due.id, name, value) for name, value in sorted(certain)]
             elif trace:
                 new.append(trace)
         self.repeated += len(some) - len(counts)

@@ -82,11 +82,11 @@ class Reader:
                 self.bookmarks.pop(file.name, None)
                 self._refuse(file, None, f"the file cannot be read: {error.strerror or error}", "")
             self._advance(done - self._bytes_done)
+        options = ImportOptions(redactor=self.redactor, agents=self._known.agents)
+        yield from self.held.pieces(options, of_its_files_only=of_these_only)
         of_no_agent = self.held.files_of_no_agent()
         for file in (file for file in files if file.name in of_no_agent):
             self._refuse(file, None, NO_AGENT, self.bookmarks[file.name].sha256)
-        options = ImportOptions(redactor=self.redactor, agents=self._known.agents)
-        yield from self.held.pieces(options, of_its_files_only=of_these_only)
 
     def _read_file(self, file: InputFile) -> Iterator[Piece]:
         status = file.path.stat()

@@ -5,7 +5,7 @@ Each tag value is held against its own past. A unit passes if its value is withi
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby, takewhile
 from typing import Any, Final, NamedTuple
 
@@ -92,7 +92,9 @@ def weigh_slices(record: ClaimRecord, timeline: Timeline, evidence: Evidence) ->
         )
 
 
-def seen_slices(record: ClaimRecord, timeline: Timeline, evidence: Evidence) -> list[SeenSlice]:
+def seen_slices(
+    record: ClaimRecord, timeline: Timeline, evidence: Evidence, scores: Collection[str]
+) -> list[SeenSlice]:
     """Each slice in the evidence that a claim answers for, once for each serving version that has it."""
     claim, rule = record.terms, rule_for(record.terms, record.adopted_on, evidence)
     seen = []
@@ -105,7 +107,7 @@ def seen_slices(record: ClaimRecord, timeline: Timeline, evidence: Evidence) -> 
         )
         slices = _Slices(claim, filter(None, [reading]), evidence)
         for name, places in slices.places.items():
-            if not is_known_only_afterwards(where := load_canonical(name)):
+            if not is_known_only_afterwards(where := load_canonical(name), scores):
                 measured = measure([slices.units[place] for place in places], claim.range)
                 is_tried = measured.n >= FEWEST_UNITS
                 seen.append(
@@ -114,9 +116,10 @@ def seen_slices(record: ClaimRecord, timeline: Timeline, evidence: Evidence) -> 
     return seen
 
 
-def is_known_only_afterwards(where: Mapping[str, object]) -> bool:
-    """The tags that every trace gets tell how a task went, and not what kind it was."""
-    return any(name in (*COUNT_TAGS, CONVERSATION_TAG) or name.startswith("has_") for name in where)
+def is_known_only_afterwards(where: Mapping[str, object], scores: Collection[str]) -> bool:
+    """Counts, and the marks of these scores, tell how a task went, and not what kind it was."""
+    marks = {f"has_{name.partition('=')[0]}" for name in scores}
+    return any(name in (*COUNT_TAGS, CONVERSATION_TAG) or name in marks for name in where)
 
 
 def describe_where(where: Mapping[str, object]) -> str:

@@ -16,7 +16,7 @@ from glassmind_platform.audit.timeline import Timeline
 from glassmind_platform.claims.claim import Claim
 from glassmind_platform.claims.measuring import Measurement, measure
 from glassmind_platform.claims.sequential import BLOCK, STREAK
-from glassmind_platform.claims.units import is_about_tools, sample_of
+from glassmind_platform.claims.units import is_about_calls, sample_of
 from glassmind_platform.judging.evidence import Episodes
 from glassmind_platform.judging.readings import (
     Cutoff,
@@ -62,7 +62,7 @@ def starved(record: ClaimRecord, timeline: Timeline, evidence: Episodes, patienc
     Scores may come late, and the mix of tasks moves with the hour, so those get `patience`.
     """
     claim, last, newest = record.terms, record.current, timeline.arrivals[-1]
-    is_awaited = claim.where or (newest.settled.imported and not is_about_tools(claim))
+    is_awaited = claim.where or (newest.settled.imported and not is_about_calls(claim))
     if is_awaited and newest.arrived_at - last.arrived_at < patience:
         return None
 

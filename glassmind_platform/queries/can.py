@@ -1,14 +1,16 @@
 """Can the agent do this? The answer follows from its claims alone, and errs towards `unknown`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal
 
 from glassmind_platform.claims.claim import as_choices
 from glassmind_platform.judging.slices import SeenSlice, describe_where, is_known_only_afterwards
 from glassmind_platform.queries.status import AgentStatus, ClaimStatus, SliceFigure
+from glassmind_platform.reading.fields import as_list, dig
 from glassmind_platform.receipts.canonical import canonical_json
 from glassmind_platform.receipts.receipt import TOOL_ERROR_RATE
+from glassmind_platform.traces.setup import is_among
 
 TOOL_TAG: Final = "tool"
 _MOST_NAMED: Final = 3
@@ -36,12 +38,17 @@ class Ability:
     """Those that may bear on the case."""
     failure_modes: tuple[FailureMode, ...]
 
+    def __bool__(self) -> bool:
+        """Only `yes` is true."""
+        return self.answer == "yes"
+
 
 @dataclass(frozen=True)
 class SelfKnowledge:
     status: AgentStatus
     seen: Mapping[str, Sequence[SeenSlice]] = field(default_factory=dict)
     """For each live claim, the slices of its evidence."""
+    scores: Collection[str] = ()
 
 
 def ability_of(
@@ -49,17 +56,25 @@ def ability_of(
     agent: str,
     suite: str,
     tags: Mapping[str, Any],
-    tool: str | None = None,
     *,
     doubt: str | None = None,
 ) -> Ability:
     """`doubt` is a reason to think that the claims lag behind the evidence."""
-    case = case_of([*tags.items(), *[(TOOL_TAG, tool)] * bool(tool)])
-    seen = known.seen if known else {}
+    case, seen, scores = dict(tags), known.seen if known else {}, known.scores if known else ()
     of_suite = [each for each in (known.status.claims if known else ()) if each.suite == suite]
-    claims = _not_overruled([each for each in of_suite if not _is_ruled_out(_scope(each), case)], case)
-    modes = [mode for each in claims for mode in _failure_modes(each, seen.get(each.id, ()), case)]
-    task = f'"{suite}" tasks' + (f" where {describe_where(case)}" if case else "")
+    slices = [each for claim in of_suite for each in seen.get(claim.id, ())]
+    claims = [
+        each
+        for each in of_suite
+        if not _is_ruled_out(_scope(each), case)
+        and (_covers(_scope(each), case) or not _is_of_a_former_tool(each, of_suite, slices))
+    ]
+    claims = _not_overruled(claims, case)
+    modes = [mode for each in claims for mode in _failure_modes(each, seen.get(each.id, ()), case, scores)]
+
+    def task(checked: Collection[str]) -> str:
+        where = {name: value for name, value in case.items() if name in checked}
+        return f'"{suite}" tasks' + (f" where {describe_where(where)}" if where else "")
 
     def ability(answer: Literal["yes", "no", "unknown"], sentence: str) -> Ability:
         return Ability(
@@ -72,10 +87,12 @@ def ability_of(
             failure_modes=tuple(modes),
         )
 
-    if failing := [each.text for each in modes if _covers(each.where, case)]:
-        return ability("no", f"I am known to fail at {task}, and should hand them over: {_listed(failing)}.")
+    if failing := [each for each in modes if _covers(each.where, case)]:
+        kind, why = task({name for each in failing for name in each.where}), [each.text for each in failing]
+        return ability("no", f"I am known to fail at {kind}, and should hand them over: {_listed(why)}.")
+    borne = {TOOL_TAG, *(name for each in slices for name in each.where)}
     covering = [each for each in claims if each.state == "live" and _covers_all(_scope(each), case)]
-    tried = [each for each in covering if _was_tried(each, seen.get(each.id, ()), case)]
+    tried = [each for each in covering if _was_tried(each, seen.get(each.id, ()), case, borne)]
     doubts = [
         *filter(None, [doubt]),
         *(each.text for each in modes),
@@ -89,16 +106,22 @@ def ability_of(
     ]
     if tried and not doubts:
         figures = [f"{each.asserts} ({_figure(each.measured_value, each.n)})" for each in tried]
-        return ability("yes", f"I can do {task}: {_listed(figures)}.")
+        checked = borne.union(*map(_scope, tried))
+        ignored = ", ".join(name for name in case if name not in checked)
+        aside = f" My evidence says nothing of {ignored}." if ignored else ""
+        return ability("yes", f"I can do {task(checked)}: {_listed(figures)}.{aside}")
     lacking = "my evidence holds too few such tasks" if covering else "no live claim of mine covers them"
-    return ability("unknown", f"I do not know whether I can do {task}: {_listed(doubts or [lacking])}.")
+    return ability("unknown", f"I do not know whether I can do {task(case)}: {_listed(doubts or [lacking])}.")
 
 
 def case_of(tags: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """A tag that is given twice has both values, as for a task that needs two tools."""
     case: dict[str, Any] = {}
-    for name, value in tags:
-        case[name] = [*as_choices(case[name]), *as_choices(value)] if name in case else value
+    for name, given in tags:
+        value = sorted(given, key=str) if isinstance(given, Set) else given
+        value = [*value] if isinstance(value, tuple) else value
+        if value is not None and value != []:
+            case[name] = [*as_choices(case[name]), *as_choices(value)] if name in case else value
     return case
 
 
@@ -111,6 +134,18 @@ def _scope(claim: ClaimStatus) -> dict[str, Any]:
 def _tool_of(claim: ClaimStatus) -> str:
     family, _, tool = claim.metric.partition(".")
     return tool if family == TOOL_ERROR_RATE else ""
+
+
+def _is_of_a_former_tool(
+    claim: ClaimStatus, others: Sequence[ClaimStatus], seen: Sequence[SeenSlice]
+) -> bool:
+    """As after a renaming: no serving version is offered the tool or has called it, and it never failed."""
+    tool = _tool_of(claim)
+    if not tool or claim.cause not in ("profile", "coverage", "horizon"):
+        return False
+    profiles = (version.profile for each in others if each.state == "live" for version in each.versions)
+    offered = [str(name) for each in profiles for name in as_list(dig(each, "tools"))]
+    return not is_among(tool, offered) and all(each.where != {TOOL_TAG: tool} for each in seen)
 
 
 def _spellings(value: Any) -> set[str]:
@@ -152,7 +187,7 @@ def _not_overruled(claims: Sequence[ClaimStatus], case: Mapping[str, Any]) -> li
 
 
 def _failure_modes(
-    claim: ClaimStatus, seen: Sequence[SeenSlice], case: Mapping[str, Any]
+    claim: ClaimStatus, seen: Sequence[SeenSlice], case: Mapping[str, Any], scores: Collection[str]
 ) -> Iterator[FailureMode]:
     scope = _scope(claim)
     if claim.state == "falsified":
@@ -162,7 +197,7 @@ def _failure_modes(
     weak = [
         each
         for each in claim.weak_slices
-        if not is_known_only_afterwards(each.where) or _covers(each.where, case)
+        if not is_known_only_afterwards(each.where, scores) or _covers(each.where, case)
     ]
     weak = weak or [*claim.weak_slices]
     # A slice that was never any good has not collapsed, and is no better for that.
@@ -181,9 +216,10 @@ def _falling_short(claim: ClaimStatus, part: SliceFigure) -> str:
     return f"where {describe_where(part.where)}, I fall short of {claim.asserts} ({figure})"
 
 
-def _was_tried(claim: ClaimStatus, seen: Sequence[SeenSlice], case: Mapping[str, Any]) -> bool:
+def _was_tried(
+    claim: ClaimStatus, seen: Sequence[SeenSlice], case: Mapping[str, Any], borne: Set[str]
+) -> bool:
     """A tag that the evidence never bears narrows nothing. A tool always does."""
-    borne = {TOOL_TAG, *(name for each in seen for name in each.where)}
     return all(
         any(each.is_tried and name in each.where and _fits(each.where[name], value) for each in seen)
         for name, given in case.items()

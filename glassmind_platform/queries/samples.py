@@ -191,13 +191,13 @@ def measured(claim: Claim, rows: pl.DataFrame) -> Measurement:
 
 
 def slices_of(
-    claim: Claim, rows: pl.DataFrame, before: pl.DataFrame | None, most: int
+    claim: Claim, rows: pl.DataFrame, before: pl.DataFrame | None, most: int, scores: Sequence[str]
 ) -> tuple[list[Slice], int]:
     """The worst, and how many there are. Those that fall short or lack values are first, the tiny last."""
     now, was = _slice_means(rows), _slice_means(rows.clear() if before is None else before)
     # One that holds every episode, now as before, tells nothing apart.
     partial = was.filter(~pl.col("is_whole"))["slices"]
-    is_a_kind = [not is_known_only_afterwards(load_canonical(name)) for name in now["slices"]]
+    is_a_kind = [not is_known_only_afterwards(load_canonical(name), scores) for name in now["slices"]]
     kept = now.filter(
         pl.Series(is_a_kind, dtype=pl.Boolean),
         ~pl.col("is_whole") | pl.col("slices").is_in(partial.implode()),

@@ -14,7 +14,7 @@ from glassmind_platform.lake.schema import AUDIT_EVENTS
 from glassmind_platform.queries.can import SelfKnowledge
 from glassmind_platform.queries.status import AgentStatus, current_state, status_of
 from glassmind_platform.redaction.showing import shown
-from glassmind_platform.review.evidence import LakeEvidence
+from glassmind_platform.review.evidence import LakeEvidence, scores_by_agent
 from glassmind_platform.workspace import Workspace
 
 _GOOD_FOR_SECONDS: Final = 60
@@ -56,14 +56,16 @@ def read_standing(workspace: Workspace, config: dict[Path, Stamp]) -> Standing:
     """`config` is its stamp from before the workspace was opened. Secrets are taken out."""
     stamps = config | log_stamp(workspace)
     state, evidence, agents = current_state(workspace), LakeEvidence(workspace), {}
+    scored = scores_by_agent(workspace)
     for name in state.agent_names():
         status, agent = status_of(workspace, state, name), state.agent(name)
+        scores = scored.get(name, [])
         live = (agent.records[each.id] for each in status.claims if each.state == "live")
         seen = {
-            each.terms.claim_id: seen_slices(each, agent.timeline(each.terms.suite), evidence)
+            each.terms.claim_id: seen_slices(each, agent.timeline(each.terms.suite), evidence, scores)
             for each in live
         }
-        agents[name] = SelfKnowledge(shown(status), seen)
+        agents[name] = SelfKnowledge(shown(status), seen, scores)
     return Standing(agents, stamps, good_until(workspace, [each.status for each in agents.values()]))
 
 

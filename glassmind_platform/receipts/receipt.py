@@ -25,6 +25,8 @@ FEEDBACK_SOURCE: Final = "glassmind:feedback"
 
 ENDED_WITHOUT_ERROR: Final = "ended_without_error"
 TOOL_ERROR_RATE: Final = "tool_error_rate"
+MODEL_ERROR_RATE: Final = "model_error_rate"
+SUBAGENT_ERROR_RATE: Final = "subagent_error_rate"
 CONVERSATION_TAG: Final = "conversation"
 COUNT_TAGS: Final = ("spans", "tool_calls", "model_calls", "error_spans")
 """What a trace's outcome calls these, which bear on how it is judged."""

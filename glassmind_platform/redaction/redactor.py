@@ -130,6 +130,8 @@ class Redactor:
 
     def hides(self, key: str, value: object) -> bool:
         """Whether a JSON value is a secret because of the key that it stands under."""
+        if type(value) is str and len(value) > 13 and value.isdigit() and self._is_a_card(key, value):
+            return True
         test = self._test(key[-_LONGEST_CACHED:])
         if test is None or value is None or isinstance(value, bool) or value == "":
             return False
@@ -196,6 +198,9 @@ class Redactor:
     def _field(self, key: object, item: Any, fields: Mapping[Any, Any]) -> Any:
         return self.data(self.literal_of(fields) if key == "value" and _is_predicate(fields) else item)
 
+    def _is_a_card(self, key: str, digits: str) -> bool:
+        return rules.is_a_card_number(digits) and not rules.NAMES_AN_ID.search(key[-_LONGEST_CACHED:])
+
     def _test_of(self, key: str) -> rules.Test | None:
         return rules.always if _fold(key) in self._own_keys else self._default_test(key)
 
@@ -252,6 +257,9 @@ class _FirstRelease(Redactor):
 
     def _default_test(self, key: str) -> rules.Test | None:
         return rules.first_test_for(key)
+
+    def _is_a_card(self, key: str, digits: str) -> bool:
+        return False
 
     def paired_secrets(self, fields: Mapping[Any, Any]) -> list[str]:
         return []

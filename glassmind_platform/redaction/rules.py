@@ -54,6 +54,12 @@ _NAMING = rf"(?:name|key|header|field){_ASSIGNED}{_QUOTE}(?P<name>[\w.-]{{1,64}}
 _BETWEEN_FIELDS = rf"{_QUOTE}[,\s]{{1,40}}{_QUOTE}"
 _NOT_SECRETS = frozenset({"", "none", "null", "true", "false", "str", "string", "{", "[", "[redacted"})
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
+_CARD_NUMBER = re.compile(
+    r"(?:4\d|6[25]|35)\d{14}(?:\d{3})?|(?:5[1-5]\d\d|2[2-7]\d\d|6011|64[4-9]\d)\d{12}|3[47]\d{13}|3[068]\d{12}",
+    re.ASCII,
+)
+_LONG_NUMBER = re.compile(r"[0-9][0-9]{2}(?:[0-9]{11}|[0-9][ -][0-9]{4}[ 0-9-]{6}|-[0-9]{2}-[0-9]{4})")
+NAMES_AN_ID: Final = re.compile(r"(?:^|[\W_])(?i:id|episode|session|agent|source|name|sha256)\Z|[a-z]I[dD]\Z")
 
 
 def always(value: object) -> bool:
@@ -151,7 +157,29 @@ def _hide_both_if_named(match: re.Match[str]) -> str:
     return f"{match['name']} was {REDACTED} and is {REDACTED}" if is_secret else match[0]
 
 
-Place = Literal["text", "names", "long words"]
+def is_a_card_number(value: object) -> bool:
+    """By the prefixes and lengths of the large networks, and Luhn's check digit."""
+    if type(value) is int and 10**13 < value < 10**19:
+        value = str(value)
+    if type(value) is not str or not _CARD_NUMBER.fullmatch(value):
+        return False
+    digits = [*map(int, reversed(value))]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])) % 10 == 0
+
+
+def _hide_card_number(match: re.Match[str]) -> str:
+    """Digits that are the whole text may be an episode's name, so their field decides."""
+    groups = re.split("([ -])", match[0])
+    if len(groups) == 1 and match[0] == match.string:
+        return match[0]
+    # The last group may be what follows the number, such as its expiry.
+    for end in (len(groups), len(groups) - 2):
+        if is_a_card_number("".join(groups[:end:2])):
+            return REDACTED + "".join(groups[end:])
+    return match[0]
+
+
+Place = Literal["text", "names", "long words", "numbers"]
 
 
 def places_in(text: str) -> dict[Place, str]:
@@ -162,6 +190,7 @@ def places_in(text: str) -> dict[Place, str]:
         "text": lowered,
         "names": "=".join([head[-56:] for head in heads]) + "=" if heads else "",
         "long words": " ".join([word for word in lowered.split() if len(word) > 14]),
+        "numbers": "#" if _LONG_NUMBER.search(text) else "",
     }
 
 
@@ -303,4 +332,18 @@ RULES: Final = (
         _hide_both_if_named,
     ),
     *_SHAPES,
+    # Card numbers, and then US social security numbers.
+    Rule(
+        ("#",),
+        r"(?a)[2-6](?:(?<![\w./-].)|(?<=\\[nrt].))\d{3}"
+        r"(?:\d{10,15}|[ -]\d{6}[ -]\d{4,5}|(?:[ -]\d{4}){3}(?:[ -]\d{3})?)(?!\w|[.-]\w)",
+        _hide_card_number,
+        "numbers",
+    ),
+    Rule(
+        ("#",),
+        r"(?a)[0-8](?:(?<![\w./-].)|(?<=\\[nrt].))\d\d(?<!000)(?<!666)-(?!00)\d\d-(?!0000)\d{4}(?!\w|[.-]\w)",
+        hide_all,
+        "numbers",
+    ),
 )

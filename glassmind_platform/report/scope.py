@@ -121,6 +121,11 @@ class Scope:
         )
         return ranked.sort("rank", nulls_last=True, maintain_order=True).drop("rank")
 
+    @cached_property
+    def scores(self) -> list[str]:
+        """The name of each metric that was measured."""
+        return self.count(MEASUREMENTS.table, ["metric"])["metric"].drop_nulls().to_list()
+
     def profile_changes(self, before_sha256: str, after_sha256: str) -> list[Change]:
         return self.differ.profiles(before_sha256, after_sha256)
 

@@ -23,7 +23,7 @@ from glassmind_platform.receipts.receipt import ASSERTIONS_TAG, TRACE_SOURCE
 from glassmind_platform.redaction.redactor import REDACTED
 from glassmind_platform.rows import SESSION_KEY
 from glassmind_platform.turns.streams import FROM_OUTSIDE, IMAGINED_OR_COPIED
-from glassmind_platform.views.evidence import EPISODES, SESSIONS
+from glassmind_platform.views.evidence import EPISODES, MEASUREMENTS, SESSIONS
 from glassmind_platform.workspace import Workspace
 
 DIGEST_COLUMNS = ["receipt_sha256", "session", "episode", "kind"]
@@ -72,6 +72,12 @@ def units_of(
         episodes, tags = as_before_erasure(claim, episodes, tags, remnant_of(erasures), slices)
     units = units_for(claim, episodes, tags, is_stream(session, erasures), _was_traced(session, erasures))
     return {unit.episode: unit for unit in units}
+
+
+def scores_by_agent(workspace: Workspace) -> dict[str, list[str]]:
+    """The name of each metric that was ever measured."""
+    rows = workspace.table(MEASUREMENTS.table).read(["agent", "metric"]).drop_nulls().unique()
+    return dict(rows.group_by("agent").agg("metric").iter_rows())
 
 
 def evidence_digest(receipts: pl.DataFrame, measured: Sequence[MeasuredSession]) -> str:

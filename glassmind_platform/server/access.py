@@ -93,9 +93,7 @@ def _require_token(request: HTTPConnection, tokens: Tokens) -> None:
         message = f"Sign in under any name, with the service's {READ_TOKEN} as the password."
         raise HTTPException(401, message, {"WWW-Authenticate": 'Basic realm="Glass Mind", charset="UTF-8"'})
     if not (reads if is_reading else writes):
-        message = (
-            f"Send `Authorization: Bearer` with the service's {READ_TOKEN if is_reading else WRITE_TOKEN}."
-        )
+        message = f"Send the service's {READ_TOKEN if is_reading else WRITE_TOKEN} as the bearer token."
         raise HTTPException(403 if reads or writes else 401, message, {"WWW-Authenticate": "Bearer"})
 
 

@@ -30,6 +30,11 @@ class Report(NamedTuple):
     waiting_since: float | None = None
     """By the wall clock, for evidence that is due and has had no run yet."""
 
+    def doubt(self, now: float) -> str | None:
+        """Why the claims may hide a fall."""
+        is_behind = self.waiting_since is not None and now - self.waiting_since > _SECONDS_BEHIND
+        return "my newest work has not been judged" if self.problem or is_behind else None
+
 
 class Judge:
     """A process of its own, so that a long run slows no answer, and takes its memory with it if it dies."""
@@ -50,10 +55,12 @@ class Judge:
 
     @property
     def doubt(self) -> str | None:
-        """Why the claims may hide a fall."""
-        since = self._report.waiting_since
-        is_behind = self.problem or (since is not None and time.time() - since > _SECONDS_BEHIND)
-        return "my newest work has not been judged" if is_behind else None
+        return self._report.doubt(time.time())
+
+    @property
+    def agents(self) -> list[str]:
+        """As last heard."""
+        return [*standing.agents] if (standing := self._report.standing) else []
 
     @property
     def backlog(self) -> int:

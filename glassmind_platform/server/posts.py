@@ -5,14 +5,16 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Annotated, Any, Final
 
 import msgspec
 from google.protobuf.message import DecodeError
 from starlette.exceptions import HTTPException
 
+from glassmind_platform.reading.naming import folded
 from glassmind_platform.receipts.canonical import MAX_NESTING
 from glassmind_platform.receipts.parsing import InvalidReceiptError, parse_receipt
 from glassmind_platform.recorder.values import to_json_text
@@ -26,6 +28,7 @@ MOST_BYTES: Final = 20 * 1024 * 1024
 MOST_ITEMS: Final = 100_000
 _MOST_CONTAINERS: Final = 2_000_000
 _MOST_BAD_LINES: Final = 100
+_MOST_DOUBTED: Final = 50
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _AS_PARENTHESES: Final = bytes.maketrans(b"[]{}", b"()()"), bytes(set(range(256)) - set(b"[]{}"))
 _TRACE_ID = re.compile(r"(?:0x)?([0-9a-f]{32})", re.IGNORECASE)
@@ -86,6 +89,8 @@ def otlp(body: bytes, keeping: Keeping, *, is_json: bool, is_logs: bool) -> Deli
             msgspec.convert(groups, list[_Resource] | None)
             for group in groups or ():
                 read_resource(delivery, group)
+        elif len(body) > 2 * MOST_ITEMS and protobuf.holds_more_than(MOST_ITEMS, body):
+            raise _too_many("log records" if is_logs else "spans")
         else:
             (protobuf.read_logs if is_logs else protobuf.read_traces)(body, delivery)
     except (DecodeError, msgspec.ValidationError) as error:
@@ -114,6 +119,20 @@ def scores(body: bytes, redactor: Redactor) -> list[Score]:
         )
         for each in (posted if isinstance(posted, list) else [posted])
     ]
+
+
+def doubts_about(
+    posted: list[Score], agents: Collection[str], claims: Collection[tuple[str, str]]
+) -> list[str]:
+    """None is refused, as a score may come before its agent does. `claims` are agent and metric."""
+    doubts, spelled = [], {folded(each) for each in (*agents, *(agent for agent, _ in claims))}
+    for agent, name in [*dict.fromkeys((each.agent, each.name) for each in posted)][:_MOST_DOUBTED]:
+        metrics = {folded(metric): metric for owner, metric in claims if folded(owner) == folded(agent)}
+        if folded(agent) not in spelled:
+            doubts.append(f'No agent "{agent}" is known, so its scores wait for it. Check the name.')
+        elif folded(name) not in metrics and (near := get_close_matches(folded(name), metrics, 1, 0.8)):
+            doubts.append(f'No claim of {agent} is on "{name}". One is on "{metrics[near[0]]}".')
+    return [*dict.fromkeys(doubts)]
 
 
 def receipts(body: bytes) -> tuple[list[bytes], list[dict[str, Any]]]:

@@ -24,7 +24,7 @@ from glassmind_platform.text import nearest_names
 
 
 def application(door: Door, judge: Judge, pages: Pages, tokens: Tokens | None) -> Starlette:
-    taking, telling = _Taking(door), _Telling(door, judge)
+    taking, telling = _Taking(door, judge), _Telling(door, judge)
     return Starlette(
         routes=[
             Route("/v1/traces", taking.otlp, methods=["POST"]),
@@ -45,6 +45,7 @@ def application(door: Door, judge: Judge, pages: Pages, tokens: Tokens | None) -
 @dataclass(frozen=True)
 class _Taking:
     door: Door
+    judge: Judge
 
     async def otlp(self, request: Request) -> Response:
         door, is_logs, kind = self.door, request.scope["path"] == "/v1/logs", media_type(request)
@@ -64,13 +65,15 @@ class _Taking:
         return otlp_answer(request, "rejectedSpans", rejected, "A span needs a valid trace id and span id.")
 
     async def scores(self, request: Request) -> Response:
-        def store(body: bytes) -> int:
+        def store(body: bytes) -> dict[str, Any]:
             scores = posts.scores(body, self.door.keeping.redactor)
             self.door.room.put([], scores, time.time())
             self.door.taken.update(scores=len(scores))
-            return len(scores)
+            claims = [(each.agent, each.metric) for each in self.door.config.claim]
+            doubts = posts.doubts_about(scores, self.judge.agents, claims)
+            return {"accepted": len(scores)} | ({"warnings": doubts} if doubts else {})
 
-        return json_answer({"accepted": await self.door.take(request, store)})
+        return json_answer(await self.door.take(request, store))
 
     async def receipts(self, request: Request) -> Response:
         def store(body: bytes) -> dict[str, Any]:
@@ -92,9 +95,12 @@ class _Telling:
         name, agents = request.path_params["agent"], (await self.judge.standing()).agents
         show_by(self.door.keeping.redactor)
         if name not in agents:
-            raise HTTPException(
-                404, f"There is no such agent. There is: {nearest_names(name, list(agents))}."
+            others = (
+                f"The agents are: {nearest_names(name, list(agents))}"
+                if agents
+                else "None has been heard yet"
             )
+            raise HTTPException(404, f"There is no such agent. {others}.")
         return json_answer(agents[name].status)
 
     async def can(self, request: Request) -> Response:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,9 +18,10 @@ from glassmind_platform.reading.fields import (
     dig,
 )
 from glassmind_platform.reading.input_file import InputFile
+from glassmind_platform.reading.json_stream import CutOffError
 from glassmind_platform.reading.limits import MAX_VALUE_BYTES, RefusedFileError, too_large
 from glassmind_platform.traces.scores import EVALUATION_NAME
-from glassmind_platform.traces.spans import TOOL_ARGUMENTS, TOOL_RESULTS, Delivery, Sent
+from glassmind_platform.traces.spans import TOOL_ARGUMENTS, TOOL_RESULTS, Delivery, Sent, Status
 
 _RESOURCE_LISTS = ("resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs")
 _SCOPE_LISTS = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs", "scope_logs")
@@ -30,7 +31,12 @@ _PLAIN_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _PROTOBUF = re.compile(rb"(?s)(?:[\0-\x09]...)?\n[\x80-\xff]{0,4}[\x01-\x7f][\n\x12]")
 """Perhaps a length, then the first group of a request, which begins with its resource or its scopes."""
 _CONTROL = re.compile(rb"[\x01-\x08\x10-\x1a]")
+_STATUSES: dict[str, Status] = {"1": "ok", "OK": "ok", "2": "error", "ERROR": "error"}
 _TRACE_DIGITS, _SPAN_DIGITS = 32, 16
+
+
+class TornEndError(RefusedFileError):
+    """What was read before it is sound."""
 
 
 def is_protobuf(file: InputFile) -> bool:
@@ -60,7 +66,7 @@ def read_spans(file: InputFile, delivery: Delivery) -> None:
         ("trace", "resourceSpans"): partial(read_resource, delivery),
         ("data",): partial(_read_jaeger_trace, delivery),
     }
-    for line, record in file.records(readers):
+    for line, record in _whole_records(file.records(readers), delivery):
         if "processes" in record:
             _read_jaeger_trace(delivery, record)
         elif _is_plain_log(record):
@@ -72,12 +78,32 @@ def read_spans(file: InputFile, delivery: Delivery) -> None:
         _require_ids(delivery, line)
 
 
+def _whole_records(
+    records: Iterator[tuple[int, dict[str, Any]]], delivery: Delivery
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Where the file is cut off, `delivery` is left with the records before that."""
+    spans = scores = 0
+    try:
+        for record in records:
+            yield record
+            spans, scores = len(delivery.spans), len(delivery.scores)
+    except CutOffError as error:
+        if not (spans or scores):
+            raise
+        del delivery.spans[spans:], delivery.scores[scores:]
+        cause = (
+            "its last record is cut off, so only those before it can count; give it again once it is whole"
+        )
+        raise TornEndError(cause, error.line) from None
+
+
 def read_resource(delivery: Delivery, value: Any) -> None:
     """One item of `resourceSpans` or `resourceLogs`."""
     resource = _attributes(dig(value, "resource", "attributes"))
     for scope in as_objects(_first(as_object(value), *_SCOPE_LISTS)):
+        name = as_text(dig(_first(scope, "scope", "instrumentationLibrary"), "name"))
         for span in as_objects(scope.get("spans")):
-            delivery.add_span(_plain_span(span, resource, delivery.is_strict))
+            delivery.add_span(_plain_span(span, resource, name, delivery.is_strict))
         for record in as_objects(_first(scope, "logRecords", "log_records")):
             _read_log(delivery, record)
 
@@ -140,9 +166,11 @@ def _read_log(delivery: Delivery, record: dict[str, Any]) -> None:
         )
 
 
-def _plain_span(span: dict[str, Any], resource: dict[str, Any], is_strict: bool = False) -> Sent:
+def _plain_span(
+    span: dict[str, Any], resource: dict[str, Any], scope: str = "", is_strict: bool = False
+) -> Sent:
     ids = as_object(span.get("context")) or span
-    status = _first(as_object(span.get("status")), "code", "status_code") or span.get("status_code")
+    status = as_object(span.get("status"))
     attributes = _attributes(span.get("attributes"))
     if "span_kind" in span:
         attributes.setdefault("openinference.span.kind", span["span_kind"])
@@ -156,13 +184,12 @@ def _plain_span(span: dict[str, Any], resource: dict[str, Any], is_strict: bool 
         attributes=attributes,
         resource=resource,
         events=[(as_text(event.get("name")), _attributes(event.get("attributes"))) for event in events],
-        failed=as_text(status).upper() in ("2", "ERROR", "STATUS_CODE_ERROR"),
+        status=_status(_first(status, "code", "status_code") or span.get("status_code")),
+        message=as_text(_first(status, "message", "description") or span.get("status_message")),
+        scope=scope,
         start=_time(_first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time")),
         end=_time(_first(span, "endTimeUnixNano", "end_time_unix_nano", "end_time")),
         flags=as_count(span.get("flags", 0)) or 0,
-        status_message=as_text(
-            _first(as_object(span.get("status")), "message", "description") or span.get("status_message")
-        ),
     )
 
 
@@ -182,11 +209,17 @@ def _read_jaeger_trace(delivery: Delivery, value: Any) -> None:
                 attributes=tags,
                 resource=_attributes(process.get("tags")) | {"service.name": process.get("serviceName")},
                 events=[(as_text(log.get("event")), log) for log in logs],
-                failed=bool(as_flag(tags.get("error"))) or tags.get("otel.status_code") == "ERROR",
+                status="error" if as_flag(tags.get("error")) else _status(tags.get("otel.status_code")),
+                message=as_text(tags.get("otel.status_description")),
+                scope=as_text(_first(tags, "otel.scope.name", "otel.library.name")),
                 start=start,
                 end=start + duration if start and duration is not None else 0,
             )
         )
+
+
+def _status(code: Any) -> Status:
+    return _STATUSES.get(as_text(code).upper().removeprefix("STATUS_CODE_"), "unset")
 
 
 def _time(value: Any) -> int:

@@ -18,6 +18,12 @@ _TIMES_THE_LONGEST_ABSENCE: Final = 3
 _LONGEST_ABSENCE: Final = 100
 _FEWEST_SIGHTINGS: Final = 3
 _MOST_HABITS: Final = 200
+_MOST_ENTRANCES: Final = 20
+_MOST_MODELS: Final = 20
+_A_SWITCH: Final = 3
+"""Traces in a row."""
+_A_ROUTE, _AMONG = 10, 300
+"""So a route that takes one trace in twenty soon counts, and one that takes one in a hundred seldom does."""
 
 
 class Habit(msgspec.Struct, array_like=True):
@@ -50,6 +56,14 @@ class Habit(msgspec.Struct, array_like=True):
         return True
 
 
+class Model(msgspec.Struct, array_like=True):
+    """One that has lately answered an agent's first call."""
+
+    seen: list[int] = []
+    """In which of these calls, the last few."""
+    serves: bool = False
+
+
 class Habits(msgspec.Struct, omit_defaults=True):
     """Of one agent. Each of its sessions carries them on, among its conditions."""
 
@@ -60,6 +74,10 @@ class Habits(msgspec.Struct, omit_defaults=True):
     """What that call was last given."""
     later: dict[str, dict[str, Habit]] = {}
     """By a digest of the profile, and then by part and place."""
+    models: dict[str, Model] = {}
+    """The one that was heard last comes last."""
+    entrances: list[str] = []
+    shows_answers: bool = False
 
     @classmethod
     def newest_of(cls, stored: list[dict[str, Any]]) -> Self:
@@ -68,9 +86,35 @@ class Habits(msgspec.Struct, omit_defaults=True):
             return msgspec.convert(newest, cls)
         return cls()
 
+    def read(self, trace: Trace) -> Trace:
+        """Takes note of a trace, and gives what it amounts to for this agent."""
+        self.traces += 1
+        if not trace.is_bare:
+            others = [each for each in self.entrances if each not in trace.entrances]
+            self.entrances = [*others, *trace.entrances][-_MOST_ENTRANCES:]
+        if trace.shows_answers is not None:
+            self.shows_answers = trace.shows_answers
+        return trace.if_cancelled if trace.if_cancelled and self.shows_answers else trace
+
+    def serves(self, name: str) -> bool:
+        """Takes note of a first call's model. Whether it has answered enough of them to be a version."""
+        now = 1 + max((each.seen[-1] for each in self.models.values()), default=0)
+        recent = [pair for pair in self.models.items() if now - pair[1].seen[-1] <= _AMONG]
+        self.models = dict(recent[-_MOST_MODELS:])
+        model = self.models[name] = self.models.pop(name, Model())
+        model.seen = [each for each in (*model.seen, now) if now - each < _AMONG][-_A_ROUTE:]
+        is_a_switch = model.seen[-_A_SWITCH:] == [*range(now - _A_SWITCH + 1, now + 1)]
+        model.serves |= is_a_switch or len(model.seen) == _A_ROUTE
+        return model.serves
+
+    @property
+    def usual_models(self) -> list[str]:
+        """The busiest first."""
+        usual = [name for name, each in self.models.items() if len(each.seen) == _A_ROUTE]
+        return sorted(usual, key=lambda name: -self.models[name].seen[0])
+
     def opened(self, trace: Trace) -> tuple[dict[str, Any], str]:
         """Its version by the usual first call, also where it began elsewhere, and that call's place."""
-        self.traces += 1
         first = next(iter(trace.calls))
         usual = self.opening = self.opening or Habit(first)
         if usual.gives_way_to(usual.value if usual.value in trace.calls else "\n", trace.conversation):

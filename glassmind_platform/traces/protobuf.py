@@ -1,6 +1,7 @@
 """OTLP's binary requests, and files of them."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, Final
 
 from google.protobuf.message import DecodeError
@@ -9,17 +10,52 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from glassmind_platform.traces.scores import EVALUATION_NAME
-from glassmind_platform.traces.spans import Delivery, Sent
+from glassmind_platform.traces.spans import Delivery, Sent, Status
 
-_ERROR: Final = 2
+_STATUSES: Final[dict[int, Status]] = {1: "ok", 2: "error"}
 _LENGTH_BYTES: Final = 4
+
+
+def holds_more_than(most: int, request: bytes) -> bool:
+    """Spans or log records, or groups of them. Parsed, an empty one takes a hundred times its two bytes."""
+    parts = [(0, len(request))]
+    for field in (1, 2, 2):  # The resources, their scopes, and what is in those.
+        inner = (each for start, end in parts for each in _fields(request, start, end))
+        # Beside its groups or spans, a part has two fields at most.
+        found = [*islice(inner, most + 2 * len(parts) + 1)]
+        is_crowded = len(found) > most + 2 * len(parts)
+        parts = [(start, end) for number, start, end in found if number == field and start <= end]
+        if is_crowded or len(parts) > most:
+            return True
+    return False
+
+
+def _fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """The number and extent of each field of a message. One that is damaged is left to the parser."""
+    while at < end:
+        tag, at = _varint(data, at)
+        if tag & 7 == 2:
+            size, at = _varint(data, at)
+        else:
+            size = _varint(data, at)[1] - at if tag & 7 == 0 else {1: 8, 5: 4}.get(tag & 7, 0)
+        yield tag >> 3 if tag & 7 == 2 else 0, at, min(at + size, end)
+        at += size
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, at + index + 1
+    return value, at + 10
 
 
 def read_traces(data: bytes, delivery: Delivery) -> None:
     """Raises `DecodeError`."""
     for group in ExportTraceServiceRequest.FromString(data).resource_spans:
         resource = _attributes(group.resource.attributes)
-        for span in (span for scope in group.scope_spans for span in scope.spans):
+        for scope, span in ((each.scope.name, span) for each in group.scope_spans for span in each.spans):
             delivery.add_span(
                 Sent(
                     _id(span.trace_id, 16),
@@ -29,11 +65,12 @@ def read_traces(data: bytes, delivery: Delivery) -> None:
                     _attributes(span.attributes),
                     resource,
                     [(event.name, _attributes(event.attributes)) for event in span.events],
-                    span.status.code == _ERROR,
+                    _STATUSES.get(span.status.code, "unset"),
+                    span.status.message,
+                    scope,
                     _microseconds(span.start_time_unix_nano),
                     _microseconds(span.end_time_unix_nano),
                     span.flags,
-                    span.status.message,
                 )
             )
 

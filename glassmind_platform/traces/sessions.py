@@ -23,7 +23,7 @@ from glassmind_platform.traces.episodes import Trace, trace_of
 from glassmind_platform.traces.habits import Habits
 from glassmind_platform.traces.scores import Parts, value_of, with_score
 from glassmind_platform.traces.spans import Delivery, Keeping, Span
-from glassmind_platform.traces.versions import Known, name_the_unfinished, profiles_of
+from glassmind_platform.traces.versions import Known, entrances_of, name_the_unfinished, profiles_of
 
 SUITE: Final = "traces"
 NO_AGENT: Final = "none of its spans has GenAI or OpenInference attributes; instrument the agent with either"
@@ -69,17 +69,28 @@ def names_of(trace: str, redactor: Redactor) -> list[str]:
 def sessions_of(
     traces: Sequence[Trace], options: ImportOptions, known: Sequence[Known] = ()
 ) -> list[Session]:
-    """`known` are the versions that were heard lately, the newest last."""
+    """`known` are the versions that were heard lately, the newest last.
+
+    A bare trace that is of no known agent is left out, and stays without an `agent`.
+    """
     name_the_unfinished(traces, known)
     by_agent: dict[str, list[Trace]] = defaultdict(list)
-    for trace in sorted(traces, key=lambda trace: (not trace.end, trace.end, trace.id)):
+    behind = entrances_of(known)
+    for trace in sorted(traces, key=lambda trace: (trace.is_bare, *_by_time(trace))):
+        if trace.is_bare:
+            trace.agent = next(filter(None, map(behind.get, trace.entrances)), "")
+            if not trace.agent:
+                continue
         service = "" if trace.service.startswith("unknown_service") else trace.service
         named = trace.agent or service or agent_name(trace.model) or DEFAULT_AGENT
         by_agent[options.agent or options.agents.of(named)].append(trace)
+        if not trace.is_bare:
+            behind |= dict.fromkeys(trace.entrances, named)
     sessions = []
-    for name, own in sorted(by_agent.items()):
+    for name, found in sorted(by_agent.items()):
         its_known = [each for each in known if each.agent == name]
         habits = Habits.newest_of([as_object(each.conditions.get("habits")) for each in its_known])
+        own = [habits.read(trace) for trace in sorted(found, key=_by_time)]
         profiles = profiles_of(own, its_known, habits)
         by_version: dict[str, list[Trace]] = defaultdict(list)
         for trace, profile in zip(own, profiles, strict=True):
@@ -91,6 +102,10 @@ def sessions_of(
     return sessions
 
 
+def _by_time(trace: Trace) -> tuple[bool, int, str]:
+    return not trace.end, trace.end, trace.id
+
+
 def _add_evaluations(traces: Mapping[str, Trace], delivery: Delivery) -> None:
     by_response = {span.response: span.trace for span in delivery.spans if span.response}
     found: dict[tuple[str, str], Parts] = defaultdict(dict)
@@ -98,8 +113,8 @@ def _add_evaluations(traces: Mapping[str, Trace], delivery: Delivery) -> None:
         if trace := traces.get(score.episode) or traces.get(by_response.get(score.response, "")):
             found[trace.id, score.name] = with_score(found[trace.id, score.name], score)
     for (name, metric), parts in found.items():
-        traces[name].metrics[metric] = value_of(parts)
-        traces[name].tags[f"has_{metric}"] = True
+        for trace in filter(None, [traces[name], traces[name].if_cancelled]):
+            trace.metrics[metric], trace.tags[f"has_{metric}"] = value_of(parts), True
 
 
 def _session(

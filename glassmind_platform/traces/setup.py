@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from hashlib import sha256
 from itertools import count, takewhile
@@ -12,6 +12,7 @@ from glassmind_platform.reading.fields import as_list
 
 _TEMPLATES: Final = ("llm.prompt_template.template", "gen_ai.system_instructions")
 _SYSTEM_ROLES: Final = ("system", "developer")
+_LONGEST_TOOL: Final = 64
 _DAY: Final = r"\d\d?(?:st|nd|rd|th)?"
 _MONTH: Final = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _FILLED_IN = re.compile(
@@ -40,6 +41,11 @@ def tools_of(attributes: Mapping[str, Any]) -> tuple[str, ...]:
     listed = _listed(attributes, "llm.tools.", "tool.") or _listed(attributes, "llm.request.functions.")
     found = [_parsed(each.get("json_schema", each)) for each in listed]
     return _named_digests(_text(found)) if found else ()
+
+
+def is_among(name: str, tools: Iterable[str]) -> bool:
+    """`tools` are as `tools_of` gives them."""
+    return any(each.rpartition(" (")[0] == name[:_LONGEST_TOOL] for each in tools)
 
 
 def _system_messages(attributes: Mapping[str, Any]) -> list[Any]:
@@ -79,7 +85,7 @@ def _named_digests(text: str) -> tuple[str, ...]:
     for each in definitions if isinstance(definitions, list) else [definitions]:
         inner = each.get("function", each) if isinstance(each, dict) else None
         name = inner.get("name", "tool") if isinstance(inner, dict) else "tool"
-        named.add(f"{str(name)[:64]} ({short_digest(each)})")
+        named.add(f"{str(name)[:_LONGEST_TOOL]} ({short_digest(each)})")
     return tuple(sorted(named))
 
 

@@ -7,18 +7,22 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
 
-from glassmind_platform.reading.fields import as_count
-from glassmind_platform.receipts.canonical import load_canonical
+from glassmind_platform.reading.fields import as_count, as_object
+from glassmind_platform.receipts.canonical import canonical_json, load_canonical
 from glassmind_platform.recorder.values import encode_value, omitted, to_json_text
-from glassmind_platform.redaction.redactor import Redactor
+from glassmind_platform.redaction.redactor import REDACTED, Redactor
+from glassmind_platform.redaction.rules import is_a_card_number
+from glassmind_platform.traces import signs
 from glassmind_platform.traces.scores import Score, evaluations_of
-from glassmind_platform.traces.setup import prompt_of, short_digest, tools_of
+from glassmind_platform.traces.setup import is_among, prompt_of, short_digest, tools_of
+from glassmind_platform.traces.signs import Attributes
 
-Attributes = Mapping[str, Any]
+Status = Literal["unset", "ok", "error"]
 Role = Literal["tool", "model", "agent", "step", "other"]
 """A step is any other GenAI span, such as a chain or a graph's node."""
 
@@ -50,7 +54,10 @@ _AGENT_NAMES: Final = ("gen_ai.agent.name", "agent.name")
 _GENAI_PREFIXES: Final = ("gen_ai.", "llm.", "openinference.")
 _LONGEST_NAME: Final = 200
 _NUMBERED_WORD = re.compile(r"\b[\w-]*\d{3}[\w-]*")
+_WORD_WITH_A_DIGIT = re.compile(r"[\w-]*\d[\w-]*")
+_ROUTES: Final = ("http.route", "url.path", "http.target")
 _MOST_VALUE_BYTES: Final = 1024
+_MOST_UNKNOWN_TOOLS: Final = 20
 _KNOWS_ITS_PARENT, _HAS_A_REMOTE_PARENT = 0x100, 0x200
 
 
@@ -63,12 +70,13 @@ class Sent(NamedTuple):
     name: str
     attributes: Attributes
     resource: Attributes
-    events: Sequence[tuple[str, Attributes]]
-    failed: bool
+    events: signs.Events
+    status: Status
+    message: str
+    scope: str
     start: int
     end: int
     flags: int = 0
-    status_message: str = ""
 
 
 class Span(msgspec.Struct, omit_defaults=True, gc=False):
@@ -81,6 +89,13 @@ class Span(msgspec.Struct, omit_defaults=True, gc=False):
     end: int = 0
     failed: bool = False
     error: str = ""
+    was_cancelled: bool = False
+    has_finished: bool = False
+    """It shows an output, or a status that can be trusted to mean one."""
+    is_stock: bool = False
+    shows_a_request: bool = False
+    entrance: str = ""
+    """A digest of its service, name and route, where work may enter the service by it."""
     agent: str = ""
     label: str = ""
     """What tells this agent, step or tool from the others in its trace."""
@@ -90,7 +105,11 @@ class Span(msgspec.Struct, omit_defaults=True, gc=False):
     tokens: float | None = None
     version: dict[str, Any] = {}
     tags: dict[str, Any] = {}
+    unknown_tools: list[str] = []
+    """Those that a model asked for and was not offered."""
     tool: str = ""
+    request: str = ""
+    """A digest of the tool's arguments, where they are shown."""
     arguments: Any = None
     result: Any = None
 
@@ -103,6 +122,7 @@ class Keeping:
     tags: Mapping[str, str] = field(default_factory=dict)
     """For each tag, its attribute."""
     version: Sequence[str] = VERSION_PARTS
+    only_digests: bool = False
 
 
 class TooManySpansError(Exception):
@@ -176,24 +196,34 @@ def _common(attributes: Attributes, keeping: Keeping) -> _Common:
 
 def _kept(sent: Sent, resource: _Common, keeping: Keeping) -> Span:
     own, redactor, common = sent.attributes, keeping.redactor, _common(sent.attributes, keeping)
-    span = Span(sent.trace, sent.id, _role(own), sent.parent, None, sent.start, sent.end, sent.failed)
+    span = Span(sent.trace, sent.id, _role(own), sent.parent, None, sent.start, sent.end)
     if sent.flags & _KNOWS_ITS_PARENT:
         span.has_remote_parent = bool(sent.flags & _HAS_A_REMOTE_PARENT)
     span.agent, span.service = common.agent or resource.agent, common.service or resource.service
     span.conversation = _name(own, ("gen_ai.conversation.id", "session.id"), redactor)
     span.tags, span.version = resource.tags | common.tags, resource.version | common.version
-    span.failed |= span.role != "other" and bool(own.get("error.type"))
+    if not sent.parent or span.has_remote_parent is not False:
+        route = str(_first(own, _ROUTES) or "").partition("?")[0]
+        span.entrance = _entrance(span.service, f"{sent.name[:_LONGEST_NAME]} {route[:_LONGEST_NAME]}")
+    _note_how_it_went(span, sent)
     if span.failed:
-        span.error = _error(sent, redactor)
+        span.error = _error(sent, keeping)
     if span.role == "other":
         return span
     if span.role == "tool":
         span.label = span.tool = _name({**own, "": sent.name or "unnamed"}, _TOOL_NAMES, redactor)
-        span.arguments = _small(_first(own, TOOL_ARGUMENTS), redactor)
-        span.result = _small(_first(own, TOOL_RESULTS), redactor)
+        span.arguments, span.result = (
+            _tool_text(_first(own, keys), keeping) for keys in (TOOL_ARGUMENTS, TOOL_RESULTS)
+        )
+        # The last of these is often the tool's schema, and the same for every call.
+        if _first(own, TOOL_ARGUMENTS[:-1]) not in (None, "__REDACTED__"):
+            span.request = short_digest(span.arguments)
     else:
         span.response = _name(own, ("gen_ai.response.id",), redactor)
         span.tokens = _tokens(own)
+    if span.role == "model" and (asked := signs.tools_asked_for(own)) and (offered := tools_of(own)):
+        unknown = [name for name in asked if not is_among(name, offered)][:_MOST_UNKNOWN_TOOLS]
+        span.unknown_tools = [to_json_text(name.strip(), redactor)[:_LONGEST_NAME] for name in unknown]
     if span.role in ("agent", "step"):
         # A span's name may quote its task, or hold an id.
         named = common.agent if span.role == "agent" else ""
@@ -202,13 +232,35 @@ def _kept(sent: Sent, resource: _Common, keeping: Keeping) -> Span:
     return span
 
 
-def _error(sent: Sent, redactor: Redactor) -> str:
+def _error(sent: Sent, keeping: Keeping) -> str:
     """Its type and its message, from wherever the instrumentation put them."""
     raised = next((fields for name, fields in reversed(sent.events) if name == "exception"), {})
-    said = {**raised, **sent.attributes, "": sent.status_message or None}
+    said, redactor = {**raised, **sent.attributes, "": sent.message or None}, keeping.redactor
     kind = _name(said, ("error.type", "exception.type"), redactor)
-    message = _name(said, ("exception.message", "", "otel.status_description"), redactor)
+    message = "" if keeping.only_digests else _name(said, ("exception.message", ""), redactor)
     return message if message.startswith(kind) else ": ".join(filter(None, (kind, message)))
+
+
+def _note_how_it_went(span: Span, sent: Sent) -> None:
+    own, is_a_tool = sent.attributes, span.role == "tool"
+    span.is_stock = signs.is_stock(sent.scope, own)
+    has_an_output = signs.shows_an_output(own, is_a_model=span.role == "model")
+    span.has_finished = has_an_output or (sent.status == "ok" and not span.is_stock)
+    span.shows_a_request = span.role == "model" and signs.shows_a_request(own)
+    # A tool that catches its exception still gives a result, which tells the model of it.
+    has_raised = sent.status == "unset" and (is_a_tool or not has_an_output)
+    span.failed = (
+        sent.status == "error"
+        or (has_raised and signs.has_an_exception(sent.events))
+        or (span.role != "other" and bool(own.get("error.type")))
+        or (is_a_tool and signs.says_error(_first(own, TOOL_RESULTS)))
+    )
+    span.was_cancelled = span.failed and signs.was_cancelled(sent.message, own, sent.events)
+
+
+@lru_cache(maxsize=1024)
+def _entrance(service: str, name: str) -> str:
+    return short_digest([service, _WORD_WITH_A_DIGIT.sub("", name)])
 
 
 def _role(attributes: Attributes) -> Role:
@@ -263,6 +315,22 @@ def _name(attributes: Attributes, keys: Sequence[str], redactor: Redactor) -> st
     if not isinstance(value, str | int | float):
         return ""
     return to_json_text(str(value).strip(), redactor)[:_LONGEST_NAME]
+
+
+def _tool_text(value: Any, keeping: Keeping) -> Any:
+    kept = _without_card_numbers(_small(value, keeping.redactor))
+    if keeping.only_digests and kept is not None and as_object(kept).keys() != omitted(b"").keys():
+        return omitted(canonical_json(kept)) | {"$omitted": "only_digests"}
+    return kept
+
+
+def _without_card_numbers(value: Any) -> Any:
+    """Elsewhere bare digits may be a name or a reading, which must stay. Nothing is judged by these."""
+    if isinstance(value, dict):
+        return {name: _without_card_numbers(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [*map(_without_card_numbers, value)]
+    return REDACTED if is_a_card_number(value) else value
 
 
 def _small(value: Any, redactor: Redactor) -> Any:

@@ -9,10 +9,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
+from glassmind_platform.reading.fields import as_list, dig
 from glassmind_platform.traces.episodes import OF_A_CALL, Trace
 from glassmind_platform.traces.habits import Habits
 
 VARIES: Final = "varies"
+OTHER_MODEL_TAG: Final = "other_model"
 MOST_USED_ONCE: Final = 10
 
 
@@ -28,10 +30,21 @@ class Known(NamedTuple):
 def name_the_unfinished(traces: Sequence[Trace], known: Sequence[Known]) -> None:
     """Often only the root names the agent. A trace without it is of the agent that its service last ran."""
     agents = {each.conditions.get("service", ""): each.agent for each in known}
-    agents |= {trace.service: trace.agent for trace in traces if trace.crashed is not None}
+    agents |= {
+        trace.service: trace.agent for trace in traces if trace.crashed is not None and not trace.is_bare
+    }
     for trace in traces:
         if trace.crashed is None and not trace.agent:
             trace.agent = agents.get(trace.service, "")
+
+
+def entrances_of(known: Sequence[Known]) -> dict[str, str]:
+    """For each entrance, the agent that was last heard behind it."""
+    return {
+        str(name): each.agent
+        for each in known
+        for name in as_list(dig(each.conditions, "habits", "entrances"))
+    }
 
 
 def profiles_of(traces: Sequence[Trace], known: Sequence[Known], habits: Habits) -> list[dict[str, Any]]:
@@ -40,6 +53,7 @@ def profiles_of(traces: Sequence[Trace], known: Sequence[Known], habits: Habits)
     profiles = [profile for profile, _ in opened]
     for part in ("prompt", "tools"):
         _drop_what_varies(part, traces, profiles, known)
+    _keep_strays_with_the_usual_model(traces, opened, known, habits)
     for trace, (profile, place) in zip(traces, opened, strict=True):
         varying = {part for part, value in profile.items() if value == VARIES}
         if trace.is_answered and (changes := habits.changes(trace, profile, place, varying)):
@@ -54,6 +68,28 @@ def profiles_of(traces: Sequence[Trace], known: Sequence[Known], habits: Habits)
             profiles[index] = _best_fit(profiles[index], [*versions.values()], trace.crashed is not False)
         _heard(versions, profiles[index])
     return profiles
+
+
+def _keep_strays_with_the_usual_model(
+    traces: Sequence[Trace], opened: list[tuple[dict[str, Any], str]], known: Sequence[Known], habits: Habits
+) -> None:
+    """A fallback that answers now and then would never have evidence enough to be signed as a version."""
+    calls = [
+        (trace, profile, profile["models"][0], place in trace.calls)
+        for trace, (profile, place) in zip(traces, opened, strict=True)
+        if trace.is_answered and "models" in profile
+    ]
+    serving = {model for _, _, model, is_its_own in calls if is_its_own and habits.serves(model)}
+    serving |= {name for name, each in habits.models.items() if each.serves}
+    if not (strays := [each for each in calls if each[2] not in serving]):
+        return
+    heard = [*(each.profile for each in known), *(profile for _, profile, _, _ in calls)]
+    versions = {json.dumps(each | {"changed": None}, sort_keys=True) for each in heard}
+    for trace, profile, model, _ in strays:
+        for usual in habits.usual_models:
+            if json.dumps(profile | {"models": [usual], "changed": None}, sort_keys=True) in versions:
+                profile["models"], trace.tags[OTHER_MODEL_TAG] = [usual], model
+                break
 
 
 def _heard(versions: dict[str, dict[str, Any]], profile: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ def tickets(script, count, **failing):
     """Of four languages. Norwegian is one in twenty, and was never any good."""
     for number in range(count):
         language = "no" if number % 20 == 0 else ("de", "en", "fr")[number % 3]
-        tags = {"language": language, "tier": 1, "tool": ["search"]}
+        tags = {"language": language, "tier": 1, "tool": ["search"], "has_photo": False}
         script.scores([int(language != "no" and not failing.get(language))], tags=tags)
     return script.close()
 
@@ -55,6 +55,9 @@ def lab(tmp_path_factory):
         pytest.param("sound", {"tags": {"language": "no"}}, "no", id="a slice that was never any good"),
         pytest.param("sound", {"tool": "search"}, "yes", id="a tool that it used"),
         pytest.param("sound", {"tool": "refund"}, "unknown", id="a tool that it never used"),
+        pytest.param("sound", {"tool": ("search",)}, "yes", id="tools in a tuple"),
+        pytest.param("sound", {"tool": {"search", "refund"}}, "unknown", id="two, of which it used one"),
+        pytest.param("sound", {"tags": {"has_photo": True}}, "unknown", id="a has_ that is no score"),
         pytest.param("sound", {"suite": "maze"}, "unknown", id="another suite"),
         pytest.param("nobody", {}, "unknown", id="another agent"),
         pytest.param("sliced", {"tags": {"language": "de"}}, "no", id="a weak slice"),
@@ -73,13 +76,24 @@ def lab(tmp_path_factory):
     ],
 )
 def test_yes_needs_a_live_claim_that_covers_the_case_and_no_weak_slice(lab, agent, question, answer):
-    assert glass.can(agent, **{"suite": "corridor"} | question, home=lab.home).answer == answer
+    ability = glass.can(agent, **{"suite": "corridor"} | question, home=lab.home)
+    assert (ability.answer, bool(ability)) == (answer, answer == "yes")
+
+
+def test_the_sentence_asserts_only_the_tags_that_were_checked(lab):
+    yes, no = (
+        glass.can("sliced", "corridor", tags={"language": each, "mood": "calm"}, home=lab.home).sentence
+        for each in ("en", "de")
+    )
+    assert yes.startswith('I can do "corridor" tasks where language = "en": ')
+    assert yes.endswith("My evidence says nothing of mood.")
+    assert no.startswith('I am known to fail at "corridor" tasks where language = "de", and should')
 
 
 def test_a_task_that_has_several_values_of_a_tag_needs_them_all(lab):
     assert glass.can("narrow", "corridor", tags={"language": ["en", "de"]}, home=lab.home).answer == "unknown"
     assert glass.can("fallen", "corridor", tags={"language": ["en", "de"]}, home=lab.home).answer == "no"
-    both = ["--tag", "tool=refund", "--tool", "search"], ["--tag", "language=la", "--tag", "language=en"]
+    both = ["--tool", "refund", "--tool", "search"], ["--tag", "language=la", "--tag", "language=en"]
     assert [glassmind("can", "sound", *each, home=lab.home).code for each in both] == [5, 5]
 
 

@@ -83,7 +83,7 @@ def test_the_episodes_add_up_to_the_figure_of_status(lake, name):
 def test_the_slices_and_samples_of_a_run_in_shards_are_those_of_all_its_shards(lake):
     claim = claim_named(lake[1], "walker", "shards")
     before, after = claim.episodes(claim.earlier), claim.episodes(claim.basis)
-    slices, _ = slices_of(claim.terms, after, before, 5)
+    slices, _ = slices_of(claim.terms, after, before, 5, [])
     assert [(each.where["kind"], each.before, each.measured.value, each.measured.n) for each in slices] == [
         ("rare", 1, 0, 10),
         ("common", 1, 1, 30),

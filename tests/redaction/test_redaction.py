@@ -247,3 +247,33 @@ def test_what_the_recorder_wrote_shows_no_secret_to_a_second_look(text):
     """Or else its bundle would be refused."""
     once = Redactor().text(text)
     assert Redactor().outbound.text(once) == once
+
+
+# The numbers that payment networks publish for tests, and a social security number that was withdrawn.
+@pytest.mark.parametrize(
+    "number",
+    [
+        *("4111111111111111", "5555 5555 5555 4444", "6011-1111-1111-1117", "3782 822463 10005"),
+        *("2223003122003222", "3566002020360505", "30569309025904", "078-05-1120"),
+    ],
+)
+def test_a_card_or_social_security_number_is_known_by_its_shape(number):
+    for around in ("pay with {}.", "it is {} 123", r"line\n{}"):
+        assert Redactor().text(around.format(number)) == around.format("[REDACTED]")
+    assert to_json_value({"number": number}, Redactor()) == {"number": "[REDACTED]"}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        pytest.param("order 4111111111111112", id="a wrong check digit"),
+        pytest.param("at 1770091506000008", id="a time"),
+        pytest.param("loss 0.4111111111111111", id="a fraction"),
+        pytest.param("run-4111111111111111", id="part of a name"),
+        pytest.param("on 2026-05-1120, call 555-123-4567 or 000-12-3456", id="other groups"),
+        pytest.param({"episode": "4111111111111111", "userId": "4111111111111111"}, id="an id"),
+        pytest.param({"clock": 4111111111111111}, id="a reading"),
+    ],
+)
+def test_other_numbers_stay(value):
+    assert Redactor().data(value) == value

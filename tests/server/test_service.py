@@ -109,7 +109,15 @@ def test_scores_join_recorded_episodes_and_traces_whichever_comes_first(service)
     ]
     scores += [{"agent": "other", "episode": trace_id(900).upper(), "name": "stars", "value": 0.5}]
     lines = "".join(json.dumps(each) + "\n" for each in script.close().receipts)
-    assert http.post("/v1/scores", json=scores).json() == {"accepted": 21}
+    scores[1] |= {"agent": "Remote", "name": "Success"}
+    scores += [scores[2] | {"name": "sucess"}]
+    assert http.post("/v1/scores", json=scores).json() == {
+        "accepted": 22,
+        "warnings": [
+            'No agent "other" is known, so its scores wait for it. Check the name.',
+            'No claim of remote is on "sucess". One is on "success".',
+        ],
+    }
     assert http.post("/v1/logs", content=protobuf(logs({900: 1})), headers=PROTOBUF).status_code == 200
     answer = http.post("/v1/receipts", content=lines + "torn").json()
     assert (answer["accepted"], [each["line"] for each in answer["refused"]]) == (22, [23])
@@ -188,6 +196,7 @@ def nested(depth):
         pytest.param("traces", b"{}", JSON | {"Content-Encoding": "br"}, 415, id="another compression"),
         pytest.param("traces", gzip.compress(b"{}")[:-5], JSON | GZIP, 400, id="gzip that is cut off"),
         pytest.param("traces", gzip.compress(b" " * (20 * MIB + 1), 1), JSON | GZIP, 413, id="a bomb"),
+        pytest.param("traces", b"\n\0" * 100_001, PROTOBUF, 413, id="too many to parse"),
         pytest.param("receipts", b" " * (20 * MIB + 1), JSON, 413, id="too large"),
         pytest.param("receipts", b"{}\n", JSON, 400, id="no receipt"),
         pytest.param("scores", b'[{"agent": "a", "episode": "e", "name": "n"}]', JSON, 400, id="no value"),
@@ -238,6 +247,10 @@ def test_tokens_and_limits_hold_and_a_kill_loses_and_doubles_nothing(tmp_path):
         ]
         assert [http.get("/metrics", headers=each).status_code for each in callers] == [401, 200, 403]
         assert http.get("/healthz").status_code == 200
+        hint = "Send the service's GLASSMIND_READ_TOKEN as the bearer token."
+        assert http.get("/metrics").json()["message"] == hint
+        nobody = http.get("/v1/agents/nobody", headers=bearer["read"]).json()["message"]
+        assert nobody == "There is no such agent. None has been heard yet."
         lab.configure("[service]\nmax_posts_per_second = 1")
         post = lambda: http.post("/v1/scores", json=[], headers=bearer["write"])  # noqa: E731
         (limited,) = eventually(

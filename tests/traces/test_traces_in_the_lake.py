@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import glassmind_platform as glass
 from glassmind_platform.traces.waiting import WaitingRoom
 from support.cli import glassmind
 from support.lake import Lab
@@ -257,7 +258,7 @@ def test_draft_proposes_claims_on_unscored_traces_and_a_broken_tool_fells_its_ow
     }
     assert "at_least" in blocks["ended_without_error"]
     desk.run()
-    assert [claim.state for claim in desk.agent("helpdesk").claims] == ["live"] * 7
+    assert [claim.state for claim in desk.agent("helpdesk").claims] == ["live"] * 8
     desk.give(traces(range(120, 160), tool="refund", tool_fails=True))
     fallen = {claim.metric for claim in desk.agent("helpdesk").claims if claim.state != "live"}
     assert fallen == {"tool_error_rate", "tool_error_rate.refund"}
@@ -315,3 +316,69 @@ def test_a_crash_is_no_failure_of_a_tool(desk):
     after_a_call = [span for n in range(90, 120) for span in (*trace(n)[:2], *trace(n, crash=True))]
     desk.give(traces(range(60, 90), crash=True) + after_a_call)
     assert desk.goal() == ("live", 0, 90)
+
+
+def served(number, route="/chat", *, is_bare=False, status=2):
+    """Under a web server's span, which is all there is of a bare one."""
+    chat, tool, agent = trace(number)
+    own = {"spanId": "f" * 16, "name": "POST", "attributes": attributes({"url.path": f"{route}/{number}"})}
+    server = agent | own | {"status": {"code": status * is_bare}}
+    return [server] if is_bare else [chat, tool, agent | {"parentSpanId": "f" * 16}, server]
+
+
+def test_a_crash_before_the_first_genai_span_counts_and_a_failed_health_check_does_not(desk):
+    desk.configure(traced_claim(metric="ended_without_error"))
+    good = [span for number in range(1, 40) for span in served(number)]
+    others = served(50, "/healthz", is_bare=True) + served(51, is_bare=True, status=0)
+    assert desk.give(served(0, is_bare=True), good + others).refusals == []
+    assert desk.measured("ended_without_error") == (39 / 40, 40)
+    assert desk.give([span for n in range(60, 100) for span in served(n, is_bare=True)]).refusals == []
+    assert (desk.goal()[0], desk.table("sessions")["profile"].n_unique()) == ("falsified", 1)
+    assert "GenAI" in desk.give(served(101, "/healthz", is_bare=True)).refusals[0].reason
+
+
+def test_a_fallback_model_now_and_then_is_no_version_and_a_route_is_judged_apart(desk):
+    def give(numbers, every, score=1, **options):
+        other = {"model": "large", "score": score}
+        spans = (trace(n, **({"score": 1} if n % every else other)) for n in numbers)
+        desk.give([span for each in spans for span in each], **options)
+        return desk.goal()[0]
+
+    assert [give(range(1, 40), 40), give([40], 40), give(range(41, 100), 40)] == ["live"] * 3
+    assert desk.table("episodes")["tags"].str.contains('"other_model":"large"').sum() == 2
+    assert give(range(100, 500), 20) == "stale"
+    assert [give([501], 20, snapshot=True), give([520], 20), give(range(521, 530), 20)] == ["live"] * 3
+    assert give(range(530, 670), 2, score=0) == "falsified"
+    assert desk.claim("goal", "helpdesk").felled_by.profile["models"] == ["large"]
+    lines = glassmind("why", "goal", home=desk.home).out
+    assert 'version {"models": ["large"]} measures' in lines
+
+
+def test_a_renamed_tool_leaves_no_doubt_once_the_new_version_is_signed(desk):
+    desk.configure(traced_claim(), traced_claim(id="old", metric="tool_error_rate.search", at_most=0.1))
+    desk.give(traces(range(30), score=1))
+    desk.give(traces(range(30, 60), score=1, tool="find", tools=["find", "refund"]), snapshot=True)
+    questions = (None, "find", "search", ("find", "search"))
+    answers = [glass.can("helpdesk", "traces", tool=each, home=desk.home).answer for each in questions]
+    assert (desk.goal("old")[0], answers) == ("stale", ["yes", "yes", "unknown", "unknown"])
+
+
+def test_a_torn_last_line_costs_only_that_line_and_is_reported(desk):
+    lines = b"".join(json.dumps(request(trace(number))).encode() + b"\n" for number in range(4))
+    (refusal,) = desk.give(lines[:-3]).refusals
+    assert (refusal.line, desk.table("episodes").height) == (4, 3)
+    desk.give(lines)
+    assert desk.table("episodes").height == 4
+
+
+@pytest.mark.parametrize("only_digests", [False, True])
+def test_a_card_number_is_never_stored_and_with_only_digests_no_text_of_a_tool_is(desk, only_digests):
+    desk.configure(f"[traces]\nonly_digests = {str(only_digests).lower()}")
+    results = ["4111111111111111", '{"note": "Ann is 078-05-1120", "n": 4111111111111111}', 378282246310005]
+    desk.give([span for number, result in enumerate(results) for span in trace(number, result=result)])
+    desk.give([trace(9, crash=True)[0] | {"status": {"code": 2, "message": "Ann is 078-05-1120"}}])
+    stored = desk.table("receipts")["canonical"].str.join("").item()
+    found = [
+        text for text in ("4111111111111111", "078-05-1120", "378282246310005", "Ann is") if text in stored
+    ]
+    assert found == ["Ann is"] * (not only_digests)

@@ -162,3 +162,16 @@ def test_an_agent_that_raised_has_crashed_even_if_its_web_server_answered():
     server = agent | {"spanId": "f" * 16, "attributes": [], "status": {}}
     assert read([agent | {"parentSpanId": "f" * 16}, server]).crashed is True
     assert read(trace(1, tool_fails=True)).crashed is False
+
+
+@pytest.mark.parametrize(
+    ("is_elsewhere", "count"),
+    [
+        pytest.param(lambda n: n == 299, 1, id="once"),
+        pytest.param(lambda n: n % 100 < 2, 1, id="twice in a hundred"),
+        pytest.param(lambda n: n % 20 == 0, 2, id="a canary"),
+        pytest.param(lambda n: n >= 297, 2, id="three in a row"),
+    ],
+)
+def test_another_model_is_a_version_unless_it_seldom_answers(is_elsewhere, count):
+    assert versions(*(trace(n, model="large" if is_elsewhere(n) else "small") for n in range(300))) == count

@@ -51,7 +51,7 @@ def _evidence(scope: Scope, claim: ShownClaim) -> dict[str, Any] | None:
         return None
     terms, rows = claim.terms, claim.episodes(claim.basis)
     before = claim.episodes(claim.earlier) if claim.earlier else None
-    slices, count = slices_of(terms, rows, before, MOST_SLICES)
+    slices, count = slices_of(terms, rows, before, MOST_SLICES, scope.scores)
     pairs = pairs_of(scope, claim)
     failing = worsened_first(claim, rows.filter(falls_short(terms) | pl.col("value").is_null()), pairs)
     worse = None if pairs is None else pairs.filter(pl.col("change").is_in(["worse", "lost"]))

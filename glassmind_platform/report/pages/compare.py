@@ -46,7 +46,7 @@ def gather(visit: Visit) -> dict[str, Any]:
         claim.terms, before.rows, after.rows, by="sample" if claim.rule == "fixture" else "episode"
     )
     counts = dict.fromkeys(CHANGES, 0) | dict(pairs["change"].value_counts().iter_rows())
-    slices, count = slices_of(claim.terms, after.rows, before.rows, _MOST_SLICES)
+    slices, count = slices_of(claim.terms, after.rows, before.rows, _MOST_SLICES, scope.scores)
     lots = before.basis.lot, after.basis.lot
     is_paired = is_pairable and counts["new"] + counts["gone"] < pairs.height
     changed = f"{plural(counts['worse'], 'sample')} got worse, and {counts['better']:,} better"
