@@ -33,7 +33,11 @@ def main() -> None:
             page.get_by_role("button", name="panel_show_right", exact=True).click()
             page.locator(_RED).wait_for()
             page.locator(_LOADING).first.wait_for(state="detached")
-            page.screenshot(path=IMAGE, clip={"x": 0, "y": 0, "width": 1900, "height": 1240})
+            page.mouse.move(300, 900)  # The graph is fitted with its top edge under the search bar.
+            page.mouse.down()
+            page.mouse.move(400, 945, steps=5)
+            page.mouse.up()
+            page.screenshot(path=IMAGE)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,6 @@ def ui(
     previous = {each: signal.signal(each, lambda *_: stop.set()) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         from glassmind_platform.orchestration.service import Service, workspace_to_serve
-        from glassmind_platform.orchestration.watching import telling_of_its_end
         from glassmind_platform.server.access import tokens_for
         from glassmind_platform.server.serving import serving
         from glassmind_platform.workspace.links import OTLP_PORT
@@ -75,7 +74,7 @@ def ui(
         elif not workspace.config.alerts.urls:
             note("warning: [alerts] has no urls, so alerts reach only this terminal and the lake.")
         with (
-            telling_of_its_end(workspace, note),
+            service.pulse.telling_of_its_end(),
             service.only_one(),
             serving(workspace, host, app_port, tokens, note) as app,
         ):

@@ -9,6 +9,7 @@ import dagster as dg
 
 from glassmind_platform.custody.run_history import trim_when_due
 from glassmind_platform.engine.last_runs import remembered
+from glassmind_platform.errors import UsageError
 from glassmind_platform.home import find_home
 from glassmind_platform.ingest.files import Source, require_paths
 from glassmind_platform.orchestration.console import announce, open_for_daemon
@@ -31,7 +32,10 @@ _SETTINGS: Final = {
 def with_paths_found(config: dict[str, Any]) -> dict[str, Any]:
     """Dagster calls this before it makes a run, so a typo is an error in the Launchpad and nowhere else."""
     paths = [(find_home() or Path()) / Path(path).expanduser() for path in config["paths"]]
-    require_paths(paths)
+    try:
+        require_paths(paths)
+    except UsageError as error:  # Dagster shows any error but its own below a screen of traceback.
+        raise dg.DagsterInvariantViolationError(str(error)) from None
     return config | {"paths": [str(path) for path in paths]}
 
 

@@ -17,6 +17,7 @@ from glassmind_platform.orchestration.console import announce, open_for_daemon
 from glassmind_platform.orchestration.instance import UNFINISHED, cause_of_failure
 from glassmind_platform.orchestration.jobs import JOB_NAME
 from glassmind_platform.orchestration.outline import Outline, outline_of, reload_location
+from glassmind_platform.orchestration.pulse import note_a_tick
 from glassmind_platform.orchestration.status import Status
 from glassmind_platform.orchestration.watching import Cursor, Outcome, Tick
 from glassmind_platform.receipts.canonical import digest
@@ -84,6 +85,7 @@ def build_sensors(loaded: Outline) -> list[dg.SensorDefinition]:
         outcomes, seen_until = _outcomes_since(context.instance, pace.runs_seen_until)
         tick = Tick(home, pace, lambda: datetime.now(UTC))
         tick.run(outcomes)
+        note_a_tick(home)
         if tick.has_told_outcomes:
             pace.runs_seen_until = seen_until
         context.update_cursor(msgspec.json.encode(pace).decode())

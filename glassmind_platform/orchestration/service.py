@@ -28,6 +28,7 @@ from glassmind_platform.lake.aliases import plain_folder
 from glassmind_platform.orchestration.console import PREFIX
 from glassmind_platform.orchestration.instance import cancel_abandoned_runs, dagster_home, open_instance
 from glassmind_platform.orchestration.outline import outline_of
+from glassmind_platform.orchestration.pulse import Pulse
 from glassmind_platform.orchestration.status import Status
 from glassmind_platform.workspace import Workspace
 
@@ -46,6 +47,11 @@ _CLAIMS_THAT_FIT: Final = 12
 _LOG_BYTES: Final = 10 * 1024 * 1024
 
 
+class _Log(RotatingFileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk, each line would bring a traceback to the terminal."""
+
+
 class Service:
     def __init__(self, workspace: Workspace, port: int | None, say: Callable[[str], None]) -> None:
         """Without a port, only the daemon runs."""
@@ -53,6 +59,7 @@ class Service:
         self.url = f"http://{_HOST}:{self.port}" if self.port else None
         self.folder = dagster_home(workspace)
         self.log = self.folder / DAEMON_LOG
+        self.pulse = Pulse(workspace, say)
         self._workspace, self._say = workspace, say
 
     @property
@@ -83,6 +90,7 @@ class Service:
                 # A service manager may signal all processes at once.
                 if process.poll() is not None and not stop.wait(1):
                     raise GlassmindError(f"Dagster stopped by itself.\nSee {self.log}, and start again.")
+                self.pulse.feel()
 
     @contextlib.contextmanager
     def only_one(self) -> Iterator[None]:
@@ -145,8 +153,8 @@ class Service:
             process.wait()
 
     def _relay(self, output: IO[bytes]) -> None:
-        log = RotatingFileHandler(self.log, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8", delay=True)
-        with output, contextlib.closing(log):
+        log = _Log(self.log, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8", delay=True)
+        with output, contextlib.suppress(OSError), contextlib.closing(log):
             for line in (each.decode(errors="replace").rstrip() for each in output):
                 with contextlib.suppress(OSError):  # Dagster would block if nobody read on.
                     log.emit(logging.makeLogRecord({"msg": self._workspace.redactor.outbound.sentence(line)}))

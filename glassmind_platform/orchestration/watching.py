@@ -3,8 +3,7 @@
 It needs no run and never waits for the lake, so it still speaks when runs cannot.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -27,7 +26,7 @@ from glassmind_platform.alerts.targets import name_targets, remember, salvage_se
 from glassmind_platform.alerts.telling import tell, tell_failure, tell_without_lake
 from glassmind_platform.config.operations import Alerts
 from glassmind_platform.engine.pending import is_busy, waiting_input
-from glassmind_platform.errors import GlassmindError, UsageError
+from glassmind_platform.errors import GlassmindError
 from glassmind_platform.runs import Delivery
 from glassmind_platform.workspace import Workspace
 
@@ -137,22 +136,6 @@ class Tick:
             self._pace.beat_at = self._now
             if failure := beat(settings.heartbeat, settings.timeout):
                 self.lines.append(f"warning: the heartbeat failed: {failure}")
-
-
-@contextmanager
-def telling_of_its_end(workspace: Workspace, say: Callable[[str], None]) -> Iterator[None]:
-    """Around the daemon: where Dagster cannot start, or dies, there is no tick to tell of it."""
-    try:
-        yield
-    except UsageError:
-        raise
-    except (GlassmindError, OSError) as error:
-        failure = cannot_watch(cause_of(error))
-        has_targets = workspace.config.alerts.urls  # A broken config has none, and some may be legible.
-        told = tell_failure(workspace, failure) if has_targets else tell_without_lake(workspace.home, failure)
-        for each in told.undelivered:
-            say(f"warning: {each}")
-        raise
 
 
 def _findings(workspace: Workspace) -> Findings:

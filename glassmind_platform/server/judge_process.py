@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Final
 
 from glassmind_platform.alerts.failures import cause_of, failed_run
+from glassmind_platform.alerts.journal import Journal
 from glassmind_platform.alerts.telling import tell, tell_failure
 from glassmind_platform.engine.pending import is_busy, pending_work
 from glassmind_platform.engine.plan import plan, run_plan
@@ -106,6 +107,8 @@ class _Loop(Watcher):
 
 def _starts_with_a_run(workspace: Workspace) -> bool:
     """For a run that was killed, or a new config. Dagster's run would hold up the first traces for longer."""
+    if any(each.trouble.scope == _JOB for each in Journal(workspace.home, workspace).history.open.values()):
+        return True  # Until a run has ended that alert, the same failure would be no news.
     work = {each.what for each in pending_work(workspace)}
     return bool(work) and work <= {"an unfinished run", "a changed config"}
 

@@ -1,5 +1,6 @@
 """When the platform itself is in trouble, it says so once."""
 
+import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -13,7 +14,9 @@ from glassmind_platform.alerts.telling import tell_failure, tell_without_lake
 from glassmind_platform.cli import run_command
 from glassmind_platform.engine.pending import pending_work
 from glassmind_platform.orchestration.instance import dagster_home
+from glassmind_platform.orchestration.pulse import Pulse, note_a_tick
 from glassmind_platform.orchestration.watching import Cursor, Outcome, Tick
+from glassmind_platform.server.judge_process import _Loop
 from support.cli import glassmind
 from support.disks import small_disk
 from support.lake import Lab, claim_block
@@ -248,6 +251,27 @@ def test_a_daemon_that_cannot_start_says_so_once_however_often_it_is_restarted(l
     assert [glassmind("ui", "--port", 0, home=lab.home).code for _ in range(2)] == [1, 1]
     [message] = webhook.messages
     assert "Dagster's storage cannot be opened" in message["message"]
+
+
+def test_a_daemon_that_takes_no_more_ticks_is_told_of_once_until_it_has_taken_one(lab, tick):
+    lab.configure('[schedule]\ninbox = "10m"').run()
+    said, story = [], []
+    pulse = Pulse(lab.workspace(), said.append, lambda: lab.later.total_seconds())
+    for minutes, ticks in [(0, False), (12, False), (2, False), (60, False), (1, True), (14, False)]:
+        lab.wait(minutes=minutes)
+        if ticks:
+            tick()
+            note_a_tick(lab.home)
+        pulse.feel()
+        story.append(said.count("alert: Claims are not being watched"))
+    assert story == [0, 0, 1, 1, 1, 2]
+
+
+def test_a_service_that_is_started_again_ends_the_alert_about_its_failure(lab):
+    lab.run(session(0))
+    tell_failure(lab.workspace(), failed_run("glassmind_service", "no memory"))
+    _Loop(lab.home, io.BytesIO()).look()
+    assert lab.table("alerts")["cleared_at"].item() is not None
 
 
 def test_processes_that_meet_an_outage_at_once_send_one_alert(lab, to, webhook):

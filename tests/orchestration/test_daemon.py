@@ -115,6 +115,7 @@ def test_a_regression_reaches_each_target_once_though_its_run_failed_and_they_we
     assert "receipts: the table cannot be read" in posted["message"]
     assert world.lab.table("receipts").filter(session="bad").height == 42
     assert world.monitor.fetched[0] == "/alive"
+    assert (world.lab.home / ".glassmind/last-tick").exists()
 
 
 def test_a_horizon_passes_after_a_manual_run_beside_the_daemon(horizon):

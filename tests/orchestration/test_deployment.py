@@ -9,6 +9,7 @@ import psycopg2
 import pytest
 
 from glassmind_platform.orchestration.instance import dagster_home
+from support.browser import browser_page
 from support.cli import glassmind
 from support.deployment import nginx, postgres
 from support.lake import Lab, claim_block
@@ -118,9 +119,18 @@ def test_dagsters_ui_and_its_live_logs_work_through_nginx(site):
         assert upgraded.status_code == 101
 
 
-def test_alerts_link_to_the_public_address_at_which_the_service_answers(site):
-    origin = "https://claims.example.com"
-    assert site.alert["url"] == f"{origin}/claim?agent=walker&id=goal"
+def test_an_alerts_link_leads_through_nginx_to_its_claim_and_on_to_an_episode(site):
+    origin, path = "https://claims.example.com", "/claim?agent=walker&id=goal"
+    assert site.alert["url"] == origin + path
+    login, statuses = dict(zip(("username", "password"), LOGIN, strict=True)), []
+    with browser_page(ignore_https_errors=True, http_credentials=login) as page:
+        page.set_default_timeout(120_000)
+        page.on("response", lambda response: statuses.append(response.status))
+        page.goto(str(site.claims.base_url.join(path)))
+        assert "success was 0, below the limit of 0.85" in page.inner_text(".verdict")
+        page.locator("a[href^='episode?']").first.click()
+        page.get_by_text("past the limit of 0.85").wait_for()
+    assert set(statuses) == {200}
     answer = site.claims.get("/v1/agents/walker", headers={"Origin": origin})
     assert (answer.status_code, answer.json()["state"]) == (200, "falsified")
 

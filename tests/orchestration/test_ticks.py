@@ -181,7 +181,7 @@ def test_a_mistyped_path_is_refused_before_there_is_a_run(lab, monkeypatch, inst
     config = typed if job == "glassmind_recover" else {"resources": {"run": {"config": typed}}}
     with pytest.raises(dg.DagsterError) as refused:
         build_definitions().resolve_job_def(job).execute_in_process(config, instance=instance)
-    assert f"{lab.home}/reslts: there is no such file" in str(refused.value.__cause__)
+    assert f"{lab.home}/reslts: there is no such file" in str(refused.value)
     assert instance.get_runs() == []
 
 
