@@ -112,6 +112,7 @@ def describe_episodes(
         .join(session_facts, on=SESSION_KEY, how="left")
         .with_columns(status=_status(), ended_by=_ended_by())
     )
+    episodes = episodes.with_row_index("row")
     unfinished = episodes.filter(pl.col("receipt_sha256").is_null())
     episodes = episodes.update(
         _tags_at_opening(openings.join(unfinished, on=EPISODE_KEY, how="semi")), on=EPISODE_KEY
@@ -122,7 +123,7 @@ def describe_episodes(
     is_whole = pl.col("opened") & ~may_lack_turns & ~pl.col("lacks_receipts").fill_null(False)
     unvouched = pl.when("imported").then(pl.lit("imported")).otherwise(pl.lit("self_reported"))
     return (
-        episodes.join(_scores_by_episode(episodes, scores), on=EPISODE_KEY, how="left")
+        episodes.join(_scores_by_episode(episodes, scores), on="row", how="left")
         .sort(*SESSION_KEY, *_SETTLES_AFTER)
         .with_columns(
             pl.col("scores").fill_null([]),
@@ -294,26 +295,32 @@ def _turn_totals(turns: pl.DataFrame) -> pl.DataFrame:
 def _scores_by_episode(episodes: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     """A metric that an episode names but cannot vouch for stays listed, with no value."""
     status, metric, value = pl.col("status"), pl.col("metric"), pl.col("value")
-    own = episodes.join(scores, on="reading").select(
-        *EPISODE_KEY,
-        "metric",
-        pl.when((status == "scored") | ((status == "errored") & pl.col("is_shown_by_spans"))).then(value),
+    key = [*SESSION_KEY, "row"]
+    own = (
+        episodes.select(*key, "reading", status)
+        .join(scores, on="reading")
+        .select(
+            *key,
+            "metric",
+            pl.when((status == "scored") | ((status == "errored") & pl.col("is_shown_by_spans"))).then(value),
+        )
     )
     built_in = (
         episodes.drop_nulls("turns")
-        .unpivot(pl.selectors.starts_with("share."), index=[*EPISODE_KEY, "status"])
+        .unpivot(pl.selectors.starts_with("share."), index=[*key, "status"])
         .with_columns(metric=pl.col("variable").str.strip_prefix("share."))
         .filter(~metric.is_in(list(OPTIONAL_SHARES)) | value.is_not_null().any().over(*SESSION_KEY, metric))
         .select(
-            *EPISODE_KEY,
+            *key,
             metric,
             pl.when(status.is_in(["scored", "no_outcome"])).then(value),
         )
-        .join(own, on=[*SESSION_KEY, "metric"], how="anti")
+        .join(own.select(*SESSION_KEY, metric).unique(), on=[*SESSION_KEY, "metric"], how="anti")
     )
     return (
         pl.concat([own, built_in])
+        .select("row", metric, value)
         .sort("metric")
-        .group_by(EPISODE_KEY)
+        .group_by("row")
         .agg(scores=pl.struct("metric", "value"))
     )

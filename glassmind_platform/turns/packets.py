@@ -74,6 +74,8 @@ def join_packets(
     first_turns: Mapping[str, int],
 ) -> pl.DataFrame:
     """`first_turns` names the episodes whose earlier turns are left out, and so are not lost."""
+    if receipts["turn"].null_count() == receipts.height:
+        return pl.DataFrame(schema=PACKET_COLUMNS)
     chained = check_signatures(check_chains(evidence_streams(receipts)), signatures, trusted_keys)
     of_turns = _flag_replays(check_sources(chained.drop_nulls(["episode", "turn"]), sessions))
     turns = (

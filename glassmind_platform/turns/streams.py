@@ -68,7 +68,9 @@ def _by_stream(receipts: pl.DataFrame) -> pl.DataFrame:
     changes = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift(1)) for name in STREAM_KEY)
     starts, steps_back = receipts.select(changes).to_series(), receipts["seq"].diff() < 0
     if (steps_back & ~starts).any() or receipts.select(STREAM_KEY).filter(starts).is_duplicated().any():
-        receipts = receipts.sort(*STREAM_KEY, "seq")
+        # Sorting by names is slow, so only the first row of each run is, and the rest by its rank.
+        ranks = receipts.select(STREAM_KEY).filter(starts).select(pl.struct(STREAM_KEY).rank("dense"))
+        receipts = receipts.sort(pl.lit(ranks.to_series().gather(starts.cum_sum() - 1)), "seq")
         starts = receipts.select(changes).to_series()
     return receipts.with_columns(stream=starts.cum_sum())
 
