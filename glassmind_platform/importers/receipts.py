@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
@@ -57,7 +57,7 @@ def session_lines(format_name: str, session: Session, options: ImportOptions) ->
         if not units:
             return
     lines = [stream.append("session_open", opening, at=_text(session.at))[1]]
-    body_of = _shared(lambda unit: canonical_body(_outcome(unit, session.whole_run_scores, redactor)))
+    body_of = _outcomes(session, redactor, canonical_body)
     began = _text(session.at)
     for episode, unit in _named(units, redactor):
         if unit.turns:
@@ -82,7 +82,7 @@ def session_receipts(format_name: str, session: Session, options: ImportOptions)
 
 def session_outcomes(format_name: str, session: Session, options: ImportOptions) -> Iterator[Outcomes]:
     stream, opening = _opened(format_name, session, options)
-    body_of = _shared(lambda unit: _outcome(unit, session.whole_run_scores, options.redactor))
+    body_of: Callable[[Unit], dict[str, Any]] = _outcomes(session, options.redactor, dict)
     bodies: dict[str, dict[str, Any]] = {}
     for episode, unit in _named(session.units, options.redactor):
         if unit.scores is not None:
@@ -92,17 +92,24 @@ def session_outcomes(format_name: str, session: Session, options: ImportOptions)
     yield Outcomes((stream.agent, stream.session), format_name, opening, bodies, session.partial)
 
 
-def _shared(make: Callable[[Unit], Body]) -> Callable[[Unit], Body]:
-    """Most rows of a table share their scores and tags with others. The unit is kept, so its ids stay."""
-    made: dict[tuple[object, ...], tuple[Body, Unit]] = {}
+def _outcomes(session: Session, redactor: Redactor, finish: Callable[[Any], Body]) -> Callable[[Unit], Body]:
+    """Most rows of a table share their tags with others, and many their scores too."""
+    tags_of = _shared(lambda unit: id(unit.tags), lambda unit: to_json_value(unit.tags, redactor))
+    return _shared(
+        lambda unit: (id(unit.scores), id(unit.tags), unit.status, unit.n, unit.error),
+        lambda unit: finish(_outcome(unit, session.whole_run_scores, tags_of, redactor)),
+    )
+
+
+def _shared(key_of: Callable[[Unit], Hashable], make: Callable[[Unit], Body]) -> Callable[[Unit], Body]:
+    """The unit is kept with what was made of it, so that the ids in its key stay its own."""
+    made: dict[Hashable, tuple[Body, Unit]] = {}
 
     def once(unit: Unit) -> Body:
-        if (
-            known := made.get(like := (id(unit.scores), id(unit.tags), unit.status, unit.n, unit.error))
-        ) is None:
+        if (known := made.get(key := key_of(unit))) is None:
             if len(made) >= _MOST_SHARED:
                 made.clear()
-            known = made[like] = make(unit), unit
+            known = made[key] = make(unit), unit
         return known[0]
 
     return once
@@ -236,7 +243,9 @@ def _small_fields(fields: Mapping[str, Any], redactor: Redactor) -> Any:
     return to_json_value(kept, redactor)
 
 
-def _outcome(unit: Unit, whole_run_scores: Mapping[str, float], redactor: Redactor) -> dict[str, Any]:
+def _outcome(
+    unit: Unit, whole_run_scores: Mapping[str, float], tags_of: Callable[[Unit], Any], redactor: Redactor
+) -> dict[str, Any]:
     scores = {**(whole_run_scores if unit.status == "scored" else {}), **(unit.scores or {})}
     body: dict[str, Any] = {
         "scores": {
@@ -246,7 +255,7 @@ def _outcome(unit: Unit, whole_run_scores: Mapping[str, float], redactor: Redact
     if unit.status != "scored":
         body["status"] = unit.status
     if unit.tags:
-        body["tags"] = to_json_value(unit.tags, redactor)
+        body["tags"] = tags_of(unit)
     if unit.n:
         body["n"] = unit.n
     if unit.error:

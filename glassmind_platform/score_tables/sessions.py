@@ -276,7 +276,7 @@ class _Table:
             self._metric_name(row, key): self.scores[key].get(row.cells.get(key, ""))
             for key in self.score_columns
         }
-        n = as_count(row.cells.get(layout.n))
+        n = as_count(row.cells[layout.n]) if layout.n in row.cells else None
         if layout.n in row.cells and not n:
             raise RefusedFileError("n must be a whole number of units, 1 or more; correct it", row.line)
         tags, remarks = self._tags(
@@ -309,10 +309,12 @@ class _Table:
             return "skipped"
         error = row.cells.get(self.layout.error, "")
         has_error = not words.isdisjoint((*cells.ERRORED, cells.UNSUCCESSFUL)) or not (
-            cells.is_missing(error) or error.lower() in ("0", "false")
+            not error or cells.is_missing(error) or error.lower() in ("0", "false")
         )
+        if not has_error:
+            return "scored"
         verdicts = [value for name, value in scores.items() if is_score_name(name)] or list(scores.values())
-        return "errored" if has_error and all(value is None for value in verdicts) else "scored"
+        return "errored" if all(value is None for value in verdicts) else "scored"
 
 
 def _run_key(row: Row, layout: Layout) -> tuple[str, ...]:
