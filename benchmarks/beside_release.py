@@ -26,7 +26,10 @@ _WORK: Final[dict[Callable[[Path, str], dict[str, Any]], dict[str, str]]] = {
         "peak_megabytes": "the same, peak memory (MB)",
         "megabytes_written": "the same, written (MB)",
     },
-    tables.million_rows: {"run_seconds": "a CSV of a million rows (s)"},
+    tables.million_rows: {
+        "import_seconds": "importing a CSV of a million rows (s)",
+        "run_seconds": "a whole run on it (s)",
+    },
     pipeline.small_commands: {
         "first_run_seconds": "a small run on a new lake (s)",
         "later_run_seconds": "a later small run (s)",

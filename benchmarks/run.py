@@ -18,10 +18,12 @@ import peers
 import pipeline
 import service
 import streams
+import tables
 
 BENCHMARKS = {
     "throughput": pipeline.throughput,
     "ten-times": pipeline.ten_times,
+    "million-rows": tables.million_rows,
     "views": pipeline.each_view,
     "small": pipeline.small_commands,
     "long-session": pipeline.long_session,

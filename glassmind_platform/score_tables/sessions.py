@@ -41,7 +41,7 @@ T = TypeVar("T")
 
 _LONGEST_QUOTED_CELL = 40
 _MOST_LAST_TOTALS = 6
-_MOST_SHARED = 4096
+_MOST_SHARED = 65_536
 _PAUSE_BETWEEN_RUNS = timedelta(hours=1)
 _VALUE_COLUMNS = ["value", "score", "result"]
 
