@@ -1,11 +1,9 @@
 """How long the pages take to open with 200 claims, and `glassmind report` to export them.
 
-python benchmarks/pages.py --episodes 50000 [--scratch FOLDER]    # by default a million
+make bench ARGS="pages --episodes 50000"    # by default a million
 """
 
-import argparse
 import html
-import json
 import os
 import random
 import re
@@ -161,16 +159,3 @@ def _session(agent: str, suite: str, run: int, size: int) -> Iterator[bytes]:
         tags = {"language": language, "topic": f"topic-{number % 25}"}
         yield stream.append("outcome", {"scores": scores, "tags": tags}, at=at, episode=name)[1]
     yield stream.append("session_close", {}, at=at)[1]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--episodes", type=int, default=1_000_000)
-    parser.add_argument("--scratch", type=Path, help="Keep the lake here between runs.")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        print(json.dumps(opening((arguments.scratch or Path(temporary)).resolve(), arguments.episodes)))
-
-
-if __name__ == "__main__":
-    main()

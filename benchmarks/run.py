@@ -6,6 +6,7 @@ Learning and the soak have scripts of their own. Keep the machine otherwise idle
 import argparse
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import ageing
@@ -51,7 +52,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"Any of: {', '.join(BENCHMARKS)}.")
     parser.add_argument("--scratch", type=Path, help="Keep the corpora here between runs. They take 5 GB.")
     parser.add_argument("--beside", default=beside_release.FIRST_RELEASE, metavar="COMMIT")
+    parser.add_argument("--episodes", type=int, default=1_000_000, help="In the lake of `pages`.")
     arguments = parser.parse_args()
+    chosen = BENCHMARKS | {"pages": partial(pages.opening, episodes=arguments.episodes)}
     if unknown := set(arguments.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {unknown.pop()}")
     with tempfile.TemporaryDirectory() as temporary:
@@ -60,7 +63,7 @@ def main() -> None:
         for row in () if arguments.names else beside_release.table(scratch, arguments.beside):
             print(row, flush=True)
         for name in arguments.names:
-            print(json.dumps({name: BENCHMARKS[name](scratch)}), flush=True)
+            print(json.dumps({name: chosen[name](scratch)}), flush=True)
 
 
 if __name__ == "__main__":

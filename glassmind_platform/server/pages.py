@@ -75,16 +75,17 @@ class Pages:
     def _ask(self, question: Question) -> Answer:
         """Twice, since the process may have died long ago."""
         for _ in range(2):
-            assert self._process.stdin
-            assert self._process.stdout
+            questions, answers = self._process.stdin, self._process.stdout
+            assert questions
+            assert answers
             with suppress(OSError, EOFError, pickle.UnpicklingError):
-                self._process.stdin.write(pickle.dumps(question))
-                self._process.stdin.flush()
-                if not select.select([self._process.stdout], [], [], _PATIENCE)[0]:
+                questions.write(pickle.dumps(question))
+                questions.flush()
+                if not select.select([answers], [], [], _PATIENCE)[0]:
                     self._end()
                     self._process = self._start()
                     raise try_later(503, f"That page was not made in {_PATIENCE} s. Try again.", 1)
-                answer: Answer = pickle.load(self._process.stdout)
+                answer: Answer = pickle.load(answers)
                 return answer
             if self._is_closed:
                 break
