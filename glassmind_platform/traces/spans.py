@@ -249,6 +249,8 @@ def _note_how_it_went(span: Span, sent: Sent) -> None:
     span.shows_a_request = span.role == "model" and signs.shows_a_request(own)
     # A tool that catches its exception still gives a result, which tells the model of it.
     has_raised = sent.status == "unset" and (is_a_tool or not has_an_output)
+    # Queues and other plumbing within a service are cancelled as a matter of course.
+    has_raised &= span.role != "other" or not span.parent or bool(span.has_remote_parent)
     span.failed = (
         sent.status == "error"
         or (has_raised and signs.has_an_exception(sent.events))

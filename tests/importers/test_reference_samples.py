@@ -101,7 +101,8 @@ def check_otel(path, expect, _):
         assert sum(trace[count] for trace in traces) == expect[count]
     assert sum(len(run.of_kind("action")) for run in runs) == expect["tool_calls"]
     metrics = {metric.partition(".")[0] for run in runs for metric in run.metrics}
-    assert metrics <= {"ended_without_error", "latency_ms", "steps", "total_tokens", "tool_error_rate"}
+    rates = {f"{kind}_error_rate" for kind in ("tool", "model", "subagent")}
+    assert metrics <= {"ended_without_error", "latency_ms", "steps", "total_tokens", *rates}
     steps = [outcome["scores"]["steps"] for run in runs for outcome in run.outcomes.values()]
     assert sum(steps) == expect["tool_calls"] + expect["model_calls"]
 
