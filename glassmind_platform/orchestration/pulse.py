@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from glassmind_platform.alerts.failures import cannot_watch, cause_of
+from glassmind_platform.alerts.journal import journal_to_write
 from glassmind_platform.alerts.targets import remember
 from glassmind_platform.alerts.telling import tell_failure, tell_without_lake
 from glassmind_platform.custody.run_history import DAEMON_LOG
@@ -37,7 +38,7 @@ class Pulse:
         self._home, self._say, self._clock = workspace.home, say, clock
         self._stamp = stamp_of(self._home / _LAST_TICK)
         self._felt_at: float | None = None
-        self._next_look = 0.0
+        self._next_look, self._has_told = 0.0, False
         remember(self._home, workspace.config.alerts)
 
     def feel(self) -> None:
@@ -45,6 +46,10 @@ class Pulse:
         now, stamp = self._clock(), stamp_of(self._home / _LAST_TICK)
         if self._felt_at is None or stamp != self._stamp:
             self._stamp, self._felt_at, self._next_look = stamp, now, now + _GRACE_SECONDS
+            if self._has_told:  # What found no room is in this process's memory, where no tick can end it.
+                with journal_to_write(self._home, None) as journal:
+                    journal.record()
+                self._has_told = False
         elif now >= self._next_look:
             self._next_look = now + _RETRY_SECONDS
             if now - self._felt_at >= outline_of(self._home).schedule.inbox + _GRACE_SECONDS:
@@ -52,6 +57,7 @@ class Pulse:
                     "Dagster has stopped running the sensor `alerts`.\nCheck that it is turned on, and that "
                     f"Dagster's storage works. See {self._home / PRIVATE_FOLDER / 'dagster' / DAEMON_LOG}."
                 )
+                self._has_told = True
                 for line in told.lines() if told.alerts else ():
                     self._say(line)
 

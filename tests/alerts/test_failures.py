@@ -267,6 +267,22 @@ def test_a_daemon_that_takes_no_more_ticks_is_told_of_once_until_it_has_taken_on
     assert story == [0, 0, 1, 1, 1, 2]
 
 
+def test_a_full_disk_that_stops_the_ticks_is_named_and_handed_to_the_next(tmp_path, monkeypatch):
+    with small_disk(tmp_path / "disk") as room_for:
+        lab, said = Lab(tmp_path / "disk" / "home"), []
+        lab.run(session(0))
+        pulse = Pulse(lab.workspace(), said.append, iter([0, 600, 601]).__next__)
+        pulse.feel()
+        with room_for(0):
+            pulse.feel()
+        note_a_tick(lab.home)
+        pulse.feel()
+        monkeypatch.setattr(journal, "_unsaved", {})  # As in Dagster's process.
+        Tick(lab.home, Cursor(), lambda: datetime.now(UTC)).run([])
+        assert said[0] == "alert: The disk is full"
+        assert lab.table("alerts")["headline"].to_list() == ["The disk is full"]
+
+
 def test_a_service_that_is_started_again_ends_the_alert_about_its_failure(lab):
     lab.run(session(0))
     tell_failure(lab.workspace(), failed_run("glassmind_service", "no memory"))
