@@ -160,7 +160,7 @@ def test_a_missing_value_is_neither_worse_nor_a_pass(visit, doubtful):
 def test_an_action_that_raised_is_the_failing_turn_and_a_crash_says_with_what(visit, doubtful):
     page = visit(doubtful[1], "claim", agent="walker", id="raises")
     said = "Turn 1: the action failed with OSError: jammed. Crashed with RuntimeError: gave up"
-    assert page.inner_text(":target .example span") == said
+    assert page.inner_text(":target .example span") == f"{said}. In the earlier run it had 1"
     page.click(":target .example a")
     turn = " ".join(page.inner_text(":target .turn.first").split())
     assert turn.startswith("Turn 1 First failed action")
