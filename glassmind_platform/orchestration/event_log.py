@@ -20,7 +20,7 @@ class OpenEventLog(SqliteEventLogStorage):
         super().__init__(base_dir, inst_data)
 
     @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> Self:  # type: ignore[override]
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Self:
         return cls(config_value["base_dir"], inst_data)
 
     def store_event(self, event: EventLogEntry) -> None:
