@@ -13,6 +13,7 @@ from glassmind_platform.receipts.signing import (
     verify_signature,
 )
 
+_KEY_ID = re.compile("[0-9a-fA-F]{64}")
 _ED25519 = b"\x01"
 _SIGNATURE_LINE = re.compile(r"— ([^\s+]+) (\S+)")
 _HEAD = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n(?:[^\n]+\n)*")
@@ -41,7 +42,7 @@ def open_note(note: str, trusted_key_ids: Collection[str]) -> str:
     """A note's text, if a trusted key signed it. Signatures of other keys are passed over."""
     text, signatures = _split_note(note)
     for name, signature in signatures:
-        for key_id in trusted_key_ids:
+        for key_id in filter(_KEY_ID.fullmatch, trusted_key_ids):  # A damaged log may name anything.
             is_this_key = signature[:4] == _key_hint(name, key_id)
             if is_this_key and verify_signature(key_id, signature[4:], text.encode()):
                 return text

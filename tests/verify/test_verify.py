@@ -252,6 +252,8 @@ def test_a_saved_head_proves_growth_and_shows_a_cut_tail(lake, tmp_path):
 
     last_commit_of(lake, "audit_events").unlink()
     saved = head.read_text()
+    assert "older copy" in failure_of(lake).cause
+    (lake.home / ".glassmind/last-head.json").unlink()  # As for an auditor, who has the lake alone.
     assert verify(lake).verified
     cut = glassmind("verify", "--head", head, "--save-head", head, home=lake.home)
     assert (cut.code, f"covers {size + 1} events" in cut.err, head.read_text()) == (7, True, saved)

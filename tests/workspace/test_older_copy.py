@@ -40,7 +40,7 @@ def test_commands_say_so_and_the_fallen_claim_is_not_live(restored):
 def test_evidence_that_is_still_in_the_inbox_fells_the_claim_again(restored):
     told = run_plan(restored.prepare(), checked=False).told
     assert restored.claim().state == "falsified"
-    assert "The lake was replaced by an older copy" in [each.trouble.headline for each in told.raised]
+    assert "The lake was replaced by an older copy" in [each.headline for each in told.alerts]
     assert len(restored.events("history_lost")) == 1
 
 

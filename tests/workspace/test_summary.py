@@ -73,13 +73,15 @@ def test_merged_files_are_checked_against_the_summary_and_read(fallen):
 
 
 @pytest.mark.parametrize("in_place", [True, False], ids=["in its file", "in a new file"])
-@pytest.mark.parametrize("harm", ["edited", "dropped"])
+@pytest.mark.parametrize("harm", ["edited", "dropped", "no key"])
 def test_an_old_event_that_is_changed_is_still_found_out(fallen, in_place, harm):
     table = fallen.workspace().ledger.log.table
     files = {name: fallen.home / "lake/audit_events" / name for name in table.parts}
     name = next(name for name, file in files.items() if 0 in pl.read_parquet(file)["position"])
     rows = pl.read_parquet(files[name])
-    rows = rows[:-1] if harm == "dropped" else rows.with_columns(pl.col("entry").str.replace("0.9", "0.1"))
+    edit = (fallen.workspace().key.key_id, "nonsense") if harm == "no key" else ("0.9", "0.1")
+    edited = rows.with_columns(pl.col("entry").str.replace(*edit, literal=True))
+    rows = rows[:-1] if harm == "dropped" else edited
     if in_place:
         rows.write_parquet(files[name])
     else:

@@ -144,7 +144,7 @@ def test_taking_a_run_in_derives_each_view_once_and_from_the_views_before_it(lab
     tasks, derive = [], refresh._derive
     monkeypatch.setattr(refresh, "_derive", lambda task: tasks.append(task) or derive(task))
     agent(lab, "train", EMPTY, "--steps", 5)
-    derived = [(view.table.name, from_receipts) for view, _, from_receipts in tasks]
+    derived = [(view.table.name, from_receipts) for view, _, from_receipts, _ in tasks]
     assert sorted(derived) == sorted((view.table.name, False) for view in session_views())
     assert lab.table("packets").height == 5
 
