@@ -2,6 +2,7 @@ import json
 
 import polars as pl
 import pytest
+from dagster import AssetObservation
 from deltalake import DeltaTable
 
 from glassmind_platform.custody.bundling import export_bundle
@@ -10,6 +11,7 @@ from glassmind_platform.ingest.files import Source
 from glassmind_platform.ingest.intake import ingest
 from glassmind_platform.lake.schema import RECEIPTS
 from glassmind_platform.lake.store import Store
+from glassmind_platform.orchestration.instance import open_instance
 from glassmind_platform.review.evidence import LakeEvidence
 from glassmind_platform.verify.bundle_proof import verify_bundle
 from support.cli import glassmind
@@ -34,6 +36,8 @@ def test_erased_content_is_in_no_file_and_everything_keeps_working(lab):
     lab.run(LEAKY)
     session("next", [0, 0, 0, 1], day=1).write(lab.inbox)
     assert glassmind("run", "--profile", f"key={SECRET}", home=lab.home).code == 3
+    with open_instance(lab.workspace()) as instance:  # A claim's reason may quote a profile.
+        instance.report_runless_asset_event(AssetObservation("claim", metadata={"reason": SECRET}))
     assert files_holding(lab.home / ".glassmind", SECRET)
     for name in ("ui.log", "ui.log.1"):  # The daemon's logs, which repeat each alert.
         (lab.home / ".glassmind" / "dagster" / name).write_text(f'  Profile: policy: "{SECRET}" → "v1"\n')
