@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, Final
 
@@ -20,7 +20,7 @@ _CONTENT: Final = re.compile(
     r"expected|reference|gold|truth|label|ideal|reason|reasoning|rationale|explanation|feedback|comment)"
     r"s?[^a-z]*$"
 )
-_OUTCOME: Final = re.compile(r"result|outcome|status|state|flaky|has_.*|spans|error_spans|(model|tool)_calls")
+_OUTCOME: Final = re.compile(r"result|outcome|status|state|flaky|spans|error_spans|(model|tool)_calls")
 _CATEGORY: Final = re.compile(
     r"(^|[^a-z])(category|categories|topic|subject|domain|difficulty|level|language|lang|locale|type|kind|"
     r"group|slice|split|subset|tags?|repo)$"
@@ -51,9 +51,10 @@ def labels_of(tags: Mapping[str, Any]) -> Iterator[Label]:
                 yield name, value
 
 
-def slices_of(samples: Iterable[Sample], format_name: str) -> set[Label]:
+def slices_of(samples: Collection[Sample], format_name: str) -> set[Label]:
     """The labels that sort samples into groups, as opposed to what they were asked or how they did."""
     is_promptfoo = format_name == "promptfoo"
+    marks = {f"has_{name.partition('=')[0]}" for name in {name for each in samples for name in each.scores}}
     # It has each test again for every provider and prompt, so tests are counted within one such column.
     counts = Counter(
         (is_promptfoo and f"{sample.tags.get('provider')} {sample.tags.get('prompt_number')}", label)
@@ -64,7 +65,7 @@ def slices_of(samples: Iterable[Sample], format_name: str) -> set[Label]:
     return {
         (name, value)
         for (_, (name, value)), count in counts.items()
-        if count >= max(least, _fewest_alike(name)) and _is_short(str(value))
+        if count >= max(least, _fewest_alike(name)) and _is_short(str(value)) and name not in marks
     }
 
 

@@ -10,6 +10,8 @@ from typing import Final
 
 QUIET_SECONDS = 2.0
 """For an unseen writer: one of another user or machine, or one that opens the file anew for each row."""
+DRAFT_SUFFIXES: Final = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
+"""What programs add to a file's name until they have copied it."""
 _LOOK_EVERY = 0.5
 _QUIET_WITHIN_A_ROW: Final = 60
 _LONGEST_ROW: Final = 2**16

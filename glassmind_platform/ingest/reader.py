@@ -105,8 +105,10 @@ class Reader:
         if mark and (mark.options != options or file.source.run not in (None, mark.run)):
             mark = None
         empty, run = hashlib.sha256().hexdigest(), file.source.run
+        drafts = (self.bookmarks.get(file.name + suffix) for suffix in arriving.DRAFT_SUFFIXES)
+        before = mark or next((each for each in drafts if each and each.options == options), None)
         fresh = Bookmark(
-            stamp_of(status), options, 0, empty, 0, (), run=run, taken=mark.taken if mark else None
+            stamp_of(status), options, 0, empty, 0, (), run=run, taken=before.taken if before else None
         )
         # A file that is named again is refused again. The inbox reports each bad line once.
         if mark and mark.refusals and file.source.paths:

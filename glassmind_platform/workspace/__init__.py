@@ -65,6 +65,7 @@ class Workspace:
         self._is_writing = False
         self._ledger: Ledger | None = None
         self._lost: ev.HistoryLost | None = None
+        self._warned: str | None = None
         self._tables: dict[str, Table] = {}
 
     @classmethod
@@ -85,11 +86,13 @@ class Workspace:
         if self._ledger is None:
             seen = last_head(self.home / PRIVATE_FOLDER)  # First, since a writer may be ahead of us.
             ledger = self._ledger = Ledger(self.store)
-            was_told, self._lost = self._lost, None
+            self._lost = None
             if seen:
                 self._lost = seen.lost_from(ledger.state.origin, ledger.log.leaf_hash(seen.size - 1))
-            if self._lost and not was_told:
-                self.watcher.notice(f"warning: {shown(self._lost.told)}.")
+                warning = self._lost.told if self._lost else seen.unless_it_is(ledger.state.origin)
+                if warning and warning != self._warned:
+                    self._warned = warning
+                    self.watcher.notice(f"warning: {shown(warning)}.")
         return self._ledger
 
     @property

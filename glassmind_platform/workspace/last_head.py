@@ -24,6 +24,15 @@ class LastHead(msgspec.Struct):
     def lost_from(self, origin: str | None, leaf_in_its_place: bytes) -> HistoryLost | None:
         return self.if_lost if origin == self.origin and leaf_in_its_place != self.last_leaf else None
 
+    def unless_it_is(self, origin: str | None) -> str | None:
+        """A warning alone, since starting afresh is allowed. A volume that is not mounted looks the same."""
+        if origin == self.origin:
+            return None
+        return (
+            f"This is not the lake in which this workspace signed {self.if_lost.when}. "
+            "Put that lake back, unless you mean to start afresh"
+        )
+
 
 def remember_head(folder: Path, ledger: Ledger, now: datetime) -> None:
     log, state = ledger.log, ledger.state

@@ -31,6 +31,17 @@ def test_one_category_loses_nine_and_gains_none_while_others_improve():
     assert broken(ran) == {f"q{n}" for n in ONE_CATEGORY}
 
 
+def test_a_tag_that_is_named_like_the_mark_of_a_score_is_a_slice_too():
+    def rows(failing):
+        return {
+            f"q{n}": {"correct": int(n not in failing), "has_image": "png" if n < 30 else "jpg"}
+            for n in range(300)
+        }
+
+    accept(rows(range(200, 230)))
+    assert verdict(check(rows(range(12)))) == (3, ["slice"])
+
+
 def test_a_category_is_caught_however_much_every_other_one_gains():
     accept(samples(failing=range(150, 300)))
     assert verdict(check(samples(failing=[*ONE_CATEGORY, *range(150, 300, 10)]))) == (3, ["slice"])

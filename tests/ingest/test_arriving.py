@@ -113,6 +113,16 @@ def test_a_table_that_grows_unseen_counts_each_row_once_and_is_judged_as_one_run
     assert lab.claim(agent="default").state == "falsified"
 
 
+def test_a_table_that_loses_the_suffix_of_a_download_counts_each_row_once(lab):
+    draft = lab.configure(CLAIM).inbox / "results.csv.part"
+    draft.write_text(HEADER + rows(0, 100))
+    lab.run()
+    append(draft, rows(100, 150))
+    draft.rename(draft.with_suffix(""))
+    lab.run()
+    assert episodes(lab) == names(150)
+
+
 def test_a_table_of_dated_runs_that_grows_keeps_the_same_samples_of_each_run(lab):
     lines = [f"t{number},1,2026-01-0{day}\n" for day in (1, 2, 3) for number in range(10)]
     path = lab.inbox / "results.csv"

@@ -37,6 +37,14 @@ def test_commands_say_so_and_the_fallen_claim_is_not_live(restored):
     assert "older copy" in verify(restored).failure.cause
 
 
+def test_a_lake_that_is_gone_is_told_of_with_its_falls_until_a_run_has_started_afresh(restored):
+    shutil.rmtree(restored.home / "lake")
+    told = [glassmind(command, home=restored.home).err for command in ("status", "run", "status")]
+    assert [
+        " ".join(each.split()).count("walker/goal was falsified. Put that lake back") for each in told
+    ] == [1, 1, 0]
+
+
 def test_evidence_that_is_still_in_the_inbox_fells_the_claim_again(restored):
     told = run_plan(restored.prepare(), checked=False).told
     assert restored.claim().state == "falsified"

@@ -81,11 +81,14 @@ class HistoryLost(Event, frozen=True, kw_only=True, tag="history_lost"):
     """The agent, id and state of each adopted claim that was not live under that head."""
 
     @property
-    def told(self) -> str:
+    def when(self) -> str:
         states = "; ".join(f"{agent}/{claim_id} was {state}" for agent, claim_id, state in self.not_live[:10])
+        return f"on {self.signed_at:%Y-%m-%d %H:%M:%S} UTC{f', when {states}' if states else ''}"
+
+    @property
+    def told(self) -> str:
         return (
-            f"This lake is an older copy: it lacks what this workspace signed on "
-            f"{self.signed_at:%Y-%m-%d %H:%M:%S} UTC{f', when {states}' if states else ''}. "
+            f"This lake is an older copy: it lacks what this workspace signed {self.when}. "
             "Restore the newer lake, or else give the lost evidence to `glassmind run` again"
         )
 
