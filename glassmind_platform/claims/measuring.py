@@ -1,6 +1,7 @@
 """A mean over units, with its count, what was missing, and a 95% interval."""
 
 import math
+import operator
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Final, NamedTuple
@@ -47,7 +48,8 @@ class Measurement(msgspec.Struct, frozen=True):
 def measure(units: Sequence[Unit], bounds: tuple[float, float] = (0, 1)) -> Measurement:
     values = [unit.value for unit in units if unit.value is not None]
     weights = [unit.weight for unit in units if unit.value is not None]
-    return summarize(values, weights, sum(unit.weight for unit in units) - sum(weights), bounds)
+    missing = sum([unit.weight for unit in units if unit.value is None]) if len(values) < len(units) else 0
+    return summarize(values, weights, missing, bounds)
 
 
 def summarize(
@@ -91,7 +93,7 @@ def _mean(values: Sequence[float], weights: Sequence[int]) -> float:
     lowest, highest = min(values), max(values)
     n = sum(weights)
     if max(-lowest, highest) * n < 1e308:
-        mean = math.fsum(value * weight for value, weight in zip(values, weights, strict=True)) / n
+        mean = math.fsum(map(operator.mul, values, weights)) / n
     else:
         mean = 2 * math.fsum(value / 2 * (weight / n) for value, weight in zip(values, weights, strict=True))
     return min(highest, max(lowest, mean))

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, Final
 
 from glassmind_platform.claims.claim import Claim, Rule, as_choices
@@ -67,14 +68,14 @@ def sample_of(unit: Unit, rule: Rule) -> tuple[str, int]:
 
 
 def one_for_each_sample(units: Sequence[Unit], rule: Rule) -> list[Unit]:
-    if not any(unit.sample for unit in units):
+    if not any(map(attrgetter("sample"), units)):
         return list(units)
     return _averaged(units, (sample_of(unit, rule) for unit in units))
 
 
 def one_for_each_conversation(units: Sequence[Unit]) -> list[Unit]:
     """Unlike repeats, the traces of a conversation may lie in any number of sessions."""
-    if not any(unit.conversation for unit in units):
+    if not any(map(attrgetter("conversation"), units)):
         return list(units)
     turns: Counter[str] = Counter()
     return _averaged(units, (stretch_of(unit, turns) or index for index, unit in enumerate(units)))

@@ -66,8 +66,8 @@ def measured_units(
     units: list[Unit] = []
     for each in measured:
         known = evidence.units(claim, each.session)
-        names = known if each.episodes is None else each.episodes
-        chosen = one_for_each_sample([known[name] for name in names if name in known], rule)
+        named = known.values() if each.episodes is None else filter(None, map(known.get, each.episodes))
+        chosen = one_for_each_sample(list(named), rule)
         facts = evidence.facts(claim.agent, each.session)
         if not claim.judging_rules and rule == "sequential" and (facts.lost_receipts or facts.partial):
             chosen = [unit._replace(value=None) for unit in chosen]

@@ -5,6 +5,7 @@ Each tag value is held against its own past. A unit passes if its value is withi
 
 import json
 import math
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby, takewhile
 from typing import Any, Final, NamedTuple
@@ -49,10 +50,12 @@ class _Slices:
             self.newest_from = len(self.units)
             for each in reading.measured:
                 shared = evidence.slices(evidence.facts(claim.agent, each.session).tags)
-                for unit in measured_units(claim, reading.rule, [each], evidence):
-                    for name in {*shared, *evidence.slices(unit.tags)} if unit.episode else ():
-                        self.places.setdefault(name, []).append(len(self.units))
-                    self.units.append(unit)
+                units = measured_units(claim, reading.rule, [each], evidence)
+                names = {tags: {*shared, *evidence.slices(tags)} for tags in {unit.tags for unit in units}}
+                for place, unit in enumerate(units, len(self.units)):
+                    for name in names[unit.tags] if unit.episode else ():
+                        self.places.setdefault(name, []).append(place)
+                self.units += units
         passes = {
             value: value is not None and claim.tolerates(value)
             for value in {unit.value for unit in self.units}
@@ -61,7 +64,7 @@ class _Slices:
         self.passed_before = [0.0, *accumulate(self.passed)]
 
     def share(self, places: Sequence[int]) -> float:
-        return sum(self.passed[place] for place in places) / len(places)
+        return sum(map(self.passed.__getitem__, places)) / len(places)
 
 
 def weigh_slices(record: ClaimRecord, timeline: Timeline, evidence: Evidence) -> Iterator[ev.AnyEvent]:
@@ -72,6 +75,7 @@ def weigh_slices(record: ClaimRecord, timeline: Timeline, evidence: Evidence) ->
         _Slices(claim, readings, evidence)
         for version in serving(claim, rule, timeline, evidence, record.statement.eval_digest)
         for readings in _past_and_present(record, rule, timeline, version, evidence)
+        if known or rule == "sequential" or len(readings) > 1  # A run with no past has nothing to fall from.
     ]
     if not views:
         return
@@ -180,9 +184,12 @@ def _weak(claim: Claim, slices: _Slices, name: str, places: Sequence[int], befor
 
 def _collapse(slices: _Slices, places: Sequence[int], rule: Rule, alpha: float) -> int | None:
     """How many of the slice's units came before it collapsed, by the likelihood ratio of the best split."""
-    groups = _neighbours(places) if rule == "sequential" else [[place] for place in places]
-    totals, count = [0.0, *accumulate(map(slices.share, groups))], len(groups)
-    first = sum(group[0] < slices.newest_from for group in groups)
+    if rule == "sequential":
+        groups = _neighbours(places)
+        starts, shares = [group[0] for group in groups], map(slices.share, groups)
+    else:
+        starts, shares = list(places), map(slices.passed.__getitem__, places)
+    totals, count, first = [0.0, *accumulate(shares)], len(starts), bisect_left(starts, slices.newest_from)
     splits = range(first, count) if rule == "sequential" else [first]
     best, split = max(
         ((_gain(totals[at], at, totals[-1] - totals[at], count - at), at) for at in splits), default=(0.0, 0)
@@ -190,7 +197,7 @@ def _collapse(slices: _Slices, places: Sequence[int], rule: Rule, alpha: float) 
     # The budget is also shared among the places at which the slice could have broken, and looks at it.
     if best < math.log((count**2 if rule == "sequential" else count) / alpha):
         return None
-    start = sum(map(len, groups[:split]))
+    start = bisect_left(places, starts[split]) if split < count else len(places)
     own = places[start:]
     since = own[0] if rule == "sequential" else slices.newest_from
     others = len(slices.units) - since - len(own)

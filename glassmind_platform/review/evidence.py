@@ -21,6 +21,7 @@ from glassmind_platform.proof.merkle import root_of_digests
 from glassmind_platform.receipts.canonical import canonical_json, load_canonical
 from glassmind_platform.receipts.receipt import ASSERTIONS_TAG, TRACE_SOURCE
 from glassmind_platform.redaction.redactor import REDACTED
+from glassmind_platform.review.many_units import units_for_many
 from glassmind_platform.rows import SESSION_KEY
 from glassmind_platform.turns.streams import FROM_OUTSIDE, IMAGINED_OR_COPIED
 from glassmind_platform.views.evidence import EPISODES, MEASUREMENTS, SESSIONS
@@ -28,6 +29,7 @@ from glassmind_platform.workspace import Workspace
 
 DIGEST_COLUMNS = ["receipt_sha256", "session", "episode", "kind"]
 _LONGEST_SLICE = 300
+_MANY_EPISODES = 1000
 _NEIGHBOURS_READ_AHEAD = 256
 _RECEIPTS_READ_AHEAD = 200_000
 
@@ -37,14 +39,19 @@ def facts_of(
 ) -> SessionFacts:
     """From a session's rows in `sessions` and `episodes`, as they were before anything was erased."""
     remnant = remnant_of(erasures)
-    sizes = {} if episodes is None else dict(episodes.select("episode", "units").iter_rows())
+    units = sum(kept.units for kept in remnant.episodes.values())
+    if episodes is not None:
+        untouched = (
+            episodes.filter(~pl.col("episode").is_in(list(remnant.episodes))) if erasures else episodes
+        )
+        units += int(untouched["units"].sum())
     return SessionFacts(
         profile=None if session["profile"] is None else load_canonical(session["profile"]),
         tags=session["tags"],
         is_stream=is_stream(session, erasures),
         lost_receipts=session["lost_receipts"],
         partial=session["partial"] or remnant.partial,
-        units=sum((sizes | {name: kept.units for name, kept in remnant.episodes.items()}).values()),
+        units=units,
     )
 
 
@@ -63,11 +70,15 @@ def _was_traced(session: Mapping[str, Any], erasures: Sequence[ReceiptsErased]) 
 def units_of(
     claim: Claim,
     session: Mapping[str, Any],
-    episodes: Sequence[dict[str, Any]],
+    episodes: Sequence[dict[str, Any]] | pl.DataFrame,
     erasures: Sequence[ReceiptsErased],
     slices: Iterable[Mapping[str, Any]] = (),
 ) -> dict[str, Unit]:
     tags = session["tags"]
+    if isinstance(episodes, pl.DataFrame):
+        if episodes.height >= _MANY_EPISODES and not erasures:
+            return units_for_many(claim, episodes, tags, is_stream(session, ()), is_traced(session))
+        episodes = episodes.to_dicts()
     if erasures:
         episodes, tags = as_before_erasure(claim, episodes, tags, remnant_of(erasures), slices)
     units = units_for(claim, episodes, tags, is_stream(session, erasures), _was_traced(session, erasures))
@@ -182,7 +193,13 @@ class LakeEvidence:
     def _find_episode_rows(self, agent: str, session: str) -> list[dict[str, Any]]:
         self.session(agent, session)
         episodes = self._episodes.get((agent, session))
-        return [] if episodes is None else episodes.to_dicts()
+        if episodes is None:
+            return []
+        columns = (episodes[name].to_list() for name in ("episode", "status", "whole", "ended_at"))
+        return [
+            {"episode": name, "status": status, "whole": is_whole, "ended_at": at}
+            for name, status, is_whole, at in zip(*columns, strict=True)
+        ]
 
     def _find_spans(self, agent: str, session: str) -> dict[str, Span]:
         rows = self._read(RECEIPTS, [(agent, session)], ["episode", "kind", "at", "seq"])
@@ -210,7 +227,7 @@ class LakeEvidence:
         # So that erasing its failures does not mend a weak slice.
         record = self._workspace.state.agent(claim.agent).records.get(claim.claim_id)
         weak = [each.where for each in record.weak_slices] if record else []
-        return units_of(claim, self.session(*key), self.episodes(*key), self._erasures(*key), weak)
+        return units_of(claim, self.session(*key), self._episodes.get(key, []), self._erasures(*key), weak)
 
     def _with_earlier(self, key: SessionKey) -> list[SessionKey]:
         """A window walks back through small sessions one by one, so they are read together."""

@@ -97,7 +97,7 @@ class DerivedEvidence:
     def units(self, claim: Claim, session: str) -> Mapping[str, Unit]:
         key = (claim.agent, session)
         derived = self.sessions[key]
-        return units_of(claim, derived.session, derived.episodes.to_dicts(), self.erasures.get(key, ()))
+        return units_of(claim, derived.session, derived.episodes, self.erasures.get(key, ()))
 
     def digest(self, agent: str, measured: Sequence[MeasuredSession]) -> str:
         ids = pl.concat(self.sessions[agent, each.session].receipt_ids for each in measured)

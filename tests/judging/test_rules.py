@@ -1,11 +1,17 @@
 import random
+from datetime import UTC, datetime
 
+import msgspec
+import polars as pl
 import pytest
 
 from glassmind_platform.claims import fixture
 from glassmind_platform.claims.measuring import Measurement, Unit, summarize, wilson_interval
 from glassmind_platform.claims.sequential import Watch, follow
+from glassmind_platform.claims.units import units_for
 from glassmind_platform.config.claims import ClaimBlock
+from glassmind_platform.review.many_units import units_for_many
+from glassmind_platform.turns.episodes import EPISODE_COLUMNS
 
 
 def claim(**settings):
@@ -83,3 +89,37 @@ def test_a_metric_without_bounds_gets_students_interval(n, t):
 
 def test_huge_scores_have_a_finite_mean():
     assert summarize([1.7e308, 1.7e308], [1, 1], 0) == Measurement(1.7e308, 2, 0)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_large_session_has_the_units_that_the_rule_gives_one_by_one(seed):
+    pick = random.Random(seed).choice
+    choices = {
+        "status": ["scored", "scored", "errored", "skipped", "no_outcome", "inconsistent"],
+        "units": [1, 1, 5],
+        "tags": [None, '{"de":true}', '{"en":true}', '{"conversation":"c","level":1}'],
+        "assurance": ["imported", "enforced"],
+        "ended_by": ["outcome", "abstention"],
+        "ended_at": [None, *(datetime(2026, 1, day, tzinfo=UTC) for day in (1, 2))],
+    }
+    rows = [
+        {
+            "episode": f"q{number // 2} #2" if number % 2 and seed % 2 else f"q{number / 2:g}",
+            "scores": [
+                {"metric": metric, "value": pick([None, 0, 1, 2])}
+                for metric in ("ended_without_error", "m", "other")
+                if pick([True, False])
+            ],
+            **{name: pick(values) for name, values in choices.items()},
+        }
+        for number in range(1000)
+    ]
+    episodes = pl.DataFrame(rows, EPISODE_COLUMNS)
+    terms = claim(
+        at_least=0.5, where=pick([{}, {"de": True}, {"level": 1}]), min_assurance=pick([None, "enforced"])
+    )
+    terms = pick([terms, terms, msgspec.structs.replace(terms, judging_rules=msgspec.UNSET)])
+    session = pick([None, '{"level":1}']), pick([True, False]), pick([True, False])
+    expected = [(unit.episode, unit) for unit in units_for(terms, episodes.to_dicts(), *session)]
+    assert expected
+    assert list(units_for_many(terms, episodes, *session).items()) == expected
