@@ -59,7 +59,7 @@ def run(
         raise UsageError("--run would make a new run of every file in the inbox.\nName the run's own files.")
     if not dry_run:
         start_checks()
-    from glassmind_platform.ingest.files import Source, require_paths
+    from glassmind_platform.ingest.files import Source, is_large, require_paths
 
     source = Source(
         paths or (),
@@ -75,6 +75,8 @@ def run(
         return previewing.dry_run(source, home, as_json)
     workspace = open_workspace(home)
     require_paths(source.paths)
+    if is_large(source.paths):
+        workspace.workers.start()
     return finish(run_job(workspace, source, snapshot=snapshot), summary, as_json)
 
 

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,8 @@ from glassmind_platform.redaction import showing
 
 if TYPE_CHECKING:
     from glassmind_platform.workspace import Workspace
+
+_LARGE_BYTES = 24 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,14 @@ def require_paths(paths: Sequence[Path]) -> None:
     for path in paths:
         if not path.exists():
             raise UsageError(f"{path}: there is no such file or folder.\nCheck the path. Nothing was read.")
+
+
+def is_large(paths: Sequence[Path]) -> bool:
+    """A guess at whether reading them will take workers."""
+    files = (file for path in paths for file in (_walk(path, set()) if path.is_dir() else [path]))
+    with suppress(OSError):
+        return any(size > _LARGE_BYTES for size in accumulate(file.stat().st_size for file in files))
+    return False
 
 
 def find_files(workspace: "Workspace", source: Source) -> list[InputFile]:

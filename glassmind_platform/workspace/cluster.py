@@ -33,6 +33,9 @@ class ClusterWorkers(Workers):
         self._scheduler, self._store = scheduler, store
         self._client: Any = None
 
+    def start(self) -> None:
+        """A cluster's are running already."""
+
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         running: deque[Any] = deque()
         for task in tasks:

@@ -1,5 +1,6 @@
 """Spreading tasks over this machine's cores. A small job stays in this process."""
 
+import atexit
 import gc
 import multiprocessing
 import os
@@ -25,6 +26,11 @@ class Workers:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.cores = min(cores, _MOST_PROCESSES)
         self._pool: ProcessPoolExecutor | None = None
+
+    def start(self) -> None:
+        """Ahead of a large job, so that they load while this process does."""
+        for _ in range(self.cores if self.cores > 1 else 0):
+            self._started().submit(int)
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """Results in the order of the tasks, of which only a few are held at a time."""
@@ -68,6 +74,7 @@ def _prepare_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Tasks make millions of objects and next to no cycles.
     gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
