@@ -14,7 +14,7 @@ from glassmind_platform.claims.measuring import Unit
 from glassmind_platform.claims.units import units_for
 from glassmind_platform.config.claims import ClaimBlock
 from glassmind_platform.judging import declarations, review, settling, snapshots
-from glassmind_platform.judging.evidence import SessionFacts, Span
+from glassmind_platform.judging.evidence import SessionFacts, Span, measure_run
 from glassmind_platform.receipts.canonical import canonical_json, digest, load_canonical
 from glassmind_platform.receipts.signing import SigningKey
 
@@ -111,6 +111,9 @@ class Life:
                 each.episode: each for each in units_for(claim, episodes, None, not row["imported"])
             }
         return self._units[key]
+
+    def run(self, claim: Claim, measured: Sequence[Any]) -> Any:
+        return measure_run(claim, measured, self)
 
     def digest(self, _: str, measured: Sequence[Any]) -> str:
         return digest([each.session for each in measured])

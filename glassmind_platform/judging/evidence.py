@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from glassmind_platform.audit.lot import Lot
 from glassmind_platform.claims.claim import Claim, Rule
-from glassmind_platform.claims.measuring import Unit
+from glassmind_platform.claims.measuring import Measurement, Unit, measure
 from glassmind_platform.claims.statements import MeasuredSession
 from glassmind_platform.claims.units import one_for_each_conversation, one_for_each_sample
 
@@ -29,11 +29,17 @@ class Span(NamedTuple):
     ended: float
 
 
-class Episodes(Protocol):
+class Units(Protocol):
     def facts(self, agent: str, session: str) -> SessionFacts: ...
 
     def units(self, claim: Claim, session: str) -> Mapping[str, Unit]:
         """The session's episodes that the claim is about, by name and in order."""
+        ...
+
+
+class Episodes(Units, Protocol):
+    def run(self, claim: Claim, measured: tuple[MeasuredSession, ...]) -> tuple[list[Unit], Measurement]:
+        """As `measure_run`. One review asks about the same run several times."""
         ...
 
 
@@ -59,8 +65,15 @@ def units_in(claim: Claim, lot: Lot, evidence: Episodes) -> list[Unit]:
     return [units[name] for name in names if name in units]
 
 
+def measure_run(
+    claim: Claim, measured: Sequence[MeasuredSession], evidence: Units
+) -> tuple[list[Unit], Measurement]:
+    units = measured_units(claim, "fixture", measured, evidence)
+    return units, measure(units, claim.range)
+
+
 def measured_units(
-    claim: Claim, rule: Rule, measured: Sequence[MeasuredSession], evidence: Episodes
+    claim: Claim, rule: Rule, measured: Sequence[MeasuredSession], evidence: Units
 ) -> list[Unit]:
     """What a statement's value is the mean of."""
     units: list[Unit] = []

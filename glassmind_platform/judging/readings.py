@@ -85,8 +85,7 @@ def read_run(claim: Claim, run: SuiteRun, evidence: Episodes, full_size: int = 0
     measured = tuple(
         _measured(lot.session, None, each.lost_receipts) for lot, each in zip(shards, facts, strict=True)
     )
-    units = measured_units(claim, "fixture", measured, evidence)
-    whole = measure(units, claim.range)
+    units, whole = evidence.run(claim, measured)
     is_trial = whole.size < claim.min_n
     is_partial = bool(full_size) and ppm(whole.size / full_size) < ppm(claim.min_coverage)
     flaws = {

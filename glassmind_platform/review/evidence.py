@@ -10,10 +10,10 @@ import polars as pl
 
 from glassmind_platform.audit.events import EvidenceSettled, ReceiptsErased
 from glassmind_platform.claims.claim import Claim, as_choices
-from glassmind_platform.claims.measuring import Unit
+from glassmind_platform.claims.measuring import Measurement, Unit
 from glassmind_platform.claims.statements import MeasuredSession
 from glassmind_platform.claims.units import units_for
-from glassmind_platform.judging.evidence import SessionFacts, Span
+from glassmind_platform.judging.evidence import SessionFacts, Span, measure_run
 from glassmind_platform.judging.remnants import as_before_erasure, remnant_of
 from glassmind_platform.lake.parts import SessionKey, unreadable
 from glassmind_platform.lake.schema import RECEIPTS, TableSpec
@@ -117,6 +117,7 @@ class LakeEvidence:
         self._facts: dict[SessionKey, SessionFacts] = {}
         self._claims: dict[bytes, Claim] = {}
         self._units = lru_cache(maxsize=4096)(self._find_units)
+        self._runs = lru_cache(maxsize=8)(self._find_run)
         self._episode_rows = lru_cache(maxsize=4)(self._find_episode_rows)
         self._slices = lru_cache(maxsize=4096)(self._find_slices)
         self._spans = lru_cache(maxsize=64)(self._find_spans)
@@ -173,13 +174,19 @@ class LakeEvidence:
         return self._facts[agent, session]
 
     def units(self, claim: Claim, session: str) -> Mapping[str, Unit]:
-        key = msgspec.json.encode(claim)
-        self._claims[key] = claim
-        return self._units(key, session)
+        return self._units(self._key_of(claim), session)
+
+    def run(self, claim: Claim, measured: tuple[MeasuredSession, ...]) -> tuple[list[Unit], Measurement]:
+        return self._runs(self._key_of(claim), measured)
 
     def digest(self, agent: str, measured: Sequence[MeasuredSession]) -> str:
         sessions = [(agent, each.session) for each in measured]
         return evidence_digest(self._read(RECEIPTS, sessions, DIGEST_COLUMNS), measured)
+
+    def _key_of(self, claim: Claim) -> bytes:
+        key = msgspec.json.encode(claim)
+        self._claims[key] = claim
+        return key
 
     def _erasures(self, agent: str, session: str) -> Sequence[ReceiptsErased]:
         return self._workspace.state.erasures.get((agent, session), ())
@@ -228,6 +235,11 @@ class LakeEvidence:
         record = self._workspace.state.agent(claim.agent).records.get(claim.claim_id)
         weak = [each.where for each in record.weak_slices] if record else []
         return units_of(claim, self.session(*key), self._episodes.get(key, []), self._erasures(*key), weak)
+
+    def _find_run(
+        self, claim_key: bytes, measured: Sequence[MeasuredSession]
+    ) -> tuple[list[Unit], Measurement]:
+        return measure_run(self._claims[claim_key], measured, self)
 
     def _with_earlier(self, key: SessionKey) -> list[SessionKey]:
         """A window walks back through small sessions one by one, so they are read together."""
