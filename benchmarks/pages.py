@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
-from live import live
+from live import live, until
 from playwright.sync_api import sync_playwright
 from timing import GLASSMIND
 
@@ -79,6 +79,7 @@ def opening(scratch: Path, episodes: int = 1_000_000) -> dict[str, Any]:
             return html.unescape(re.findall(f'href="({to}[^"]*)"', page)[0])
 
         tab.goto(f"{service.http.base_url}/diagnostics")  # Waits for the service's first reading of the lake.
+        until(lambda: psutil.cpu_percent(3) < 25, "the end of Dagster's start", 60)
         opened("overview", "")
         for agent in (AGENTS[0], AGENTS[-1]):
             kind = agent.partition("-")[0]
