@@ -12,7 +12,7 @@ _INTERRUPTED = 130
 
 def main() -> None:
     # Imports make hundreds of thousands of objects that all stay, and searching them for cycles is wasted.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000 if sys.argv[1:2] == ["run"] else 200_000)
     # Polars would give freed memory back after half a second, and the next step would ask for it again.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000")
     code = run_command(sys.argv[1:])
