@@ -6,6 +6,7 @@ from typing import Any, Final
 
 import polars as pl
 
+from glassmind_platform.alerts.troubles import returned_falls
 from glassmind_platform.audit import events as ev
 from glassmind_platform.claims.claim import ppm
 from glassmind_platform.engine.repeats import judge_input_once
@@ -117,10 +118,12 @@ def report_on(run: Run, commands: Sequence[ev.SuiteRan] = (), *, snapshot: bool 
     failed = [f"suite {each.suite}: {each.failure}" for each in commands if each.failure]
     counts: dict[str, Any] = {name: getattr(intake, name) for name in Ingested.__dataclass_fields__}
     falls = [] if intake.is_history else _falls(events, agents)
+    returned = [each.headline for each in returned_falls(workspace.state, intake.copied)]
+    refused = [f"input was refused in {each.file}" for each in intake.refusals[:1]]
     found = {
         EXIT_CODES["falsified"]: [f"claim {each.claim} fell: {each.reason}" for each in falls],
         EXIT_CODES["stale"]: _doubts(events, agents),
-        EXIT_INPUT_TROUBLE: thin + [f"input was refused in {each.file}" for each in intake.refusals[:1]],
+        EXIT_INPUT_TROUBLE: thin + refused + returned,
     }
     earlier = judge_input_once(workspace, intake, found, exit_code(agents), snapshot)
     codes = [exit_code(agents), EXIT_INPUT_TROUBLE * bool(failed), earlier.exit_code if earlier else 0]
@@ -147,7 +150,7 @@ def report_on(run: Run, commands: Sequence[ev.SuiteRan] = (), *, snapshot: bool 
         falls=falls,
         thin_evidence=thin,
         failed_commands=failed,
-        not_judged=_why_not_judged(run, intake, measurements) + recalled + unjudged,
+        not_judged=_why_not_judged(run, intake, measurements) + returned + recalled + unjudged,
         checks=run.checks,
         alerts=run.told.alerts,
         undelivered=run.told.undelivered,

@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +14,7 @@ QUIET_SECONDS = 2.0
 DRAFT_SUFFIXES: Final = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
 """What programs add to a file's name until they have copied it."""
 _LOOK_EVERY = 0.5
-_QUIET_WITHIN_A_ROW: Final = 60
+_LONGEST_PAUSE: Final = 60
 _LONGEST_ROW: Final = 2**16
 _DELIMITED: Final = (".csv", ".tsv")
 
@@ -21,14 +22,19 @@ _DELIMITED: Final = (".csv", ".tsv")
 def looks_unfinished(path: Path, status: os.stat_result, now: float, settle: float) -> bool:
     """A program holds it open for writing, or a table stops within a row. Neither counts for ever."""
     quiet = now - _changed_at(status)
-    if quiet < min(settle, _QUIET_WITHIN_A_ROW) and _stops_within_a_row(path):
+    if quiet < min(settle, _LONGEST_PAUSE) and _stops_within_a_row(path):
         return True
     return quiet < settle and is_open_for_writing(path)
 
 
 def is_open_for_writing(path: Path) -> bool:
-    """As far as /proc shows."""
-    return str(path.resolve()) in _open_for_writing(time.monotonic() // _LOOK_EVERY)
+    return bool(_writers_of(path))
+
+
+def is_written_by_another(path: Path, status: os.stat_result, now: float) -> bool:
+    """Lately, and by none of the programs that started this one."""
+    writers = _writers_of(path)
+    return bool(writers) and now - _changed_at(status) < _LONGEST_PAUSE and writers.isdisjoint(_callers())
 
 
 def wait_for_quiet(status: os.stat_result) -> None:
@@ -58,14 +64,27 @@ def _stops_within_a_row(path: Path) -> bool:
     return bool(last) and (is_short or last == header)
 
 
+def _writers_of(path: Path) -> set[str]:
+    """Their process ids, as far as /proc shows."""
+    return _open_for_writing(time.monotonic() // _LOOK_EVERY).get(str(path.resolve()), set())
+
+
+def _callers() -> Iterator[str]:
+    process = str(os.getpid())
+    with suppress(OSError):
+        while True:
+            yield process
+            process = Path("/proc", process, "stat").read_bytes().rpartition(b")")[2].split()[1].decode()
+
+
 @lru_cache(maxsize=1)
-def _open_for_writing(_moment: float) -> frozenset[str]:
+def _open_for_writing(_moment: float) -> dict[str, set[str]]:
     """One look serves many files. Whoever opened one since has not left it quiet for long enough."""
-    found = set()
+    found: dict[str, set[str]] = {}
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             for link in list((process / "fd").iterdir()):
                 with suppress(OSError):
                     if link.lstat().st_mode & stat.S_IWUSR:
-                        found.add(str(link.readlink()))
-    return frozenset(found)
+                        found.setdefault(str(link.readlink()), set()).add(process.name)
+    return found

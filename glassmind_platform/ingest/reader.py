@@ -6,9 +6,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,13 +16,14 @@ import msgspec
 
 from glassmind_platform.audit.events import Refusal
 from glassmind_platform.importers import ImportOptions, RefusedFileError
-from glassmind_platform.importers.dispatch import import_lines, import_outcomes
+from glassmind_platform.importers.dispatch import import_lines
 from glassmind_platform.importers.receipts import Lines
 from glassmind_platform.ingest import arriving
 from glassmind_platform.ingest.ahead import Given, Imported, Known, for_file, import_ahead
 from glassmind_platform.ingest.batches import Piece
 from glassmind_platform.ingest.bookmarks import Bookmark, stamp_of
 from glassmind_platform.ingest.files import InputFile
+from glassmind_platform.ingest.grown import Counted, counted_in_start, spend
 from glassmind_platform.ingest.held import Held
 from glassmind_platform.ingest.lines import (
     READ_BYTES,
@@ -201,11 +200,13 @@ class Reader:
             sessions, new, repeated = self._spool(lines, spool)
             if new and self._waits(file, status):
                 return
-            if new and mark.taken and (counted := self._counted_when_shorter(file, *mark.taken, sessions)):
+            if new and (counted := self._counted_before(file, mark, sessions)):
                 self._notice(
-                    file, f"it has grown, so the {counted.total():,} units counted before are left out"
+                    file,
+                    f"it has grown, so the {counted.total():,} units counted before are left out. "
+                    "If all of it is a new run, give it again with `--run NAME`",
                 )
-                options = replace(self._options_for(file), is_counted=partial(_spend, counted))
+                options = replace(self._options_for(file), is_counted=partial(spend, counted))
                 _, new, repeated = self._spool(import_lines(file.path, options) or (), spool)
                 if self._waits(file, status):
                     return
@@ -213,7 +214,8 @@ class Reader:
                 self.copies.append(file.name)
                 self.copied |= sessions
             if sessions:  # A file of spans has none: its traces wait for their ends elsewhere.
-                taken = mark.offset, mark.sha256
+                # A copy may be the first part of a new run that begins as an earlier one did.
+                taken = (mark.offset, mark.sha256) if new else mark.taken
                 mark = msgspec.structs.replace(mark, written_ns=status.st_mtime_ns, taken=taken)
             self.bookmarks[file.name] = mark
             self._imported |= new
@@ -242,7 +244,11 @@ class Reader:
         if file.is_fetched:
             return False
         now, settle = self.workspace.clock().timestamp(), self.workspace.config.evidence.settle
-        if not (file.may_grow and arriving.looks_unfinished(file.path, status, now, settle)):
+        if not (
+            arriving.looks_unfinished(file.path, status, now, settle)
+            if file.may_grow
+            else arriving.is_written_by_another(file.path, status, now)
+        ):
             # Whoever names a file says that it is whole, and may yet have forgotten to close it.
             if not file.source.paths or arriving.is_open_for_writing(file.path):
                 arriving.wait_for_quiet(status)
@@ -253,24 +259,13 @@ class Reader:
         self.waiting.append(file.name)
         return True
 
-    def _counted_when_shorter(
-        self, file: InputFile, size: int, sha256: str, sessions: set[SessionKey]
-    ) -> Counter[tuple[str, str, str]]:
-        """Where the file has only grown: the units of those earlier sessions that its new rows extend."""
-        with file.path.open("rb") as content, tempfile.TemporaryDirectory() as folder:
+    def _counted_before(self, file: InputFile, mark: Bookmark, sessions: set[SessionKey]) -> Counted:
+        """Where the file has only grown."""
+        size, sha256 = mark.taken or (0, None)
+        with file.path.open("rb") as content:
             if _hash_of_first(size, content).hexdigest() != sha256:
-                return Counter()
-            shorter = Path(shutil.copyfile(file.path, Path(folder, file.path.name)))
-            os.truncate(shorter, size)
-            options = replace(self._options_for(file), notice=lambda _: None)
-            with suppress(RefusedFileError):  # It needed the files beside it.
-                return Counter(
-                    (each.key[0], each.opening["suite"]["name"], episode)
-                    for each in import_outcomes(shorter, options) or ()
-                    if each.key not in sessions and not each.partial
-                    for episode in each.bodies
-                )
-        return Counter()
+                return Counted()
+        return counted_in_start(file.path, size, self._options_for(file), sessions, self.workspace.state)
 
     @cached_property
     def _known(self) -> Known:
@@ -335,11 +330,6 @@ def known_names(workspace: Workspace) -> tuple[Spellings, Spellings]:
         Spellings([*(claim.agent for claim in claims), *(agent for agent, _ in state.sessions)]),
         Spellings([*(claim.suite for claim in claims), *suites]),
     )
-
-
-def _spend(counted: Counter[tuple[str, str, str]], agent: str, suite: str, episode: str) -> bool:
-    counted[agent, suite, episode] -= 1
-    return counted[agent, suite, episode] >= 0
 
 
 def _hash_of_first(count: int, content: IO[bytes]) -> "hashlib._Hash":

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import time
 
 import pytest
@@ -111,6 +112,63 @@ def test_a_table_that_grows_unseen_counts_each_row_once_and_is_judged_as_one_run
     assert episodes(lab) == names(300)
     assert lab.table("claim_evaluations").sort("position").select("value", "n").row(-1) == (0.5, 300)
     assert lab.claim(agent="default").state == "falsified"
+
+
+def test_a_named_file_that_another_program_is_writing_is_refused(lab, tmp_path):
+    path = tmp_path / "results.csv"
+    path.write_text(HEADER + rows(0, 50))
+    with path.open("a") as file:
+        copier = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
+    with copier:
+        assert ["still being written" in each.reason for each in lab.run(path).refusals] == [True]
+        copier.communicate(rows(50, 100, passed=0).encode())
+    lab.run(path)
+    assert lab.table("measurements").select("value", "n").rows() == [(0.5, 100)]
+
+
+def test_a_run_whose_first_part_looked_like_a_copy_is_judged_whole(lab):
+    lab.configure(CLAIM)
+    for night, passed in enumerate((1, 0)):
+        path = lab.inbox / f"night{night}.csv"
+        path.write_text(HEADER + rows(0, 32))
+        lab.run()
+        append(path, rows(32, 50, passed))
+        lab.run()
+    assert lab.table("claim_evaluations").sort("position").select("value", "n").row(-1) == (32 / 50, 50)
+    assert (len(episodes(lab)), lab.claim(agent="default").state) == (100, "falsified")
+
+
+def test_a_run_that_another_overtook_while_it_was_copied_is_judged_whole(lab):
+    path = lab.configure(CLAIM).inbox / "a.csv"
+    path.write_text(HEADER + rows(0, 32))
+    (lab.inbox / "b.csv").write_text(HEADER + rows(0, 50))
+    lab.run()
+    append(path, rows(32, 50, passed=0))
+    lab.run()
+    assert lab.table("claim_evaluations").sort("position").select("value", "n").row(-1) == (32 / 50, 50)
+    assert lab.claim(agent="default").state == "falsified"
+
+
+@pytest.mark.parametrize("column", ["run", "version"])
+def test_runs_whose_rows_take_turns_in_a_growing_table_count_once(lab, column):
+    lines = [f"t{number},1,{run}\n" for number in range(50) for run in (1, 2)]
+    path = lab.configure(CLAIM).inbox / "results.csv"
+    path.write_text(f"id,passed,{column}\n" + "".join(lines[:60]))
+    lab.run()
+    append(path, "".join(lines[60:]))
+    lab.run()
+    assert episodes(lab) == sorted(names(50) * 2)
+
+
+def test_a_regression_that_comes_back_as_a_copy_fails_the_run_until_there_is_news(lab):
+    lab.configure(CLAIM)
+
+    def code_after(night, failed, *options):
+        (lab.inbox / f"{night}.csv").write_text(HEADER + rows(0, failed, passed=0) + rows(failed, 50))
+        return glassmind("run", *options, home=lab.home).code
+
+    assert [code_after(1, 0), code_after(2, 30), code_after(3, 1, "--snapshot")] == [0, 3, 0]
+    assert [code_after(4, 30), code_after(5, 30), code_after(6, 2)] == [6, 6, 0]
 
 
 def test_a_table_that_loses_the_suffix_of_a_download_counts_each_row_once(lab):
