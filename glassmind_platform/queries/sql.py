@@ -49,5 +49,7 @@ def run_query(workspace: Workspace, sql: str) -> pl.DataFrame:
         if outage := workspace.store.as_outage(error):
             raise outage from None
         cause = str(error).split("\n\nResolved plan")[0].strip()[:600]
+        if re.search(r"\bdate\s*\(", sql, re.IGNORECASE):
+            cause += "\nDATE() reads text. For the day of a time, write CAST(at AS DATE)."
         raise UsageError(f"The query failed: {cause}\nThe tables are: {', '.join(all_tables())}.") from None
     return result

@@ -170,6 +170,7 @@ def test_a_query_compares_times_with_a_timestamp_in_utc(fallen):
         (["why", "gaol"], "Declared claims: goal"),
         (["status", "--agent", "waker"], "The agents here are: walker"),
         (["query", "SELECT nothing FROM nowhere"], "The tables are"),
+        (["query", "SELECT date(at) FROM receipts"], "CAST(at AS DATE)"),
         (["query", "DELETE FROM receipts"], "only reads"),
         (["selfmodel", "diff", "zz", "zz"], "selfmodel list"),
         (["patch", "accept", "absent.diff"], "absent.diff"),
