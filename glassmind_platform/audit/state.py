@@ -189,7 +189,17 @@ class State:
             self.config.policy,
             binding=self.config.selfmodel_binding,
             root=head.root if head else None,
-            falsified=head is not None and head.state == "falsified",
+            falsified=head is not None and (head.state == "falsified" or self._has_lost_a_fall(agent, head)),
+        )
+
+    def _has_lost_a_fall(self, agent: str, head: Checkpoint) -> bool:
+        """An older copy of the lake must not bring back the hash from before a fall."""
+        return any(
+            (agent, claim_id, "falsified") in lost.not_live
+            for claim_id, record in self.agent(agent).records.items()
+            for change in record.changes
+            if change.cause == "rollback" and change.selfmodel_root == head.root
+            for lost in self.events_of(ev.HistoryLost)
         )
 
     def apply(self, entry: ev.Entry) -> None:

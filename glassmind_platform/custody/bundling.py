@@ -36,6 +36,11 @@ _ABOUT_KEYS = (ev.KeyAdded, ev.KeyAccepted, ev.KeyRevoked)
 def export_bundle(workspace: Workspace, claim_id: str, agent: str | None = None) -> bytes:
     """Of the claim's newest signed statement, under the log's newest head."""
     log, state = workspace.ledger.log, workspace.state
+    if any(workspace.lost_history()):
+        raise GlassmindError(
+            "This lake is an older copy, so a bundle could call a fallen claim live.\n"
+            "Restore the newer lake, or else let `glassmind run` log the loss first."
+        )
     record = _find_record(state, claim_id, agent)
     signed_at = max(each.position for each in state.entries_of(ev.ClaimAdded) if each.event == record.added)
     standings = standings_of(state)

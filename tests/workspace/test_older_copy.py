@@ -23,6 +23,7 @@ def restored(lab, tmp_path_factory):
     lab.run(result(1), result(1, suite="hall"))
     shutil.copytree(lake, backup)
     lab.run(result(2, 0.5))
+    lab.fallen_hash = glassmind("governance", home=lab.home).out
     shutil.rmtree(lake)
     shutil.copytree(backup, lake)
     return lab
@@ -35,6 +36,18 @@ def test_commands_say_so_and_the_fallen_claim_is_not_live(restored):
     assert "walker/goal was falsified" in " ".join(status.err.split())
     assert (restored.claim().cause, restored.claim("other").state) == ("rollback", "live")
     assert "older copy" in verify(restored).failure.cause
+
+
+def test_the_hash_and_a_bundle_never_go_back_to_before_the_fall(restored, tmp_path):
+    shutil.rmtree(restored.inbox)
+    restored.inbox.mkdir()
+    bundle = ("bundle", "goal", "--out", tmp_path / "bundle.json")
+    assert glassmind("governance", home=restored.home).out == restored.fallen_hash
+    assert (glassmind(*bundle, home=restored.home).code, bundle[-1].exists()) == (1, False)
+    restored.run()
+    assert glassmind("governance", home=restored.home).out == restored.fallen_hash
+    assert restored.table("governance")["governance_policy_hash"].item() == restored.fallen_hash.strip()
+    assert "stale" in glassmind(*bundle, home=restored.home).out
 
 
 def test_a_lake_that_is_gone_is_told_of_with_its_falls_until_a_run_has_started_afresh(restored):

@@ -89,7 +89,7 @@ class HistoryLost(Event, frozen=True, kw_only=True, tag="history_lost"):
     def told(self) -> str:
         return (
             f"This lake is an older copy: it lacks what this workspace signed {self.when}. "
-            "Restore the newer lake, or else give the lost evidence to `glassmind run` again"
+            "Restore the newer lake, or else give all the lost evidence to `glassmind run` again"
         )
 
 
