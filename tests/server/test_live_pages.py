@@ -94,7 +94,7 @@ def service(tmp_path_factory):
                 lab=lab, daemon=daemon, http=http, tab=tab, webhook=webhook, complaints=[]
             )
             tab.on("console", lambda message: found.complaints.append(message.text))
-            tab.on("pageerror", found.complaints.append)
+            tab.on("pageerror", lambda error: found.complaints.append(error))
             eventually(lambda: link_in_alert(found, "tools"), "the last alert")
             yield found
 

@@ -75,7 +75,7 @@ def visit(_tab):
     page.set_default_timeout(10_000)
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", complaints.append)
+    page.on("pageerror", lambda error: complaints.append(error))
     page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
 
     def open_file(path, at=None, /, *, width=1200, scheme="light", **query):
