@@ -108,16 +108,18 @@ def met_claims(state: State) -> list[str]:
 def returned_falls(state: State, copied: Collection[tuple[str, str]]) -> Iterator[Trouble]:
     """A regression that comes back gives the same results again, and those look like a copy.
 
-    Where the claim's present evidence came again too, everything was merely read anew.
+    Where later evidence came again too, everything was merely read anew.
     """
     for fall in state.events_of(ev.Falsified) if copied else ():
         record, session = (
             state.agent(fall.agent).records.get(fall.claim_id),
             state.lots[fall.evidence_position].session,
         )
-        if not record or record.falsified or (fall.agent, record.current.session) in copied:
+        if not record or record.falsified or (fall.agent, session) not in copied:
             continue
-        if (fall.agent, session) in copied:
+        lots = state.agent(fall.agent).timeline(record.terms.suite).arrivals
+        later = {lot.session for lot in lots if lot.position > fall.evidence_position} - {session}
+        if not any((fall.agent, each) in copied for each in later):
             yield Trouble(
                 kind="check_failed",
                 subject=_subject("returned", fall.agent, fall.claim_id, record.signed_at),

@@ -4,8 +4,9 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from glassmind_platform.audit.state import State
@@ -22,19 +23,26 @@ def counted_in_start(
     path: Path, size: int, options: ImportOptions, sessions: Collection[SessionKey], state: State
 ) -> Counted:
     """The units of those sessions in its first `size` bytes that the rest extends."""
+    options = replace(options, notice=lambda _: None)
     with tempfile.TemporaryDirectory() as folder:
         shorter = Path(shutil.copyfile(path, Path(folder, path.name)))
         os.truncate(shorter, size)
         try:
-            starts = list(import_outcomes(shorter, replace(options, notice=lambda _: None)) or ())
+            starts = list(import_outcomes(shorter, options) or ())
         except RefusedFileError:  # It needed the files beside it.
             return Counted()
-    own = {each.key[1] for each in starts}
-    return Counted(
-        (each.key[0], each.opening["suite"]["name"], episode)
-        for each in starts
-        if each.key not in sessions and not each.partial and not _is_overtaken(state, each, own)
-        for episode in each.bodies
+
+    @cache
+    def whole() -> Counted:
+        return _units_of(import_outcomes(path, options) or ())
+
+    def is_overtaken(start: Outcomes) -> bool:
+        """Other files have given the samples of its rest, which can then not join it."""
+        others = _samples_since(state, start, {each.key[1] for each in starts}) - start.bodies.keys()
+        return any((*_place(start), name) in whole() for name in others)
+
+    return _units_of(
+        each for each in starts if each.key not in sessions and not each.partial and not is_overtaken(each)
     )
 
 
@@ -43,17 +51,21 @@ def spend(counted: Counted, agent: str, suite: str, episode: str) -> bool:
     return counted[agent, suite, episode] >= 0
 
 
-def _is_overtaken(state: State, start: Outcomes, own: Collection[str]) -> bool:
-    """Another file has run its samples since. The rest can then not join it, and alone would say nothing."""
-    (agent, session), suite = start.key, start.opening["suite"]["name"]
+def _units_of(sessions: Iterable[Outcomes]) -> Counted:
+    return Counted((*_place(each), episode) for each in sessions for episode in each.bodies)
+
+
+def _place(session: Outcomes) -> tuple[str, str]:
+    return session.key[0], session.opening["suite"]["name"]
+
+
+def _samples_since(state: State, start: Outcomes, own: Collection[str]) -> set[str]:
+    """Of its run and the later ones of its version, less the file's `own`. A stream has no runs."""
+    agent, suite = _place(start)
     if any(each.suite == suite and each.rule == "sequential" for each in state.claims_of(agent)):
-        return False
+        return set()
     timeline = state.agent(agent).timeline(suite)
-    run = timeline.run_of(session)
-    return run is not None and any(
-        each.number > run.number
-        and each.last.session not in own
-        and each.last.has_the_subject_of(run.last)
-        and not each.samples.isdisjoint(run.samples)
-        for each in timeline.runs
-    )
+    if (first := timeline.run_of(start.key[1])) is None:
+        return set()
+    since = (run for run in timeline.runs if run.number >= first.number and run.last.session not in own)
+    return {name for run in since if run.last.has_the_subject_of(first.last) for name in run.samples}

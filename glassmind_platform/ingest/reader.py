@@ -45,6 +45,10 @@ from glassmind_platform.workspace import Workspace
 _SPOOL_IN_MEMORY: Final = 32 * 1024 * 1024
 
 
+class _BeingWrittenError(RefusedFileError):
+    """No fault of the content, which may be taken as it is once its writer has gone."""
+
+
 @dataclass
 class Reader:
     """Turns files into pieces, and notes on the way what it could not or need not pass on."""
@@ -154,6 +158,8 @@ class Reader:
             if file.may_grow and self._waits(file, status):
                 return
             self._refuse(file, getattr(error, "line", None), str(error), whole)
+            if isinstance(error, _BeingWrittenError):
+                mark = msgspec.structs.replace(mark, sha256="")
         self.bookmarks[file.name] = mark
 
     def _import(self, file: InputFile, status: os.stat_result) -> Iterator[Lines] | None:
@@ -214,8 +220,7 @@ class Reader:
                 self.copies.append(file.name)
                 self.copied |= sessions
             if sessions:  # A file of spans has none: its traces wait for their ends elsewhere.
-                # A copy may be the first part of a new run that begins as an earlier one did.
-                taken = (mark.offset, mark.sha256) if new else mark.taken
+                taken = mark.offset, mark.sha256
                 mark = msgspec.structs.replace(mark, written_ns=status.st_mtime_ns, taken=taken)
             self.bookmarks[file.name] = mark
             self._imported |= new
@@ -255,7 +260,7 @@ class Reader:
             if not arriving.has_changed(file.path, status):
                 return False
         if not file.may_grow:
-            raise RefusedFileError("it is still being written; run again once it is whole")
+            raise _BeingWrittenError("it is still being written; run again once it is whole")
         self.waiting.append(file.name)
         return True
 

@@ -114,16 +114,21 @@ def test_a_table_that_grows_unseen_counts_each_row_once_and_is_judged_as_one_run
     assert lab.claim(agent="default").state == "falsified"
 
 
-def test_a_named_file_that_another_program_is_writing_is_refused(lab, tmp_path):
+@pytest.mark.parametrize("more", [0, 5])
+def test_a_named_file_that_another_program_is_writing_is_refused(lab, tmp_path, more):
+    (lab.configure(CLAIM).inbox / "earlier.csv").write_text(HEADER + rows(0, 49) + rows(49, 50, passed=0))
+    lab.run()
     path = tmp_path / "results.csv"
     path.write_text(HEADER + rows(0, 50))
     with path.open("a") as file:
         copier = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
     with copier:
-        assert ["still being written" in each.reason for each in lab.run(path).refusals] == [True]
-        copier.communicate(rows(50, 100, passed=0).encode())
-    lab.run(path)
-    assert lab.table("measurements").select("value", "n").rows() == [(0.5, 100)]
+        refused = glassmind("run", path, home=lab.home)
+        assert (refused.code, "still being written" in " ".join(refused.err.split())) == (6, True)
+        copier.communicate(rows(50, 50 + more, passed=0).encode())
+    assert [glassmind("run", path, home=lab.home).code for _ in range(2)] == [0, 0]
+    measured = lab.table("measurements").select("value", "n").rows()
+    assert set(measured) == {(49 / 50, 50), (50 / (50 + more), 50 + more)}
 
 
 def test_a_run_whose_first_part_looked_like_a_copy_is_judged_whole(lab):
@@ -149,6 +154,38 @@ def test_a_run_that_another_overtook_while_it_was_copied_is_judged_whole(lab):
     assert lab.claim(agent="default").state == "falsified"
 
 
+def test_a_new_row_in_an_old_table_does_not_bring_its_old_rows_back(lab):
+    path = lab.configure(CLAIM).inbox / "a.csv"
+    path.write_text(HEADER + rows(0, 50))
+    lab.run()
+    (lab.inbox / "b.csv").write_text(HEADER + rows(0, 50, passed=0))
+    lab.run()
+    append(path, rows(50, 51))
+    lab.run(snapshot=True)
+    assert (len(episodes(lab)), lab.claim(agent="default").state) == (101, "falsified")
+
+
+def test_a_table_that_is_renamed_and_read_and_then_grows_counts_each_row_once(lab):
+    path = lab.configure(CLAIM).inbox / "a.csv"
+    path.write_text(HEADER + rows(0, 50))
+    lab.run()
+    path = path.rename(lab.inbox / "b.csv")
+    lab.run()
+    append(path, rows(50, 60))
+    lab.run()
+    assert episodes(lab) == names(60)
+
+
+def test_a_shard_that_grows_beside_another_counts_each_row_once(lab):
+    path = lab.configure(CLAIM).inbox / "a.csv"
+    path.write_text(HEADER + rows(0, 30))
+    (lab.inbox / "b.csv").write_text(HEADER + rows(50, 100))
+    lab.run()
+    append(path, rows(30, 50))
+    lab.run()
+    assert episodes(lab) == names(100)
+
+
 @pytest.mark.parametrize("column", ["run", "version"])
 def test_runs_whose_rows_take_turns_in_a_growing_table_count_once(lab, column):
     lines = [f"t{number},1,{run}\n" for number in range(50) for run in (1, 2)]
@@ -169,6 +206,9 @@ def test_a_regression_that_comes_back_as_a_copy_fails_the_run_until_there_is_new
 
     assert [code_after(1, 0), code_after(2, 30), code_after(3, 1, "--snapshot")] == [0, 3, 0]
     assert [code_after(4, 30), code_after(5, 30), code_after(6, 2)] == [6, 6, 0]
+    shutil.copytree(lab.inbox, lab.home / "fetched")
+    (lab.home / "fetched/7.csv").write_text(HEADER + rows(0, 3, passed=0) + rows(3, 50))
+    assert glassmind("run", lab.home / "fetched", home=lab.home).code == 0
 
 
 def test_a_table_that_loses_the_suffix_of_a_download_counts_each_row_once(lab):
