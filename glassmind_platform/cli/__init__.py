@@ -12,6 +12,7 @@ _INTERRUPTED = 130
 
 def main() -> None:
     # Imports make hundreds of thousands of objects that all stay, and searching them for cycles is wasted.
+    # A run makes the most, and ends soon. The service must still collect its own.
     gc.set_threshold(1_000_000 if sys.argv[1:2] == ["run"] else 200_000)
     # Polars would give freed memory back after half a second, and the next step would ask for it again.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000")

@@ -31,6 +31,7 @@ def counted_in_start(
             starts = list(import_outcomes(shorter, options) or ())
         except RefusedFileError:  # It needed the files beside it.
             return Counted()
+    own = {each.key[1] for each in starts}
 
     @cache
     def whole() -> Counted:
@@ -38,7 +39,7 @@ def counted_in_start(
 
     def is_overtaken(start: Outcomes) -> bool:
         """Other files have given the samples of its rest, which can then not join it."""
-        others = _samples_since(state, start, {each.key[1] for each in starts}) - start.bodies.keys()
+        others = _samples_since(state, start, own) - start.bodies.keys()
         return any((*_place(start), name) in whole() for name in others)
 
     return _units_of(

@@ -266,7 +266,9 @@ class Reader:
 
     def _counted_before(self, file: InputFile, mark: Bookmark, sessions: set[SessionKey]) -> Counted:
         """Where the file has only grown."""
-        size, sha256 = mark.taken or (0, None)
+        if mark.taken is None:
+            return Counted()
+        size, sha256 = mark.taken
         with file.path.open("rb") as content:
             if _hash_of_first(size, content).hexdigest() != sha256:
                 return Counted()
