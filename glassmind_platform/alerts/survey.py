@@ -11,8 +11,9 @@ from typing import Final, NamedTuple
 import msgspec
 import polars as pl
 
-from glassmind_platform.alerts import troubles
+from glassmind_platform.alerts import claim_troubles, troubles
 from glassmind_platform.alerts.failures import check_scope, failed_check
+from glassmind_platform.alerts.wording import LOG_SCOPE, SILENCE_SCOPE
 from glassmind_platform.audit import events as ev
 from glassmind_platform.audit.events.alerts import Trouble
 from glassmind_platform.ingest.bookmarks import load_bookmarks
@@ -69,7 +70,7 @@ class Survey:
 
     def logged(self) -> Findings:
         found = list(troubles.logged_troubles(self._state, self._lasting))
-        return Findings(found, [troubles.LOG_SCOPE, *troubles.met_claims(self._state)])
+        return Findings(found, [LOG_SCOPE, *claim_troubles.met_claims(self._state)])
 
     def absences(self) -> Findings:
         """What has not come in time. True only while no input is waiting to be read."""
@@ -82,7 +83,7 @@ class Survey:
                 *troubles.silent_suites(state, now, self._workspace.config.evidence.silence),
                 *troubles.broken_sessions(state, flawed.iter_rows(named=True), now),
             ],
-            [troubles.SILENCE_SCOPE, *(troubles.session_scope(*key) for key in whole[SESSION_KEY].rows())],
+            [SILENCE_SCOPE, *(troubles.session_scope(*key) for key in whole[SESSION_KEY].rows())],
         )
 
     def after(self, run: Run) -> Findings:
@@ -92,7 +93,7 @@ class Survey:
             Findings(
                 [
                     *troubles.inconsistent_sessions(self._conflicts().iter_rows(named=True)),
-                    *troubles.returned_falls(self._state, run.intake.copied if run.intake else ()),
+                    *claim_troubles.returned_falls(self._state, run.intake.copied if run.intake else ()),
                     # A blocking check fails the run, and is told as its cause.
                     *(failed_check(check) for check in checks if not check.passed and not check.blocking),
                 ],

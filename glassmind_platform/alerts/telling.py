@@ -15,6 +15,7 @@ from typing import Final
 import msgspec
 from msgspec import UNSET
 
+from glassmind_platform.alerts.claim_troubles import with_sessions_to_compare
 from glassmind_platform.alerts.errands import Errand, for_a_pager, for_readers
 from glassmind_platform.alerts.failures import DISK_SCOPE, FULL_DISK, JUDGING_JOBS, out_of_room
 from glassmind_platform.alerts.journal import Journal, journal_to_write
@@ -27,7 +28,6 @@ from glassmind_platform.alerts.targets import (
     salvage_settings,
     without_urls,
 )
-from glassmind_platform.alerts.troubles import with_sessions_to_compare
 from glassmind_platform.audit.events.alerts import (
     AlertCleared,
     AlertDelivered,

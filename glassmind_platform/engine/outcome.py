@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import polars as pl
 
-from glassmind_platform.alerts.troubles import returned_falls
+from glassmind_platform.alerts.claim_troubles import returned_falls
 from glassmind_platform.audit import events as ev
 from glassmind_platform.claims.claim import ppm
 from glassmind_platform.engine.repeats import judge_input_once
